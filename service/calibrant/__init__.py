@@ -1,0 +1,1 @@
+"""Calibrated probabilities, their outcomes, and a verdict on whether they still hold."""

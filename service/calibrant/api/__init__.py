@@ -1,0 +1,1 @@
+"""HTTP routes, errors, access control and metrics."""

@@ -1,0 +1,38 @@
+"""The map from an estimator's score to a probability."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import expit
+
+from calibrant.domain.arrays import Floats
+
+Method = Literal["beta", "sigmoid", "isotonic", "temperature", "none"]
+
+
+@dataclass(frozen=True)
+class Calibrator:
+    """Bounded scores give `logit p = a ln s - b ln(1 - s) + c`, unbounded ones `logit p = a s + c`.
+
+    Sigmoid is the case a = b, and temperature also has c = 0. Isotonic interpolates between knots.
+    """
+
+    method: Method
+    bounded: bool = True  # every fit score lay in [0, 1]
+    a: float = 1.0
+    b: float = 1.0
+    c: float = 0.0
+    clip: tuple[float, float] = (1e-15, 1 - 1e-15)
+    knot_scores: tuple[float, ...] = ()
+    knot_probabilities: tuple[float, ...] = ()
+
+    def __call__(self, scores: Floats) -> Floats:
+        if self.method == "none":
+            return scores
+        if self.method == "isotonic":
+            return np.interp(scores, self.knot_scores, self.knot_probabilities)
+        if not self.bounded:
+            return np.asarray(expit(self.a * scores + self.c))
+        s = np.minimum(np.maximum(scores, self.clip[0]), self.clip[1])
+        return np.asarray(expit(self.a * np.log(s) - self.b * np.log1p(-s) + self.c))

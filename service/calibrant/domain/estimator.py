@@ -1,0 +1,32 @@
+"""What a version knows of its stored estimator."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from calibrant.domain.arrays import Floats
+from calibrant.domain.features import FeatureSchema, Row
+
+
+@dataclass(frozen=True)
+class EstimatorSpec:
+    digest: str  # SHA-256 of the skops file
+    description: str
+    schema: FeatureSchema
+    response: Literal["predict_proba", "decision_function"]
+    positive_index: int  # in the estimator's classes_
+    packages: dict[str, str]
+    probe_rows: list[Row]  # synthetic; the version serves only while their scores reproduce
+    probe_scores: list[float]
+
+
+class Scorer(Protocol):
+    """Safe to call from several threads."""
+
+    @property
+    def path(self) -> Literal["compiled", "scikit-learn"]: ...
+
+    @property
+    def reason(self) -> str:
+        """Why it takes that path."""
+
+    def score(self, rows: list[Row]) -> Floats: ...

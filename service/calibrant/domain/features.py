@@ -1,0 +1,129 @@
+"""The inputs that an estimator takes, and how a request's values bind to them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from calibrant.errors import FieldProblem, InvalidInput, pointer_to
+
+Value = float | str | None
+Row = list[Value]  # in schema order: a float or a category's text, and None for a gap
+
+# Trees compare in float32, and scikit-learn refuses what overflows it.
+_LARGEST_NUMBER = 3.4e38
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    kind: Literal["number", "category"]
+    categories: tuple[str, ...] = ()
+    accepts_gaps: bool = True  # False where the estimator itself would fail on one
+    accepts_unseen: bool = True
+
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        """Each known category under its own text, and in lower case where that is unambiguous."""
+        folded: dict[str, list[str]] = {}
+        for category in self.categories:
+            folded.setdefault(category.strip().casefold(), []).append(category)
+        unambiguous = {text: found[0] for text, found in folded.items() if len(found) == 1}
+        return unambiguous | {category: category for category in self.categories}
+
+
+class Bound(NamedTuple):
+    row: Row
+    unseen: list[str]  # features whose category the estimator never saw
+    extra: list[str]  # keys that are no feature
+
+
+def category_text(value: object) -> str:
+    """One spelling for a category, whether it came as JSON, as a typed column or as text."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value).strip()
+
+
+def read_number(value: object) -> float | None:
+    """A finite number, or None for a gap. Raises ValueError with the rule that was broken."""
+    if value is None or (isinstance(value, str) and not value.strip()):
+        return None
+    number = math.nan
+    if type(value) in (int, float) or (isinstance(value, str) and "_" not in value):
+        try:  # noqa: SIM105 - on the scoring path, where suppress() costs more than the conversion
+            number = float(value)  # type: ignore[arg-type]
+        except (ValueError, OverflowError):
+            pass
+    if not -_LARGEST_NUMBER <= number <= _LARGEST_NUMBER:
+        raise ValueError("must be a finite number within 3.4e38; send null for a missing value")
+    return number
+
+
+def _read_category(feature: Feature, value: object, unseen: list[str]) -> str | None:
+    if isinstance(value, list | dict) or (isinstance(value, float) and not math.isfinite(value)):
+        raise ValueError("must be text, a finite number, a boolean or null")
+    text = "" if value is None else category_text(value)
+    if not text:
+        return None
+    known = feature.spellings.get(text) or feature.spellings.get(text.casefold())
+    if known is not None:
+        return known
+    if not feature.accepts_unseen:
+        raise ValueError("is a category that the estimator never saw, and its encoder refuses those")
+    unseen.append(feature.name)
+    return text
+
+
+@dataclass(frozen=True)
+class FeatureSchema:
+    features: tuple[Feature, ...]
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features)
+
+    @cached_property
+    def _name_set(self) -> frozenset[str]:
+        return frozenset(self.names)
+
+    @cached_property
+    def _plan(self) -> list[tuple[str, dict[str, str] | None, Feature]]:
+        return [(f.name, f.spellings if f.kind == "category" else None, f) for f in self.features]
+
+    def bind(self, values: Mapping[str, object]) -> Bound:
+        """Raises InvalidInput with a problem for each feature at fault, pointing under /features."""
+        row: Row = []
+        unseen: list[str] = []
+        problems: list[FieldProblem] = []
+        for name, spellings, feature in self._plan:
+            value = values.get(name)
+            # The usual values are taken inline: this loop runs for every feature of every request.
+            if spellings is None:
+                if (type(value) is float or type(value) is int) and abs(value) <= _LARGEST_NUMBER:
+                    row.append(float(value))
+                    continue
+            elif type(value) is str and value in spellings and value:
+                row.append(spellings[value])
+                continue
+            try:
+                row.append(_read_unusual(feature, values, unseen))
+            except ValueError as broken:
+                problems.append(FieldProblem(pointer_to("features", name), f"Feature {name!r} {broken}."))
+        if problems:
+            raise InvalidInput(problems[0].detail, errors=problems)
+        extra = [key for key in values if key not in self._name_set] if len(values) > len(row) else []
+        return Bound(row, unseen, extra)
+
+
+def _read_unusual(feature: Feature, values: Mapping[str, object], unseen: list[str]) -> Value:
+    if feature.name not in values:
+        raise ValueError("is required; send null for a missing value")
+    given = values[feature.name]
+    value = read_number(given) if feature.kind == "number" else _read_category(feature, given, unseen)
+    if value is None and not feature.accepts_gaps:
+        raise ValueError("needs a value, because the estimator does not take missing ones")
+    return value

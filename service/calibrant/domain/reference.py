@@ -1,0 +1,17 @@
+"""What the drift detector needs to know of a calibrator's fit rows."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Reference:
+    base_rate: float  # the fitted base rate
+    rows: int
+    # With v = p (1 - p) over the fit rows, these give the calibrator's own sampling error at any score.
+    weight: float  # sum of v
+    centre: float  # mean of logit p, weighted by v
+    spread: float  # sum of v (logit p - centre)^2
+    # Residuals of the fit rows' last days, oldest first, which start each test's swing factor.
+    calibration_residuals: tuple[float, ...] = ()
+    base_rate_residuals: tuple[float, ...] = ()
+    score_residuals: tuple[float, ...] = ()

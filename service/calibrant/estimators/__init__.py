@@ -1,0 +1,1 @@
+"""Training recipes, stored estimators and the scorers that run them."""

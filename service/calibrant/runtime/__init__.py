@@ -1,0 +1,1 @@
+"""What a server keeps alive between requests."""

@@ -1,0 +1,1 @@
+"""The wire contract. Loads no numerical library, because the client imports it."""

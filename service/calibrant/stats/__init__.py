@@ -1,0 +1,1 @@
+"""Statistics: arrays in, frozen dataclasses out. No I/O and no clock."""
