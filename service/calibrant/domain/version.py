@@ -14,8 +14,8 @@ class Version:
     number: int
     origin: Literal["train", "register", "recalibrate", "threshold"]
     created_at: int
-    # Versions with the same `scores_of` give a case the same score; with the same `probabilities_of`, the same
-    # probability, so they differ only in threshold. Each is the number of the first version that did.
+    # Versions with the same `scores_of` give a case the same score; with the same `probabilities_of`, the
+    # same probability, so they differ only in threshold. Each is the number of the first version that did.
     scores_of: int
     probabilities_of: int
     estimator: EstimatorSpec | None  # None for a score-only version
