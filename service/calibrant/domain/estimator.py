@@ -6,13 +6,15 @@ from typing import Literal, Protocol
 from calibrant.domain.arrays import Floats
 from calibrant.domain.features import FeatureSchema, Row
 
+Response = Literal["predict_proba", "decision_function"]
+
 
 @dataclass(frozen=True)
 class EstimatorSpec:
     digest: str  # SHA-256 of the skops file
     description: str
     schema: FeatureSchema
-    response: Literal["predict_proba", "decision_function"]
+    response: Response
     positive_index: int  # in the estimator's classes_
     packages: dict[str, str]
     probe_rows: list[Row]  # synthetic; the version serves only while their scores reproduce
@@ -29,4 +31,9 @@ class Scorer(Protocol):
     def reason(self) -> str:
         """Why it takes that path."""
 
-    def score(self, rows: list[Row]) -> Floats: ...
+    def score(self, rows: list[Row]) -> Floats:
+        """One finite score a row, higher for the positive class.
+
+        Raises InvalidInput(code="unscorable_features") if some row has none, as for the logarithm of a
+        negative number. Score the rows apart to find which.
+        """

@@ -12,14 +12,14 @@ Value = float | str | None
 Row = list[Value]  # in schema order: a float or a category's text, and None for a gap
 
 # Trees compare in float32, and scikit-learn refuses what overflows it.
-_LARGEST_NUMBER = 3.4e38
+LARGEST_NUMBER = 3.4e38
 
 
 @dataclass(frozen=True)
 class Feature:
     name: str
     kind: Literal["number", "category"]
-    categories: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()  # empty for free text, where no value counts as unseen
     accepts_gaps: bool = True  # False where the estimator itself would fail on one
     accepts_unseen: bool = True
 
@@ -30,7 +30,16 @@ class Feature:
         for category in self.categories:
             folded.setdefault(category.strip().casefold(), []).append(category)
         unambiguous = {text: found[0] for text, found in folded.items() if len(found) == 1}
-        return unambiguous | {category: category for category in self.categories}
+        # pandas writes a column of whole numbers as 3.0 once it has a gap.
+        decimals = {f"{text}.0": text for text in self.categories if text.removeprefix("-").isdecimal()}
+        return decimals | unambiguous | {category: category for category in self.categories}
+
+    def read(self, given: object) -> Value:
+        """The value as a row holds it. Raises ValueError with the rule that was broken."""
+        value = read_number(given) if self.kind == "number" else _read_category(self, given)
+        if value is None and not self.accepts_gaps:
+            raise ValueError("needs a value, because the estimator does not take missing ones")
+        return value
 
 
 class Bound(NamedTuple):
@@ -58,12 +67,12 @@ def read_number(value: object) -> float | None:
             number = float(value)  # type: ignore[arg-type]
         except (ValueError, OverflowError):
             pass
-    if not -_LARGEST_NUMBER <= number <= _LARGEST_NUMBER:
+    if not -LARGEST_NUMBER <= number <= LARGEST_NUMBER:
         raise ValueError("must be a finite number within 3.4e38; send null for a missing value")
     return number
 
 
-def _read_category(feature: Feature, value: object, unseen: list[str]) -> str | None:
+def _read_category(feature: Feature, value: object) -> str | None:
     if isinstance(value, list | dict) or (isinstance(value, float) and not math.isfinite(value)):
         raise ValueError("must be text, a finite number, a boolean or null")
     text = "" if value is None else category_text(value)
@@ -74,7 +83,6 @@ def _read_category(feature: Feature, value: object, unseen: list[str]) -> str | 
         return known
     if not feature.accepts_unseen:
         raise ValueError("is a category that the estimator never saw, and its encoder refuses those")
-    unseen.append(feature.name)
     return text
 
 
@@ -103,7 +111,7 @@ class FeatureSchema:
             value = values.get(name)
             # The usual values are taken inline: this loop runs for every feature of every request.
             if spellings is None:
-                if (type(value) is float or type(value) is int) and abs(value) <= _LARGEST_NUMBER:
+                if (type(value) is float or type(value) is int) and abs(value) <= LARGEST_NUMBER:
                     row.append(float(value))
                     continue
             elif type(value) is str and value in spellings and value:
@@ -122,8 +130,7 @@ class FeatureSchema:
 def _read_unusual(feature: Feature, values: Mapping[str, object], unseen: list[str]) -> Value:
     if feature.name not in values:
         raise ValueError("is required; send null for a missing value")
-    given = values[feature.name]
-    value = read_number(given) if feature.kind == "number" else _read_category(feature, given, unseen)
-    if value is None and not feature.accepts_gaps:
-        raise ValueError("needs a value, because the estimator does not take missing ones")
+    value = feature.read(values[feature.name])
+    if feature.categories and value is not None and value not in feature.spellings:
+        unseen.append(feature.name)
     return value

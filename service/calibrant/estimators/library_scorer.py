@@ -1,0 +1,63 @@
+"""Scores through the estimator's own code: the general path, and the truth for the compiled one."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from calibrant.domain.arrays import Floats
+from calibrant.domain.estimator import Response
+from calibrant.domain.features import FeatureSchema, Row
+from calibrant.errors import InvalidInput
+from calibrant.estimators.layout import Layout
+
+_CHUNK_ROWS = 10_000  # bounds the memory of wide encodings and of distance matrices
+
+
+def unscorable() -> InvalidInput:
+    return InvalidInput(
+        "The estimator gives no finite score for these features. Check that each number lies in the range "
+        "that its steps take, such as above zero for a logarithm.",
+        code="unscorable_features",
+    )
+
+
+def response_of(estimator: Any) -> Response:
+    return "predict_proba" if hasattr(estimator, "predict_proba") else "decision_function"
+
+
+class LibraryScorer:
+    path: Literal["compiled", "scikit-learn"] = "scikit-learn"
+
+    def __init__(self, estimator: Any, schema: FeatureSchema, positive_index: int, reason: str = "") -> None:
+        self.reason = reason
+        self.layout = Layout(estimator, schema)
+        self._response = response_of(estimator)
+        self._respond = getattr(estimator, self._response)
+        self._positive_index = positive_index
+
+    def score(self, rows: list[Row]) -> Floats:
+        try:
+            scores = self.unchecked_scores(rows)
+        except ValueError as refusal:  # its text may quote the input, so it is not passed on
+            raise unscorable() from refusal
+        if not np.isfinite(scores).all():
+            raise unscorable()
+        return scores
+
+    def unchecked_scores(self, rows: list[Row]) -> Floats:
+        """Raises whatever the estimator raises."""
+        scores = np.empty(len(rows))
+        for start in range(0, len(rows), _CHUNK_ROWS):
+            with np.errstate(all="ignore"):
+                answer = self._respond(self.layout.table(rows[start : start + _CHUNK_ROWS]))
+            if self._response == "predict_proba":
+                scores[start : start + _CHUNK_ROWS] = answer[:, self._positive_index]
+            else:
+                scores[start : start + _CHUNK_ROWS] = np.ravel(answer) * (1 if self._positive_index else -1)
+        return scores
+
+    def takes(self, rows: list[Row]) -> bool:
+        try:
+            return bool(np.isfinite(self.unchecked_scores(rows)).all())
+        except Exception:  # each library refuses input with exceptions of its own
+            return False

@@ -1,0 +1,62 @@
+"""Finds calibration rows that the estimator trained on, among rows that also repeat by chance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from calibrant.domain.arrays import Bools, Ints
+from calibrant.domain.features import Feature, FeatureSchema
+from calibrant.estimators.schema import columns_of
+
+# Standard deviations beyond chance. A refusal blocks the user, so it must almost never be wrong.
+_EVIDENCE = 5.0
+
+
+@dataclass(frozen=True)
+class Overlap:
+    matched: int  # calibration rows that equal a training row
+    expected: float  # how many would by chance
+    is_leak: bool
+
+
+def find_overlap(
+    calibration: pd.DataFrame,
+    training: pd.DataFrame,
+    schema: FeatureSchema,
+    labels: tuple[Bools, Bools] | None = None,
+) -> Overlap:
+    """Compares two typed frames on the schema's features, and on their labels (in that order) if given.
+
+    If both files are separate draws from one source, a calibration row finds a twin among the training
+    rows as often as a training row finds one among the others (Good 1953, Biometrika 40, 237-264). Copied
+    rows show as an excess over that rate.
+    """
+    keys = _row_keys(calibration, training, schema, labels)
+    new, old = keys[: len(calibration)], keys[len(calibration) :]
+    counts = np.bincount(old, minlength=keys.max() + 1)
+    matched = int((counts[new] > 0).sum())
+    chance = float((counts[old] > 1).mean()) if len(old) else 0.0
+    expected = chance * len(new)
+    # Both rates are estimates, and training twins come in pairs, which doubles their variance.
+    floor = 1 / max(len(old), 1)
+    rate = min(max(chance, floor), 1 - floor)
+    spread = np.sqrt(len(new) * rate * (1 - rate) * (1 + 2 * len(new) * floor))
+    return Overlap(matched, expected, bool(matched - expected > _EVIDENCE * spread))
+
+
+def _row_keys(
+    calibration: pd.DataFrame,
+    training: pd.DataFrame,
+    schema: FeatureSchema,
+    labels: tuple[Bools, Bools] | None,
+) -> Ints:
+    lenient = FeatureSchema(tuple(Feature(f.name, f.kind, f.categories) for f in schema.features))
+    pairs = zip(schema.features, columns_of(calibration, lenient), columns_of(training, lenient), strict=True)
+    keys = np.zeros(len(calibration) + len(training), dtype=np.int64)
+    if labels is not None:
+        keys += np.concatenate(labels)
+    for _, new, old in pairs:
+        codes, distinct = pd.factorize(np.concatenate([new, old]), use_na_sentinel=False)
+        keys = pd.factorize(keys * len(distinct) + codes)[0]
+    return keys
