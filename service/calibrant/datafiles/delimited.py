@@ -1,0 +1,78 @@
+"""CSV and its relatives."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from itertools import islice
+
+from calibrant.datafiles.grid import SAMPLE_ROWS, Grid, Header, Record, filled_records, find_header
+from calibrant.datafiles.source import Batch, Content, Source
+from calibrant.datafiles.text import read_lines
+from calibrant.errors import InvalidInput
+
+_SEPARATORS = ",;\t|"
+_SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\s]*', re.IGNORECASE)  # a hint that Excel reads
+_SAMPLE_LINES = 1000
+_SAMPLE_CHARACTERS = 1_000_000
+
+
+def open_delimited(
+    open_content: Callable[[], AbstractContextManager[Content]], encoding: str, expect: Sequence[str]
+) -> Source:
+    with open_content() as content:
+        head = _head(read_lines(content.stream, encoding))
+    hint = _SEPARATOR_LINE.fullmatch(head[0]) if head else None
+    if hint:
+        head[0] = "\n"
+    samples = {separator: _sample(head, separator) for separator in (hint[1] if hint else _SEPARATORS)}
+    headers = {separator: find_header(sample, expect) for separator, sample in samples.items() if sample}
+    if not headers:
+        raise InvalidInput("The data is empty; it must have a header row that names the columns.")
+    separator = max(headers, key=lambda separator: _fitness(headers[separator]))
+    grid = Grid(headers[separator], even=True)
+
+    def batches() -> Iterator[Batch]:
+        with open_content() as content:
+            rows = _split(read_lines(content.stream, encoding), separator)
+            yield from grid.batches(filled_records(rows), content.progress)
+
+    return Source(grid.columns, batches, separator=separator)
+
+
+def _head(lines: Iterator[str]) -> list[str]:
+    head, size = [], 0
+    for line in islice(lines, _SAMPLE_LINES):
+        head.append(line)
+        size += len(line)
+        if size > _SAMPLE_CHARACTERS:
+            break
+    return head
+
+
+def _sample(head: list[str], separator: str) -> list[Record]:
+    """Lenient, since the head may end inside a quoted value. The real pass reports what is wrong."""
+    sample: list[Record] = []
+    with suppress(csv.Error):
+        rows = csv.reader(head, delimiter=separator, skipinitialspace=True)
+        sample.extend(islice(filled_records(rows), SAMPLE_ROWS))
+    return sample
+
+
+def _fitness(header: Header) -> tuple[int, bool, int, int]:
+    width = len(header.cells)
+    return header.matches, width > 1, sum(len(cells) == width for cells in header.below), width
+
+
+def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    last_whole_line = 0
+    try:
+        for cells in reader:
+            last_whole_line = reader.line_num
+            yield cells
+    except csv.Error:
+        raise InvalidInput(
+            f"Line {last_whole_line + 1} has a quote that is not closed where its value ends, or a value of over "
+            f'{csv.field_size_limit():,} characters. Inside quotes, write a quote as "".'
+        ) from None

@@ -1,0 +1,84 @@
+"""Whether a column holds numbers or categories, and how its categories are spelled."""
+
+import unicodedata
+from collections import Counter
+
+import pyarrow.compute as pc
+
+from calibrant.datafiles.column import Column
+from calibrant.datafiles.names import folded, without_zero_fraction
+from calibrant.datafiles.numbers import has_marks, look_like_numbers, tidied
+from calibrant.domain.features import Feature
+
+# Leading zeros, or more digits than a float keeps.
+_CODE = r"0\d+|\d{17,}"
+_WITH_UNIT = r"^[+-]?(?P<before>\p{Sc}?) ?[+-]?\d[\d.,' ]*(?P<after>[\pL\p{Sc}%°][\pL/]{0,7}\.?)?$"
+# "36 months" and "60 months" serve well as categories. Many such values are a measurement.
+_MOST_CATEGORIES_WITH_UNIT = 12
+_REMEDY = "or pass --category if the column holds categories"
+
+
+def holds_numbers(column: Column) -> bool:
+    """Refuses a column that is mostly numbers and partly not, since either reading would hide a mistake."""
+    tidy = tidied(column)
+    filled, numeric = ~tidy.gaps, look_like_numbers(tidy)
+    if not filled.any():
+        return bool(column.gaps.all())
+    if tidy.matches(_CODE).any() and not has_marks(tidy).any():
+        return False
+    if 2 * numeric.sum() > filled.sum():
+        column.refuse_any(
+            filled & ~numeric,
+            f"is not a number, although most of the column is; correct it, leave it blank, {_REMEDY}",
+        )
+        return True
+    _refuse_units(tidy)
+    return False
+
+
+def _refuse_units(tidy: Column) -> None:
+    distinct = tidy.cells.drop_null().unique()
+    if len(distinct) <= _MOST_CATEGORIES_WITH_UNIT:
+        return
+    parts = pc.extract_regex(distinct, _WITH_UNIT).drop_null()
+    units = Counter(pc.binary_join_element_wise(parts.field("before"), parts.field("after"), "").to_pylist())
+    del units[""]
+    if 2 * max(units.values(), default=0) > len(distinct):
+        tidy.refuse_any(
+            tidy.matches(_WITH_UNIT) & ~look_like_numbers(tidy),
+            f"is a number with a unit; remove the unit from the column, {_REMEDY}",
+        )
+
+
+def category_key(text: str) -> str:
+    """Letter case tells codes apart (m and M, aB3 and Ab3), but not words."""
+    is_word = len(text) > 2 and not any(map(str.isdigit, text))
+    if is_word and text in (text.lower(), text.upper(), text.title(), text.capitalize()):
+        return folded(text)
+    return unicodedata.normalize("NFC", text)
+
+
+def infer_categories(column: Column) -> list[str | None]:
+    """Spellings of one category become its commonest; booleans are spelled as in JSON."""
+    counts = Counter(column.counts())
+    spellings: dict[str, str] = {}
+    for text, _ in counts.most_common():
+        spellings.setdefault(category_key(text), text)
+    if spellings.keys() <= {"true", "false"}:
+        return column.read_each(category_key)
+    return column.read_each(lambda text: spellings[category_key(text)])
+
+
+def match_categories(column: Column, feature: Feature) -> list[str | None]:
+    """Known categories in the feature's own spelling; others as they are."""
+    known = {category_key(category): category for category in feature.categories} | feature.spellings
+
+    def read(text: str) -> str:
+        for spelling in (text, text.casefold(), category_key(text), without_zero_fraction(text)):
+            if spelling in known:
+                return known[spelling]
+        if not feature.accepts_unseen:
+            raise ValueError("is a category that the estimator never saw, and its encoder refuses those")
+        return text
+
+    return column.read_each(read)

@@ -1,0 +1,64 @@
+"""One JSON object a line."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from calibrant.datafiles.grid import MAX_COLUMNS
+from calibrant.datafiles.source import Batch, Content, Source, batch_rows
+from calibrant.datafiles.text import read_lines
+from calibrant.errors import InvalidInput, TooLarge
+
+# Numbers stay as they were written, so that a long id keeps its digits.
+_DECODER = json.JSONDecoder(
+    parse_int=str, parse_float=str, parse_constant=lambda c: None if c == "NaN" else c
+)
+
+
+def open_json_lines(open_content: Callable[[], AbstractContextManager[Content]], encoding: str) -> Source:
+    # A key may first appear on the last line, and every chunk must have the same columns.
+    keys: dict[str, Any] = {}
+    with open_content() as content:
+        for _, record in _records(content, encoding):
+            keys.update(record)
+            if len(keys) > MAX_COLUMNS:
+                raise TooLarge(f"A table may have at most {MAX_COLUMNS:,} columns.")
+
+    def batches() -> Iterator[Batch]:
+        with open_content() as content:
+            records = _records(content, encoding)
+            while batch := list(islice(records, batch_rows(len(keys)))):
+                cells = {
+                    key: pa.array([_text(row.get(key)) for _, row in batch], pa.string()) for key in keys
+                }
+                yield Batch(pa.table(cells), np.array([number for number, _ in batch]), content.progress())
+
+    return Source(tuple(keys), batches, exact_text=True)
+
+
+def _records(content: Content, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in enumerate(read_lines(content.stream, encoding), 1):
+        if not line.strip():
+            continue
+        try:
+            record = _DECODER.decode(line)
+            if "\\u" in line:
+                json.dumps(record, ensure_ascii=False).encode()  # fails on half a surrogate pair
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise InvalidInput(
+                f"Line {number} must be one whole JSON object; JSON Lines has an object on each line, with no "
+                "array around them.",
+                value=line.strip()[:200],
+            )
+        yield number, record
+
+
+def _text(value: object) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value)

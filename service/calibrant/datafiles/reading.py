@@ -1,0 +1,132 @@
+"""The one way in for users' files and `text/csv` bodies. The format is told from the content.
+
+`expect` names the columns that the caller will ask for. They help to find the separator and the header, and
+need not all be there.
+"""
+
+import gzip
+import io
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, cast
+
+import numpy as np
+import pyarrow as pa
+
+from calibrant.datafiles.conventions import Conventions
+from calibrant.datafiles.delimited import open_delimited
+from calibrant.datafiles.json_lines import open_json_lines
+from calibrant.datafiles.options import ReadOptions
+from calibrant.datafiles.parquet import open_parquet
+from calibrant.datafiles.source import Batch, Content, Source
+from calibrant.datafiles.table import Table
+from calibrant.datafiles.text import find_encoding, read_lines
+from calibrant.errors import InvalidInput, TooLarge
+
+__all__ = ["ReadOptions", "read_table", "stream_table", "table_from_csv"]
+
+_GZIP, _PARQUET, _ZIP, _OLD_EXCEL = b"\x1f\x8b", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+# Blank rows do not count as rows, but each takes time to skip.
+_MOST_LINES_A_ROW = 10
+
+
+def read_table(path: Path, options: ReadOptions | None = None, expect: Sequence[str] = ()) -> Table:
+    """The whole file, which must have a row."""
+    options = options or ReadOptions()
+    source = _open_source(path, options, expect)
+    batches = list(source.batches())
+    if not batches:
+        raise InvalidInput(f"{path.name} has a header but no rows.")
+    return _whole_table(source, options, batches)
+
+
+def stream_table(
+    path: Path, options: ReadOptions | None = None, expect: Sequence[str] = (), chunk_rows: int = 20_000
+) -> Iterator[Table]:
+    """Chunks of at most `chunk_rows`, in constant memory. A file with no rows gives one empty chunk."""
+    options = options or ReadOptions()
+    source = _open_source(path, options, expect)
+    batches = source.batches()
+    first = next(batches, None) or _no_rows(source)
+    # Most conventions show in the first batch, so the file is rarely opened again for them.
+    conventions = Conventions(source, options, lambda: chain([first], islice(source.batches(), 1, None)))
+    for batch in chain([first], batches):
+        for start in range(0, max(len(batch.rows), 1), chunk_rows):
+            chunk = Batch(
+                batch.cells.slice(start, chunk_rows), batch.rows[start:][:chunk_rows], batch.progress
+            )
+            yield Table(chunk, source, options, conventions)
+
+
+def table_from_csv(body: bytes, expect: Sequence[str], max_rows: int) -> Table:
+    """Raises TooLarge past `max_rows`, without reading the rest."""
+    too_large = TooLarge(f"A request may hold at most {max_rows:,} rows; send the rest in another.")
+    if max(body.count(b"\n"), body.count(b"\r")) > _MOST_LINES_A_ROW * (max_rows + 1):
+        raise too_large
+
+    @contextmanager
+    def open_content() -> Iterator[Content]:
+        yield Content(io.BytesIO(body), lambda: 1.0)
+
+    source = open_delimited(open_content, find_encoding(io.BytesIO(body)), expect)
+    batches: list[Batch] = []
+    for batch in source.batches():
+        batches.append(batch)
+        if sum(len(batch.rows) for batch in batches) > max_rows:
+            raise too_large
+    return _whole_table(source, ReadOptions(), batches or [_no_rows(source)])
+
+
+def _whole_table(source: Source, options: ReadOptions, batches: list[Batch]) -> Table:
+    cells = pa.concat_tables(batch.cells for batch in batches)
+    whole = Batch(cells, np.concatenate([batch.rows for batch in batches]), 1.0)
+    return Table(whole, source, options, Conventions(source, options, lambda: iter(batches)))
+
+
+def _no_rows(source: Source) -> Batch:
+    cells = pa.table({name: pa.array([], pa.string()) for name in source.columns})
+    return Batch(cells, np.empty(0, dtype=np.int64), 1.0)
+
+
+def _open_source(path: Path, options: ReadOptions, expect: Sequence[str]) -> Source:
+    open_content: Callable[[], AbstractContextManager[Content]] = partial(_open_file, path)
+    with open_content() as content:
+        signature = content.stream.read(4)
+    if signature == _PARQUET:
+        return open_parquet(open_content)
+    if signature == _ZIP:
+        from calibrant.datafiles.workbook import open_workbook
+
+        return open_workbook(open_content, expect, options.sheet)
+    if signature == _OLD_EXCEL:
+        raise InvalidInput(f"{path.name} is an xls or a password-protected workbook; save it as plain xlsx.")
+    with open_content() as content:
+        encoding = options.encoding or find_encoding(content.stream)
+    with open_content() as content:
+        first_line = next(filter(None, map(str.strip, read_lines(content.stream, encoding))), "")
+    if first_line.startswith(("{", "[{")) or first_line == "[":
+        return open_json_lines(open_content, encoding)
+    return open_delimited(open_content, encoding, expect)
+
+
+@contextmanager
+def _open_file(path: Path) -> Iterator[Content]:
+    try:
+        if path.exists() and not path.is_file():
+            raise InvalidInput(
+                f"{path} must be a file, since it is read more than once: not a folder or a pipe."
+            )
+        size = max(path.stat().st_size, 1)
+        with path.open("rb") as file:
+            stream = cast(IO[bytes], gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == _GZIP else file
+            yield Content(stream, lambda: 1.0 if file.closed else file.tell() / size)
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise InvalidInput(
+            f"{path.name} is a gzip file that is damaged or cut short; copy it again."
+        ) from None
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None

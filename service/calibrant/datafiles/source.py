@@ -1,0 +1,37 @@
+"""What the reader of each format hands over."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import IO, NamedTuple
+
+import pyarrow as pa
+
+from calibrant.domain.arrays import Ints
+
+# Cells are Python objects only for the length of one batch, so this bounds a reader's memory.
+BATCH_CELLS = 200_000
+
+
+class Content(NamedTuple):
+    """Decompressed bytes, and the share of the file that has been read so far."""
+
+    stream: IO[bytes]
+    progress: Callable[[], float]
+
+
+class Batch(NamedTuple):
+    cells: pa.Table
+    rows: Ints  # as the user's editor or spreadsheet numbers them
+    progress: float
+
+
+@dataclass(frozen=True)
+class Source:
+    columns: tuple[str, ...]
+    batches: Callable[[], Iterator[Batch]]  # starts again from the first row at each call
+    separator: str | None = None  # None where numbers are stored as numbers
+    exact_text: bool = False  # written by a program, so padding in an id is part of the id
+
+
+def batch_rows(width: int) -> int:
+    return max(1, BATCH_CELLS // max(width, 10))
