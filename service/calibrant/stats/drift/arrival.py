@@ -1,0 +1,160 @@
+"""Works out from each day's label coverage at what age the labels stop arriving.
+
+Until then they are no fair sample: where positives come first, a calibrated model looks broken.
+"""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from calibrant.domain.arrays import Bools, Floats, Ints
+from calibrant.domain.reference import Reference
+from calibrant.domain.tally import Series
+from calibrant.domain.times import DAY
+from calibrant.stats.drift.counts import Counts
+from calibrant.stats.drift.coverage import delay_quantile
+
+LONGEST_DAYS = 180  # of history looked at, so that a change in the labelling process is followed
+_SETTLED_DAYS = 45  # a coverage that holds this long may be final: past the common 30-day wait
+_PATIENT_DAYS = 135  # the same when the labels look lopsided: past a 90-day wait, with a quarter to spare
+_POOLED_DAYS = 7
+_MISSING_SHARE = 0.1  # of the rarer class: half the default tolerance
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    """One element a day, oldest first, from the first day with a label to the last."""
+
+    today: int
+    ages: Ints
+    cases: Floats  # untreated
+    cases_sum: Floats  # of their probabilities
+    labelled: Floats
+    labelled_sum: Floats
+    positives: Floats
+
+    @classmethod
+    def of(cls, counts: Counts, today: int) -> Self:
+        days, day = np.unique(counts.starts // DAY, return_inverse=True)
+        columns = (
+            counts.untreated,
+            counts.untreated_sum,
+            counts.labelled,
+            counts.labelled_sum,
+            counts.positives,
+        )
+        daily = (np.bincount(day, column.sum(axis=1)).astype(np.float64) for column in columns)
+        every = cls(today, today // DAY - days, *daily)
+        labelled = np.flatnonzero(every.labelled)
+        return every.take(slice(labelled[0], labelled[-1] + 1) if len(labelled) else slice(0))
+
+    def take(self, days: slice | Bools) -> Self:
+        return type(self)(self.today, *(getattr(self, field.name)[days] for field in fields(self)[1:]))
+
+    @property
+    def span(self) -> int:
+        return int(self.ages[0] - self.ages[-1]) + 1
+
+    def quarter(self, index: int) -> Self:
+        """Counted from the oldest, in days with predictions, so that monthly batches fill them too."""
+        size = math.ceil(len(self.ages) / 4)
+        return self.take(slice(index * size, (index + 1) * size))
+
+    def by_class(self) -> tuple[Floats, Floats, Floats]:
+        """Negatives and positives: reported, expected among the labelled, and expected among all."""
+        labelled = self.labelled.sum()
+
+        def split(count: float, positives: float) -> Floats:
+            return np.array([count - positives, positives])
+
+        return (
+            split(labelled, self.positives.sum()),
+            split(labelled, self.labelled_sum.sum()),
+            split(self.cases.sum(), self.cases_sum.sum()),
+        )
+
+    def lacks_a_class(self) -> bool:
+        reported, expected, _ = self.by_class()
+        return bool((reported < expected / 4).any() or not reported.any())
+
+    def only_positives(self) -> bool:
+        """Whether negatives are evidently not sent: none at all, while most cases have no label."""
+        (negatives, positives), _, _ = self.by_class()
+        return bool(negatives == 0 and 0 < positives < self.cases.sum() / 2)
+
+
+def settling_age(history: Arrivals, days: Series, reference: Reference, tolerance: float) -> int:
+    """The age in whole days from which a day's labels count."""
+    if not len(history.ages):
+        return 0
+    recent = history.take(history.ages < history.ages[-1] + LONGEST_DAYS)
+    slack = _MISSING_SHARE * min(reference.base_rate, 1 - reference.base_rate)
+    settled = _is_settled(recent) and not _may_await_a_class(history, tolerance)
+    coverage = _final_coverage(recent, slack) if settled else 1.0
+    age = _first_complete_age(recent, coverage, slack)
+    if age > recent.ages[recent.labelled > 0][0]:
+        # No recent day is complete, which says nothing for the older ones.
+        age = _first_complete_age(history, coverage, slack)
+    if not settled:
+        return age
+
+    start = history.today - int(recent.ages[0]) * DAY
+    delays = days.between(start, None).delays.sum(axis=0)
+    waited = max(delay_quantile(histogram, 0.99) for histogram in delays) + 1
+    if waited >= recent.span / 2:  # cut short by the history, or replayed long after the fact
+        return age
+    # In a sample of labels, a rare class that comes late is too small to show in the coverage.
+    negative, positive = (delay_quantile(histogram, 0.5) for histogram in delays)
+    return waited if coverage < 1 - slack and abs(positive - negative) > 1 else min(age, waited)
+
+
+def _is_settled(recent: Arrivals) -> bool:
+    return recent.span >= _SETTLED_DAYS and not any(recent.quarter(i).lacks_a_class() for i in (0, 1))
+
+
+def _may_await_a_class(history: Arrivals, tolerance: float) -> bool:
+    """Whether even the oldest labels lean to one class in a way that the missing ones could put right."""
+    reported, expected, expected_of_all = history.quarter(0).by_class()
+    ahead = int((reported - expected).argmax())
+    noise = math.sqrt(expected.prod() / expected.sum())
+    lean = (reported - expected)[ahead]
+    if lean <= max(2 * noise, (tolerance - 1) / 2 * expected.min()):
+        return False
+    whole = expected_of_all[ahead]
+    margin = (tolerance - 1) * expected_of_all.min() + 3 * math.sqrt(expected_of_all.min())
+    if reported[ahead] > whole + margin:
+        return False
+    # A class that is all there already is the mark of labels that depend on the outcome, however old.
+    return bool(history.span < _PATIENT_DAYS or reported[ahead] >= whole - margin)
+
+
+def _is_short(cases: Floats, labelled: Floats, coverage: float, slack: float, inflation: float = 1) -> Bools:
+    noise = np.sqrt(coverage * (1 - coverage) * cases * inflation)
+    return coverage * cases - labelled > slack * coverage * cases + 2 * noise
+
+
+def _final_coverage(recent: Arrivals, slack: float) -> float:
+    """The oldest quarter's coverage, if the next has caught up with it; else all labels are awaited."""
+    oldest, second = recent.quarter(0), recent.quarter(1)
+    coverage = float(oldest.labelled.sum() / oldest.cases.sum())
+    inflation = 1 + second.cases.sum() / oldest.cases.sum()
+    return (
+        1.0 if _is_short(second.cases.sum(), second.labelled.sum(), coverage, slack, inflation) else coverage
+    )
+
+
+def _first_complete_age(arrivals: Arrivals, coverage: float, slack: float) -> int:
+    """The age that best parts young days that are short of labels from older ones that are not."""
+    week_start = (-arrivals.ages).searchsorted(-arrivals.ages - _POOLED_DAYS, side="right")
+
+    def pooled(daily: Floats) -> Floats:
+        running = np.concatenate([[0.0], daily.cumsum()])
+        return running[1:] - running[week_start]
+
+    short = _is_short(arrivals.cases, arrivals.labelled, coverage, slack)
+    short |= _is_short(pooled(arrivals.cases), pooled(arrivals.labelled), coverage, slack)
+    votes = np.where(short, 1, -1) * (arrivals.labelled > 0)
+    totals = votes[::-1].cumsum()
+    return int(arrivals.ages[::-1][totals.argmax()]) + 1 if totals.max() > 0 else 0

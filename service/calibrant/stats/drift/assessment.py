@@ -1,0 +1,105 @@
+"""Everything that a health verdict and its explanation need, from rollups."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from calibrant.domain.model import Policy
+from calibrant.domain.reference import Reference
+from calibrant.domain.tally import Feed, Series
+from calibrant.domain.times import DAY, floor_to
+from calibrant.stats.drift.arrival import LONGEST_DAYS
+from calibrant.stats.drift.base_rate import BaseRateTest, Shift
+from calibrant.stats.drift.calibration import ENOUGH_INFORMATION, CalibrationTest, Drift
+from calibrant.stats.drift.counts import Counts
+from calibrant.stats.drift.coverage import Coverage, measure_coverage
+from calibrant.stats.drift.evidence import YEAR_DAYS, Clock
+from calibrant.stats.drift.maturity import Maturity, maturity_of
+from calibrant.stats.drift.reference import Tenure
+
+Shortfall = Literal["few_labels", "labels_immature", "one_class_reported"]
+
+# Days to read, back from the newest prediction before `as_of`. Add a stated maturity's excess over 180 days.
+HISTORY_DAYS = YEAR_DAYS + LONGEST_DAYS
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """The status is `drift` if `drift.alarmed`; else a `warning` if the drift is suspected or there is a
+    shift; else `insufficient_data` if there is a shortfall; else `ok`. For `stale`, see `feed.py`.
+    """
+
+    maturity: Maturity
+    drift: Drift
+    shortfall: Shortfall | None
+    information: float  # sum of p (1 - p) over the labels that count; ENOUGH_INFORMATION ends the shortfall
+    base_rate_shift: Shift | None
+    score_shift: Shift | None
+    coverage: Coverage
+
+
+def assess(
+    days: Series,
+    hours: Series | None,
+    reference: Reference,
+    policy: Policy,
+    as_of: int,
+    *,
+    segments: int = 1,
+    feed: Feed | None = None,
+    maturity: Maturity | None = None,
+    pool: Sequence[Tenure] = (),
+    whole_history: bool = False,
+) -> Assessment:
+    """Judges `days`, the finished UTC days, and `hours`, those of the day of `as_of`, as stored: the policy
+    is applied here. A segment has no hours; its unfinished day may end `days`, and is held to the hours' line.
+
+    - `segments`: how many segments are monitored, when judging one. Its alarm line is that many times higher.
+    - `feed`: the model's outcomes. With it, a dead feed under `missing_label=negative` is not read as a run of
+      negatives. Leave it out only when the labels are known to be complete, as in a file.
+    - `maturity`: one found before, such as the whole model's for a segment.
+    - `pool`: when the series add up several versions, the tenure of each. A day is then held to the widest
+      band among the versions that served on it.
+    - `whole_history`: replay all of `days`, not the last year. The 5% is then for the whole replay.
+    """
+    counts = Counts.of(days, hours, policy).between(None, as_of)
+    maturity = maturity or maturity_of(counts, days, reference, policy, as_of, feed)
+    reported, immature = counts.between(None, maturity.cutoff), counts.between(maturity.cutoff, None)
+    mature = reported.missing_as_negative() if policy.missing_label == "negative" else reported
+    mature = mature.with_labels()
+
+    span_days = int(counts.starts[-1] - counts.starts[0]) // DAY + 1 if len(counts) else 0
+    clock = Clock(floor_to(as_of, DAY), max(span_days, YEAR_DAYS) if whole_history else YEAR_DAYS, segments)
+    since = _replay_start(mature if len(mature) else counts, clock)
+    judged, immature = mature.between(since, None), immature.between(since, None)
+
+    calibration = CalibrationTest(clock, reference, policy.tolerance, pool, len(judged) == len(mature))
+    base_rate = BaseRateTest(clock, reference, policy.tolerance, pool)
+    delays = days.between(since, None).delays.sum(axis=0) + (0 if hours is None else hours.delays.sum(axis=0))
+    coverage = measure_coverage(reported.between(since, None), immature, delays)
+    information = float(judged.variance.sum())
+    return Assessment(
+        maturity=maturity,
+        drift=calibration.judge(judged, immature),
+        shortfall=None if information >= ENOUGH_INFORMATION else _shortfall(judged, maturity, coverage),
+        information=information,
+        base_rate_shift=base_rate.of_labels(judged),
+        score_shift=base_rate.of_scores(counts.between(_replay_start(counts, clock), None)),
+        coverage=coverage,
+    )
+
+
+def _replay_start(counts: Counts, clock: Clock) -> int | None:
+    return floor_to(int(counts.starts[-1]), DAY) - (clock.period_days - 1) * DAY if len(counts) else None
+
+
+def _shortfall(judged: Counts, maturity: Maturity, coverage: Coverage) -> Shortfall:
+    if len(judged):
+        return "few_labels"
+    if maturity.one_class:
+        return "one_class_reported"
+    return (
+        "labels_immature"
+        if (coverage.immature and not coverage.mature) or coverage.immature_reported
+        else "few_labels"
+    )

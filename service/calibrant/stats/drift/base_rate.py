@@ -1,0 +1,115 @@
+"""Whether the base rate has left the fitted one: in the labels, or in the scores before any label arrives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from calibrant.domain.arrays import Floats, Ints
+from calibrant.domain.reference import Reference
+from calibrant.stats.drift.bets import LEVEL_STAKES, LEVEL_WEIGHTS, gain
+from calibrant.stats.drift.counts import Counts
+from calibrant.stats.drift.episodes import find_spells
+from calibrant.stats.drift.evidence import Clock, Replay
+from calibrant.stats.drift.finding import Direction
+from calibrant.stats.drift.reference import Tenure, base_rate_band, widest
+from calibrant.stats.drift.swing import residuals, swing_factors
+
+_USUAL_DAYS = 7
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Rates since `since`: `observed - fitted` is `case_mix + miscalibration`."""
+
+    direction: Direction  # against the fitted base rate
+    since: int
+    evidence: float
+    fitted: float
+    predicted: float  # the mean probability of all predictions, labelled or not
+    observed: float | None  # `predicted` plus the labelled cases' mean error; None for a shift in scores
+
+    @property
+    def case_mix(self) -> float:
+        return self.predicted - self.fitted
+
+    @property
+    def miscalibration(self) -> float | None:
+        return None if self.observed is None else self.observed - self.predicted
+
+
+@dataclass(frozen=True)
+class _Rates:
+    """One element a day, the unfinished one included."""
+
+    starts: Ints
+    count: Floats
+    predicted: Floats  # sums, like `positives`
+    positives: Floats
+    variance: Floats
+
+
+@dataclass(frozen=True)
+class BaseRateTest:
+    clock: Clock
+    reference: Reference
+    tolerance: float
+    pool: Sequence[Tenure] = ()
+
+    def of_labels(self, mature: Counts) -> Shift | None:
+        """The labelled cases give only the error, so labelling flagged cases alone is no shift."""
+        counts = mature.with_labels()
+        labelled = counts.labelled.sum(axis=1)
+        predicted = labelled * counts.predictions_sum / counts.predictions
+        positives = predicted + (counts.positives - counts.labelled_sum).sum(axis=1)
+        rates = self._by_day(counts.starts, labelled, predicted, positives, counts.variance.sum(axis=1))
+        return self._test(rates, self.reference.base_rate_residuals, observed=True)
+
+    def of_scores(self, counts: Counts) -> Shift | None:
+        total = counts.predictions_sum
+        rates = self._by_day(counts.starts, counts.predictions, total, total, np.zeros(len(counts)))
+        return self._test(rates, self.reference.score_residuals, observed=False)
+
+    def _by_day(self, starts: Ints, *columns: Floats) -> _Rates:
+        days, day = np.unique(np.minimum(starts, self.clock.today), return_inverse=True)
+        return _Rates(days, *(np.bincount(day, column).astype(np.float64) for column in columns))
+
+    def _test(self, rates: _Rates, earlier: Sequence[float], *, observed: bool) -> Shift | None:
+        if not len(rates.starts):
+            return None
+        outward = np.array([-1.0, 1.0])
+        band = outward * widest(
+            lambda fit: outward * base_rate_band(fit, self.tolerance), rates.starts, self.reference, self.pool
+        )
+        fitted = expit(band.mean(axis=1))
+        replay = self._replay(rates, fitted, expit(band), earlier)
+        spells = find_spells(replay)
+        if not spells or (spell := spells[-1]).cleared is not None:
+            return None
+        since = slice(spell.onset, spell.last_high + 1)
+        count = rates.count[since].sum()
+        return Shift(
+            direction="higher" if LEVEL_STAKES[replay.leader(spell.last_high)] > 0 else "lower",
+            since=int(rates.starts[spell.onset]),
+            evidence=replay.latest,
+            fitted=float(fitted[since] @ rates.count[since] / count),
+            predicted=float(rates.predicted[since].sum() / count),
+            observed=float(np.clip(rates.positives[since].sum() / count, 0, 1)) if observed else None,
+        )
+
+    def _replay(self, rates: _Rates, fitted: Floats, limits: Floats, earlier: Sequence[float]) -> Replay:
+        # The night's mix is not the day's, so the rest of an unfinished day is taken to be as fitted.
+        to_come = np.zeros(len(fitted))
+        if rates.starts[-1] == self.clock.today and len(fitted) > 1:
+            to_come[-1] = max(np.median(rates.count[-_USUAL_DAYS - 1 : -1]) - rates.count[-1], 0)
+        count, positives = rates.count + to_come, rates.positives + to_come * fitted
+        edges = np.where(LEVEL_STAKES > 0, limits[:, 1:], limits[:, :1])
+        gains = gain(LEVEL_STAKES, count[:, None], positives[:, None], edges)
+
+        flat_variance = count * fitted * (1 - fitted)
+        daily = residuals(positives - count * fitted, flat_variance)
+        swing = swing_factors(earlier, daily, self.clock.days_before(rates.starts))
+        # Labels of high scores alone are noisier than as many labels at the base rate.
+        swing = np.maximum(swing, rates.variance / flat_variance)
+        return Replay.run(self.clock, rates.starts, gains / swing[:, None], LEVEL_WEIGHTS)

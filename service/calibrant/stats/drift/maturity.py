@@ -1,0 +1,59 @@
+"""Which predictions are old enough for their labels to be a fair sample."""
+
+from dataclasses import dataclass
+
+from calibrant.domain.model import Policy
+from calibrant.domain.reference import Reference
+from calibrant.domain.tally import Feed, Series
+from calibrant.domain.times import DAY, HOUR, floor_to
+from calibrant.stats.drift.arrival import Arrivals, settling_age
+from calibrant.stats.drift.counts import Counts
+from calibrant.stats.drift.feed import last_outcome
+
+
+@dataclass(frozen=True)
+class Maturity:
+    age: int  # microseconds; whole days unless stated
+    stated: bool  # by the policy, rather than worked out from the labels
+    cutoff: int  # predictions before this time count: a midnight, an hour of the last day, or `as_of`
+    one_class: bool = False  # nothing counts, because one class is hardly ever reported
+
+
+def find_maturity(
+    days: Series,
+    hours: Series | None,
+    reference: Reference,
+    policy: Policy,
+    as_of: int,
+    *,
+    feed: Feed | None = None,
+) -> Maturity:
+    """The maturity alone, as `assess` finds it from the same arguments."""
+    return maturity_of(Counts.of(days, hours, policy), days, reference, policy, as_of, feed)
+
+
+def maturity_of(
+    counts: Counts, days: Series, reference: Reference, policy: Policy, as_of: int, feed: Feed | None
+) -> Maturity:
+    today = floor_to(as_of, DAY)
+    arrivals = Arrivals.of(counts.between(None, as_of), today)
+    if policy.label_maturity is None:
+        age = settling_age(arrivals, days, reference, policy.tolerance)
+        nothing_counts = len(arrivals.ages) > 0 and age > arrivals.ages[0]
+        cutoff = as_of if age == 0 else today - (age - 1) * DAY
+        return Maturity(age * DAY, False, cutoff, bool(nothing_counts and arrivals.lacks_a_class()))
+
+    known_until = as_of
+    if policy.missing_label == "negative" and feed is not None:
+        # Silence means "negative" only while the feed is known to have been alive.
+        known_until = min(as_of, last_outcome(feed) or _first_day(counts, today))
+    cutoff = known_until - policy.label_maturity
+    if cutoff < as_of:
+        cutoff = floor_to(cutoff, HOUR if cutoff >= today else DAY)
+    if policy.missing_label == "ignore" and arrivals.only_positives():
+        return Maturity(policy.label_maturity, True, min(cutoff, _first_day(counts, today)), one_class=True)
+    return Maturity(policy.label_maturity, True, cutoff)
+
+
+def _first_day(counts: Counts, today: int) -> int:
+    return min(int(counts.starts[0]), today) if len(counts) else today
