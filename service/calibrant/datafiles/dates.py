@@ -93,7 +93,8 @@ def _split(text: str) -> Parts:
             return match.groupdict("")
     if re.fullmatch(r"[0-9]+([.,][0-9]+)?", text):
         raise ValueError(
-            f"is a bare number, which may be a spreadsheet's serial date or a Unix time; write a date, {_EXAMPLE}"
+            "is a bare number, which may be a spreadsheet's serial date or a Unix time; "
+            f"write a date, {_EXAMPLE}"
         )
     raise ValueError(f"must be a date or a time, {_EXAMPLE}")
 

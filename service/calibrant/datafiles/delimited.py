@@ -73,6 +73,6 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
             yield cells
     except csv.Error:
         raise InvalidInput(
-            f"Line {last_whole_line + 1} has a quote that is not closed where its value ends, or a value of over "
-            f'{csv.field_size_limit():,} characters. Inside quotes, write a quote as "".'
+            f"Line {last_whole_line + 1} has a quote that is not closed where its value ends, "
+            f'or a value of over {csv.field_size_limit():,} characters. Inside quotes, write a quote as "".'
         ) from None

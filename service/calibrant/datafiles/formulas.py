@@ -10,7 +10,8 @@ import re
 # What a spreadsheet makes of a long number. The reader refuses it as an id unless it is guarded.
 ROUNDED_NUMBER = r"[0-9][.,][0-9]+[eE]\+[0-9][0-9]"
 
-_MISREAD = re.compile(rf"'*(?:[=+\-@\uff1d\uff0b\uff0d\uff20]|{ROUNDED_NUMBER}\Z)")
+_FORMULA = r"[=+@\uff1d\uff0b\uff0d\uff20]|-(?![0-9]+(?:\.[0-9]+)?\Z)"  # a negative number is none
+_MISREAD = re.compile(rf"'*(?:{_FORMULA}|{ROUNDED_NUMBER}\Z)")
 
 
 def _padded(text: str) -> bool:

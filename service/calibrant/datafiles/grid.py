@@ -62,7 +62,7 @@ class Grid:
         self._names = _name_columns(header)
         self._width = max(self._names) + 1
         self._unnamed = [place for place in range(self._width) if place not in self._names]
-        # A trailing separator is a habit of the whole file. On one row alone, it means that cells have shifted.
+        # A trailing separator is a habit of a whole file. On one row alone, it means that cells shifted.
         self._lengths = {self._width, len(header.cells), *map(len, header.below[:1])} if even else None
         self.columns = tuple(self._names.values())
 
@@ -86,15 +86,15 @@ class Grid:
         uneven = self._lengths is not None and (len(cells) < self._width or len(cells) not in self._lengths)
         if uneven or "".join(cells[self._width :]).strip():
             raise InvalidInput(
-                f"Row {number} has {_count(len(cells), 'cell')}, but the header in row {self._header_row} names "
-                f"{_count(self._width, 'column')}. Complete or remove the row, and put quotes around a value "
-                "that holds the separator.",
+                f"Row {number} has {_count(len(cells), 'cell')}, but the header in row {self._header_row} "
+                f"names {_count(self._width, 'column')}. Complete or remove the row, and put quotes around a "
+                "value that holds the separator.",
                 value=" | ".join(cells[:MAX_COLUMNS])[:200],
             )
         for place in self._unnamed:
             if fitted[place].strip():
                 raise InvalidInput(
-                    f"Row {number} has a value in column {place + 1}, which has no name; name it in the header.",
+                    f"Row {number} has a value in column {place + 1}, which has no name in the header.",
                     value=fitted[place],
                 )
         return fitted
@@ -105,7 +105,7 @@ def _count(number: int, noun: str) -> str:
 
 
 def _name_columns(header: Header) -> dict[int, str]:
-    """By position. A column with no name, such as the index that pandas writes, is kept if it holds values."""
+    """By position. A column with no name, such as a pandas index, is kept if it holds values."""
     places: dict[str, int] = {}
     for place, cell in enumerate(header.cells):
         name = cell.strip()
@@ -113,8 +113,8 @@ def _name_columns(header: Header) -> dict[int, str]:
             name = f"column {place + 1}"
         if name and places.setdefault(name, place) != place:
             raise InvalidInput(
-                f"Columns {places[name] + 1} and {place + 1} have the same name in row {header.row}, which must "
-                "be the header; rename or remove one.",
+                f"Columns {places[name] + 1} and {place + 1} have the same name in row {header.row}, which "
+                "must be the header; rename or remove one.",
                 value=name,
             )
     return {place: name for name, place in places.items()}

@@ -53,8 +53,8 @@ def _records(content: Content, encoding: str) -> Iterator[tuple[int, dict[str, A
             record = None
         if not isinstance(record, dict):
             raise InvalidInput(
-                f"Line {number} must be one whole JSON object; JSON Lines has an object on each line, with no "
-                "array around them.",
+                f"Line {number} must be one whole JSON object; JSON Lines has an object on each line, with "
+                "no array around them.",
                 value=line.strip()[:200],
             )
         yield number, record

@@ -34,9 +34,9 @@ _MOST_COLUMNS_LISTED = 40
 class Table:
     """A file, or one chunk of it. Every method takes a column's name as the user typed it.
 
-    A cell that cannot be read raises InvalidInput, which names its row and column and has the cell in `value`.
-    A *typed frame* has float64 columns with NaN gaps for numbers, and object columns of str with None gaps for
-    categories.
+    A cell that cannot be read raises InvalidInput, which names its row and column and has the cell in
+    `value`. A *typed frame* has float64 columns with NaN gaps for numbers, and object columns of str with
+    None gaps for categories.
     """
 
     _batch: Batch
@@ -172,7 +172,7 @@ class Table:
         return self._typed_frame({feature.name: self._feature(feature) for feature in schema.features})
 
     def dataset_hash(self, names: Sequence[str] | None = None) -> str:
-        """SHA-256 of the values, whatever the format, column order and spelling of headers, numbers and times."""
+        """SHA-256 of the values, whatever the format, the order of columns and the spelling."""
         digest = hashlib.sha256()
         for name in sorted(self.columns if names is None else map(self.find, names), key=name_key):
             digest.update(f"{name_key(name)}\0".encode())

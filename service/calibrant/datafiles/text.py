@@ -41,8 +41,8 @@ def read_lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
                 raise TooLarge(f"Line {number} is too long; the limit is {MAX_LINE_LENGTH:,} characters.")
             if "\0" in line:
                 raise InvalidInput(
-                    f"Line {number} contains NUL, which text must not. Remove it; if the whole file is UTF-16 "
-                    "with no byte-order mark, pass --encoding utf-16-le."
+                    f"Line {number} contains NUL, which text must not. Remove it; if the whole file is "
+                    "UTF-16 with no byte-order mark, pass --encoding utf-16-le."
                 )
             yield line.removeprefix("\ufeff")
     except UnicodeError:

@@ -35,7 +35,7 @@ def open_workbook(
                     yield book, content
             except _DAMAGE:
                 raise InvalidInput(
-                    "The file is a zip archive but not a whole xlsx workbook; unpack it, or save it again as xlsx."
+                    "The file is a zip archive but no whole xlsx workbook; unpack it, or save it again."
                 ) from None
 
     with open_book() as (book, _):

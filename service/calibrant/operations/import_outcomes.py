@@ -1,21 +1,129 @@
 """Outcomes from a file or a `text/csv` body."""
 
-from calibrant.datafiles.reading import table_from_csv
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from pydantic_core import to_json
+
+from calibrant.datafiles.reading import ReadOptions, stream_table, table_from_csv
+from calibrant.datafiles.spool import Spool, scratch_file
+from calibrant.datafiles.table import Table
+from calibrant.domain.model import Classes
 from calibrant.domain.times import to_datetime
+from calibrant.operations.outcomes import Observation, record_outcomes
 from calibrant.schemas.base import MAX_ITEMS
-from calibrant.schemas.outcomes import Outcome
+from calibrant.schemas.outcomes import Outcome, OutcomeCounts
+from calibrant.storage import registry
+from calibrant.storage.database import Database
+
+# Each commit holds SQLite's one write lock, so this bounds how long a running server waits for it.
+COMMIT_ROWS = 2000
+# Starts the idempotency keys of imports. They are what makes a second import change nothing, so never expire.
+FILE_KEY_PREFIX = "file:"
+
+Fields = tuple[str, bool | None, bool | None, int | None]  # an Observation's; plain tuples spool faster
+
+
+@dataclass(frozen=True)
+class OutcomeColumns:
+    """Where none is named, the labels are in `label` and the times, if any, in `observed_at`."""
+
+    ids: Sequence[str] = ("id",)
+    label: str | None = None
+    time: str | None = None
+
+    def expected(self) -> list[str]:
+        return [*self.ids, self.label or "label", self.time or "observed_at", "treated"]
+
+    def labels_in(self, table: Table) -> str | None:
+        """None for a file of treatment marks alone. Any further column may be labels under another name."""
+        known = set(map(table.find_optional, self.expected()))
+        if self.label is None and table.find_optional("treated") and known.issuperset(table.columns):
+            return table.find_optional("label")
+        return table.find(self.label or "label")
+
+    def times_in(self, table: Table) -> list[int | None]:
+        name = self.time or table.find_optional("observed_at")
+        return table.optional_times(name, past=True) if name else [None] * len(table)
+
+
+class ImportCounts(OutcomeCounts):
+    skipped: int = 0  # rows with no label that are not treated either; they are not in `received`
+    already_imported: int = 0  # of `unchanged`: stored by an earlier run on the same data
 
 
 def outcomes_from_csv(body: bytes) -> list[Outcome]:
     """Columns `id` and `label`, and optionally `observed_at` and `treated`. Others are ignored."""
-    table = table_from_csv(body, ["id", "label", "observed_at", "treated"], MAX_ITEMS)
-    absent = [None] * len(table)
-    ids = table.ids(["id"])
-    treated = table.flags("treated") if table.find_optional("treated") else absent
-    only_treated = table.find_optional("treated") and not table.find_optional("label")
-    labels = absent if only_treated else table.text("label")
-    times = table.optional_times("observed_at", past=True) if table.find_optional("observed_at") else absent
+    columns = OutcomeColumns()
+    table = table_from_csv(body, columns.expected(), MAX_ITEMS)
+    ids, label_column, marks = table.ids(columns.ids), columns.labels_in(table), _treated_in(table)
+    labels = table.text(label_column) if label_column else [None] * len(table)
+    silent = np.array([label is None and mark is None for label, mark in zip(labels, marks, strict=True)])
+    table.column(label_column or "treated").refuse_any(
+        silent, "a value is required; fill it in or remove the row"
+    )
     return [
-        Outcome(id=id_, label=label, observed_at=None if time is None else to_datetime(time), treated=flag)
-        for id_, label, time, flag in zip(ids, labels, times, treated, strict=True)
+        Outcome(
+            id=case_id, label=label, treated=mark, observed_at=None if time is None else to_datetime(time)
+        )
+        for case_id, label, mark, time in zip(ids, labels, marks, columns.times_in(table), strict=True)
     ]
+
+
+def import_outcomes(
+    database: Database,
+    model_name: str | None,
+    path: Path,
+    columns: OutcomeColumns,
+    options: ReadOptions,
+    progress: Callable[[str, float], None],
+) -> ImportCounts:
+    """Checks the whole file, then stores it. A second run stores only what the first did not reach."""
+    with database.read() as connection:
+        model = registry.get_model(connection, model_name)
+    rows = 0
+
+    def read() -> Iterator[Fields]:
+        nonlocal rows
+        for table in stream_table(path, options, columns.expected()):
+            rows += len(table)
+            yield from _observations(table, columns, model.classes)
+            progress("Checking", table.progress)
+
+    with scratch_file() as file:
+        commits: Spool[list[Fields]] = Spool(file)
+        # Of what the file says, not of its bytes: saved again in another form, it is still the same file.
+        content = blake2b(digest_size=16)
+        observations = read()
+        while commit := list(islice(observations, COMMIT_ROWS)):
+            content.update(to_json(commit))
+            commits.add(commit)
+        counts, repeated = OutcomeCounts(), 0
+        for number, commit in enumerate(commits, 1):
+            key = f"{FILE_KEY_PREFIX}{content.hexdigest()}:{number}"
+            recorded = record_outcomes(database, model, list(map(Observation._make, commit)), key)
+            if recorded.replayed:
+                repeated += len(commit)
+            else:
+                counts += recorded.counts
+            database.let_others_write()
+            progress("Storing", number / len(commits))
+    counts += OutcomeCounts(received=repeated, unchanged=repeated)
+    return ImportCounts(**dict(counts), skipped=rows - counts.received, already_imported=repeated)
+
+
+def _treated_in(table: Table) -> list[bool | None]:
+    return table.flags("treated") if table.find_optional("treated") else [None] * len(table)
+
+
+def _observations(table: Table, columns: OutcomeColumns, classes: Classes) -> Iterator[Fields]:
+    ids, label_column = table.ids(columns.ids), columns.labels_in(table)
+    labels = table.optional_labels(label_column, classes) if label_column else [None] * len(table)
+    rows = zip(ids, labels, _treated_in(table), columns.times_in(table), strict=True)
+    # Beside a blank label, treated = 0 is an open case, not news. In a file of marks alone it lifts a mark.
+    says_something = (True,) if label_column else (True, False)
+    return (row for row in rows if row[1] is not None or row[2] in says_something)

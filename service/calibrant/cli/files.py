@@ -1,0 +1,141 @@
+"""`calibrant predict`, `calibrant outcomes` and `calibrant export`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from calibrant.cli.console import AsJson, ModelArgument, ModelOption, opened_database, print_json, say
+from calibrant.cli.file_options import (
+    DateOrderOption,
+    DecimalOption,
+    EncodingOption,
+    SheetOption,
+    TimezoneOption,
+)
+from calibrant.cli.progress import progress_bar
+from calibrant.datafiles.options import ReadOptions
+
+if TYPE_CHECKING:
+    from calibrant.operations.import_outcomes import ImportCounts
+    from calibrant.operations.predict_file import PredictCounts
+
+commands = typer.Typer()
+
+File = Annotated[
+    Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON Lines, Parquet or xlsx; gzip too.")
+]
+IdColumns = Annotated[
+    list[str] | None,
+    typer.Option("--id-column", metavar="COL", help="The default is id. Several are joined with a colon."),
+]
+_OUT_HELP = "A file ending in .csv, .csv.gz or .parquet."
+
+
+@commands.command()
+def predict(
+    file: File,
+    model: ModelOption,
+    id_column: IdColumns = None,
+    score_column: Annotated[
+        str | None, typer.Option(metavar="COL", help="For a score-only version. The default is score.")
+    ] = None,
+    time_column: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="When each was made. The default is predicted_at, else now."),
+    ] = None,
+    segment_column: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="A column to monitor by. Repeat for up to 5.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help=f"For the answers. {_OUT_HELP}")] = None,
+    timezone: TimezoneOption = None,
+    date_order: DateOrderOption = None,
+    decimal: DecimalOption = None,
+    encoding: EncodingOption = None,
+    sheet: SheetOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score and store every row of a file. Running it again stores nothing twice."""
+    from calibrant.operations.file_items import ItemColumns
+    from calibrant.operations.predict_file import predict_file
+
+    columns = ItemColumns(id_column or (), score_column, time_column, segment_column or ())
+    options = ReadOptions(timezone, date_order, decimal, encoding, sheet)
+    with opened_database() as database, progress_bar() as progress:
+        counts = predict_file(database, model, file, columns, options, out, progress)
+    if as_json:
+        print_json(counts)
+    else:
+        _say_predicted(counts, out)
+
+
+@commands.command()
+def outcomes(
+    file: File,
+    model: ModelOption,
+    id_column: IdColumns = None,
+    label_column: Annotated[str | None, typer.Option(metavar="COL", help="The default is label.")] = None,
+    time_column: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="When each was seen. The default is observed_at, else now."),
+    ] = None,
+    timezone: TimezoneOption = None,
+    date_order: DateOrderOption = None,
+    encoding: EncodingOption = None,
+    sheet: SheetOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Record the labels in a file, and its treated column if it has one. Running it again changes nothing."""
+    from calibrant.operations.import_outcomes import OutcomeColumns, import_outcomes
+
+    columns = OutcomeColumns(id_column or ("id",), label_column, time_column)
+    options = ReadOptions(timezone, date_order, encoding=encoding, sheet=sheet)
+    with opened_database() as database, progress_bar() as progress:
+        counts = import_outcomes(database, model, file, columns, options, progress)
+    if as_json:
+        print_json(counts)
+    else:
+        _say_imported(counts)
+
+
+@commands.command()
+def export(
+    model: ModelArgument,
+    out: Annotated[Path, typer.Option(metavar="FILE", help=_OUT_HELP)],
+    as_json: AsJson = False,
+) -> None:
+    """Write a model's predictions to a file, with their labels and features."""
+    from calibrant.operations.export import export_cases
+
+    with opened_database() as database, progress_bar() as progress:
+        counts = export_cases(database, model, out, progress)
+    if as_json:
+        print_json(counts)
+    else:
+        say(f"Wrote {out}. Predictions: {counts.rows:,}; labelled: {counts.labelled:,}.")
+
+
+def _say_predicted(counts: "PredictCounts", out: Path | None) -> None:
+    say(
+        f"Rows scored by {counts.model} version {counts.version}: {counts.rows:,} "
+        f"({counts.rows - counts.replayed:,} new, {counts.replayed:,} already stored); "
+        f"{counts.flagged:,} flagged."
+    )
+    for feature, rows in counts.unseen_categories.items():
+        say(f"Rows with a category of {feature!r} that the model never saw: {rows:,}.", style="yellow")
+    if counts.ids_derived:
+        say("The file has no id column, so ids were made from its content and row numbers.")
+    say(f"Wrote the answers to {out}." if out else "Run it again with --out FILE to get the answers.")
+
+
+def _say_imported(counts: "ImportCounts") -> None:
+    say(
+        f"Outcomes received: {counts.received:,} ({counts.recorded:,} recorded, "
+        f"{counts.corrected:,} corrected, {counts.unchanged:,} unchanged, {counts.pending:,} pending)."
+    )
+    if counts.skipped:
+        say(f"Rows skipped for having no label: {counts.skipped:,}.")
+    if counts.already_imported:
+        say(f"Stored by an earlier import of this file, and left alone: {counts.already_imported:,}.")
+    if counts.pending:
+        say("Pending ids match no prediction yet, and join theirs when it arrives.", style="yellow")

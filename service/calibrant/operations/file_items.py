@@ -1,0 +1,83 @@
+"""A file's rows as the items that `/predict/batch` would be sent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from calibrant.datafiles.table import Table
+from calibrant.domain.times import to_datetime
+from calibrant.domain.version import Version
+from calibrant.errors import InvalidInput
+from calibrant.schemas.base import MAX_SEGMENT_TAGS
+from calibrant.schemas.predictions import TagKey, TagValue
+
+_TAG_KEYS = TypeAdapter(list[TagKey])
+_TAG_VALUE: TypeAdapter[str] = TypeAdapter(TagValue)
+
+
+@dataclass(frozen=True)
+class ItemColumns:
+    """Where none is named, the file's `id`, `score` and `predicted_at` are used if it has them."""
+
+    ids: Sequence[str] = ()
+    score: str | None = None
+    time: str | None = None
+    segments: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.segments) > MAX_SEGMENT_TAGS:
+            raise InvalidInput(
+                f"A prediction has at most {MAX_SEGMENT_TAGS} segments; drop a --segment-column."
+            )
+        try:
+            _TAG_KEYS.validate_python(self.segments)
+        except ValidationError:
+            raise InvalidInput(
+                "The name of a --segment-column must have 1 to 64 characters and no =.",
+                value=list(self.segments),
+            ) from None
+
+    def expected(self, version: Version) -> list[str]:
+        inputs = version.estimator.schema.names if version.estimator else [self.score or "score"]
+        return [*(self.ids or ["id"]), *inputs, self.time or "predicted_at", *self.segments]
+
+    def ids_in(self, table: Table) -> list[str] | None:
+        return table.ids(self.ids or ["id"]) if self.ids or table.find_optional("id") else None
+
+    def tags_and_times(self, table: Table, ids: list[str]) -> list[dict[str, Any]]:
+        items: list[dict[str, Any]] = [{"id": case_id} for case_id in ids]
+        if time_column := self.time or table.find_optional("predicted_at"):
+            for item, time in zip(items, table.times(time_column, past=True).tolist(), strict=True):
+                item["predicted_at"] = to_datetime(time)
+        for name in self.segments:
+            for item, tag in zip(items, table.column(name).read_each(_read_tag), strict=True):
+                if tag is not None:
+                    item.setdefault("segments", {})[name] = tag
+        return items
+
+    def inputs(self, table: Table, version: Version) -> list[dict[str, Any]]:
+        """Only the version's own features are taken, so a target or a name in the file is never stored."""
+        if version.estimator is None:
+            return [{"score": score} for score in self._scores(table, version)]
+        if self.score is not None:
+            raise InvalidInput(f"Version {version.number} has an estimator, so takes no --score-column.")
+        frame = table.frame(version.estimator.schema)
+        rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+        return [{"features": dict(zip(version.estimator.schema.names, row, strict=True))} for row in rows]
+
+    def _scores(self, table: Table, version: Version) -> list[float]:
+        name = self.score or "score"
+        scores = table.numbers(name, required=True)
+        if version.calibrator.bounded:
+            rule = "must lie in [0, 1], as the scores did that this version was fitted on"
+            table.column(name).refuse_any((scores < 0) | (scores > 1), rule)
+        return list(scores.tolist())
+
+
+def _read_tag(text: str) -> str:
+    try:
+        return _TAG_VALUE.validate_python(text)
+    except ValidationError:
+        raise ValueError("a segment must have at most 128 characters, and no control character") from None
