@@ -1,0 +1,29 @@
+"""The audit of one file of scores and labels."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from calibrant.schemas.health import Verdict
+from calibrant.schemas.history import DriftEpisode, Period
+from calibrant.schemas.reliability import BaseRate, Bin, Decomposition, Metrics
+from calibrant.schemas.windows import CaseCounts
+
+
+class CheckReport(Verdict):
+    """`drift` means miscalibrated. Without times, there are no dates, periods or episodes."""
+
+    file: str
+    score_column: str
+    target: str
+    positive_class: str
+    dataset_hash: str
+    since: datetime | None
+    until: datetime | None
+    counts: CaseCounts
+    metrics: Metrics
+    decomposition: Decomposition
+    base_rate: BaseRate = Field(description="A file has no fitted rate.")
+    bins: list[Bin]
+    periods: list[Period]
+    episodes: list[DriftEpisode]

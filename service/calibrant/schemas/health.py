@@ -1,0 +1,130 @@
+"""The query and reply of /calibration/health."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from calibrant.schemas.base import ModelName, Reply
+from calibrant.schemas.reliability import AmongFlagged, BaseRate, CalibrationMetrics
+from calibrant.schemas.windows import CaseCounts, WindowQuery
+
+Status = Literal["drift", "stale", "warning", "insufficient_data", "ok"]
+STATUSES: tuple[Status, ...] = get_args(Status)  # worst first
+
+ReasonCode = Literal[
+    "miscalibrated",
+    "outcomes_stopped",
+    "suspected",
+    "base_rate_shift",
+    "score_shift",
+    "segment_drift",
+    "unmatched_outcomes",
+    "over_capacity",
+    "few_labels",
+    "labels_immature",
+    "one_class_reported",
+]
+
+
+def worst(statuses: Iterable[Status]) -> Status:
+    """Of none at all, nothing can be said."""
+    return min(statuses, key=STATUSES.index, default="insufficient_data")
+
+
+def is_at_least(status: Status, limit: Status) -> bool:
+    """Whether `status` is `limit` or worse."""
+    return STATUSES.index(status) <= STATUSES.index(limit)
+
+
+class HealthQuery(WindowQuery):
+    """`window`, `last`, `since` and `until` change the counts and metrics, never the verdict."""
+
+    model: ModelName | None = Field(None, description="The default is every model.")
+    fail_on: Literal["drift", "stale", "warning", "insufficient_data"] | None = Field(
+        None, description="Answer 503, with the same body, at this status or a worse one."
+    )
+
+
+class Reason(Reply):
+    code: ReasonCode
+    detail: str
+    advice: str | None = Field(None, description="What to do next.")
+    command: str | None = Field(None, description="The command that the advice refers to.")
+
+
+class DriftReport(Reply):
+    """The fields from `since` on describe what is wrong or suspected, and are null when nothing is."""
+
+    evidence: float = Field(description="How many times over the bets against the probabilities have paid.")
+    alarm_at: float
+    recovering: bool = False
+    early_warning: bool = Field(False, description="Proved by positives alone, before the labels matured.")
+    since: datetime | None = None
+    pattern: Literal["level", "slope", "local"] | None = None
+    direction: Literal["higher", "lower"] | None = Field(
+        None, description="Of the outcomes in `score_range`, against the probabilities."
+    )
+    score_range: tuple[float, float] | None = None
+    labelled: int | None = None
+    observed: int | None = None
+    expected: float | None = None
+    from_first_day: bool = Field(False, description="The version was never seen to be right.")
+
+
+class BaseRateHealth(BaseRate):
+    """The rates are the window's; `status` and `cause` belong to the verdict."""
+
+    status: Literal["steady", "shifted", "unknown"]
+    cause: Literal["case_mix", "miscalibration", "both"] | None = None
+
+
+class LabelDelay(Reply):
+    """Whole days from a prediction to its first report; 365 stands for any longer delay."""
+
+    labels: int
+    median_days: int
+    p90_days: int
+
+
+class Labels(Reply):
+    """Over the predictions that the verdict looked at."""
+
+    maturity: str = Field(description="The age from which a prediction counts, such as 30d.")
+    maturity_stated: bool = Field(description="By the policy, rather than worked out from the labels.")
+    mature_until: datetime
+    coverage: float | None = Field(description="The share of mature, untreated cases with a reported label.")
+    positive_delay: LabelDelay | None
+    negative_delay: LabelDelay | None
+    last_outcome_at: datetime | None
+    pending: int = Field(description="Outcomes that still await their prediction.")
+
+
+class Verdict(Reply):
+    status: Status
+    summary: str
+    reasons: list[Reason] = Field(description="Worst first.")
+    drift: DriftReport
+
+
+class ModelHealth(Verdict):
+    model: str
+    version: int
+    judged_versions: list[int]
+    segment: str | None
+    base_rate: BaseRateHealth
+    labels: Labels
+    since: datetime | None = Field(description="The window of the counts, metrics and rates.")
+    until: datetime | None
+    provisional: bool
+    counts: CaseCounts
+    metrics: CalibrationMetrics
+    among_flagged: AmongFlagged
+
+
+class Health(Reply):
+    status: Status = Field(description="The worst among the models.")
+    as_of: datetime
+    summary: str
+    models: list[ModelHealth]

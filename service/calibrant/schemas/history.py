@@ -1,0 +1,74 @@
+"""The query and reply of /calibration/history."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from calibrant.schemas.base import Reply
+from calibrant.schemas.health import Status
+from calibrant.schemas.reliability import BaseRate
+from calibrant.schemas.windows import CaseCounts, Duration, WindowQuery
+
+MAX_PERIODS = 2000
+
+
+class HistoryQuery(WindowQuery):
+    """With no `version`, history covers every version that served."""
+
+    interval: Duration = Field("1d", description="Whole hours, days or weeks. Weeks start on Monday, UTC.")
+
+
+class Period(Reply):
+    """One interval that has predictions."""
+
+    since: datetime
+    until: datetime
+    versions: list[int]
+    counts: CaseCounts
+    coverage: float | None = Field(description="The share of untreated cases with a reported label.")
+    ece: float | None
+    ece_noise_floor: float | None
+    base_rate: BaseRate
+    evidence: float | None = Field(description="The highest at the end of any day; null if none was judged.")
+
+
+class DriftEpisode(Reply):
+    """Replayed from the labels known today. The times are prediction times."""
+
+    versions: list[int]
+    since: datetime = Field(description="The likeliest beginning.")
+    raised_at: datetime
+    ended_at: datetime | None = Field(description="When it cleared or its version left service.")
+    peak_evidence: float
+
+
+class StatusChange(Reply):
+    """What a running server saw at the time."""
+
+    at: datetime
+    version: int
+    status: Status
+    summary: str
+
+
+class VersionChange(Reply):
+    """`version` became the one that served most predictions."""
+
+    at: datetime
+    version: int
+    origin: str
+
+
+class History(Reply):
+    model: str
+    version: int
+    segment: str | None
+    since: datetime | None
+    until: datetime | None
+    interval: str
+    provisional: bool
+    alarm_at: float
+    periods: list[Period]
+    episodes: list[DriftEpisode]
+    status_changes: list[StatusChange]
+    version_changes: list[VersionChange]

@@ -1,0 +1,104 @@
+"""The query and reply of /calibration/reliability."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from calibrant.schemas.base import Reply
+from calibrant.schemas.windows import CaseCounts, WindowQuery
+
+MAX_BINS = 1000
+MAX_RANKED_ROWS = 50_000
+
+Strategy = Literal["uniform", "quantile"]
+
+
+class ReliabilityQuery(WindowQuery):
+    bins: int = Field(15, ge=1, le=MAX_BINS)
+    strategy: Strategy = Field(
+        "uniform", description="Quantile bins never split ties, so there may be fewer."
+    )
+
+
+class CalibrationMetrics(Reply):
+    """What sums alone can give. All are null without labels."""
+
+    ece: float | None = None
+    ece_noise_floor: float | None = Field(
+        None, description="The ECE that a perfect model would average here."
+    )
+    ece_interval: tuple[float, float] | None = None
+    brier: float | None = None
+    log_loss: float | None = None
+    observed_over_expected: float | None = None
+
+
+class Metrics(CalibrationMetrics):
+    roc_auc: float | None = None
+    average_precision: float | None = None
+
+
+class Decomposition(Reply):
+    """The Brier score is `miscalibration - discrimination + uncertainty`."""
+
+    miscalibration: float | None = None
+    discrimination: float | None = None
+    uncertainty: float | None = None
+
+
+class BaseRate(Reply):
+    fitted: float | None = None
+    predicted: float | None = Field(
+        None, description="The mean probability of the labelled cases, else of all."
+    )
+    observed: float | None = None
+
+
+class AmongFlagged(Reply):
+    """The labelled cases at or above the threshold, where the decisions are made."""
+
+    labelled: int = 0
+    observed: int = 0
+    expected: float = 0.0
+    observed_over_expected: float | None = None
+    interval: tuple[float, float] | None = Field(None, description="95%, of the ratio.")
+
+
+class Decisions(Reply):
+    """As they were served. Errors and cost are among the labelled cases."""
+
+    threshold: float
+    flagged: int = Field(description="Of all the window's predictions.")
+    false_positives: int
+    false_negatives: int
+    cost_per_case: float | None
+    among_flagged: AmongFlagged
+
+
+class Bin(Reply):
+    """Closed on the right; the first also holds its lower edge."""
+
+    lower: float
+    upper: float
+    count: int
+    mean_probability: float | None
+    observed_rate: float | None
+    interval: tuple[float, float] | None = Field(description="Clopper-Pearson, 95%, of the observed rate.")
+
+
+class Reliability(Reply):
+    model: str
+    version: int
+    versions: list[int] = Field(description="All the versions whose predictions are counted.")
+    segment: str | None
+    since: datetime | None
+    until: datetime | None
+    provisional: bool = Field(description="No label is mature yet, so every label is used.")
+    counts: CaseCounts
+    metrics: Metrics
+    decomposition: Decomposition
+    ranked_rows: int = Field(description="The newest labelled rows behind AUC, precision and decomposition.")
+    base_rate: BaseRate
+    decisions: Decisions
+    bins: list[Bin]

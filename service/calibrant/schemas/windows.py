@@ -1,0 +1,42 @@
+"""How the /calibration routes are asked about a stretch of predictions, and how they count it."""
+
+from typing import Annotated
+
+from pydantic import Field, StringConstraints
+
+from calibrant.schemas.base import Line, ModelName, PastTime, Reply, Request, Time, VersionNumber
+
+MAX_LAST = 1_000_000
+
+Duration = Annotated[str, StringConstraints(max_length=20)]
+
+
+class WindowQuery(Request):
+    """Windows are half-open, over prediction time. Give one of `window`, `last`, and `since` with `until`."""
+
+    model: ModelName | None = Field(None, description="The default is the first model created.")
+    window: Duration | None = Field(
+        None, description="Back from the newest prediction that counts, in m, h, d or w. The default is 30d."
+    )
+    last: Annotated[int, Field(ge=1, le=MAX_LAST)] | None = Field(
+        None, description="The newest labelled predictions, this many."
+    )
+    since: Time | None = None
+    until: Time | None = None
+    as_of: PastTime | None = Field(
+        None, description="Replaces now, with the labels known today. Rounded down to the hour."
+    )
+    version: VersionNumber | None = Field(
+        None, description="The default is the active one, with those that differ from it only in threshold."
+    )
+    segment: Line | None = Field(None, description="A monitored tag, such as region=eu.")
+
+
+class CaseCounts(Reply):
+    """`predictions` is `labelled + immature + treated`, plus the mature cases that have no label."""
+
+    predictions: int = 0
+    labelled: int = Field(0, description="The cases that the metrics rest on.")
+    positives: int = 0
+    immature: int = Field(0, description="Cases too young to count, with or without a label.")
+    treated: int = 0
