@@ -129,7 +129,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Feed:
-    """A model's outcomes by the UTC day on which each case's current one was observed, oldest first."""
+    """A model's labels by the UTC day on which each case's current one was observed, oldest first."""
 
     days: Ints  # the day's start
     matched: Ints

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 MAX_ITEMS = 10_000
 MAX_BODY_BYTES = 32 * 1024 * 1024
 MAX_NESTING = 16
+MAX_VALUES = 2_000_000  # parsed, a value takes about 100 bytes however short its JSON is
 MAX_ID_LENGTH = 128
 MAX_SEGMENT_TAGS = 5
 MAX_MONITORED_SEGMENTS = 100
@@ -76,8 +77,9 @@ Time = Annotated[datetime, BeforeValidator(_read_time)]
 PastTime = Annotated[Time, AfterValidator(_refuse_future)]
 CaseId = Annotated[str, BeforeValidator(read_id, json_schema_input_type=str | int)]
 Line = Annotated[str, StringConstraints(max_length=1000), AfterValidator(refuse_control_characters)]
-MODEL_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
-ModelName = Annotated[str, StringConstraints(pattern=MODEL_NAME_PATTERN)]
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
+NAME_RULE = "has up to 64 letters, digits, dots, dashes and underscores, and starts with a letter or digit"
+ModelName = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 VersionNumber = Annotated[int, Field(ge=1, le=2**31 - 1)]
 
 

@@ -1,0 +1,30 @@
+"""What routes ask for by annotation."""
+
+from typing import Annotated
+
+from fastapi import Depends, Query, Request
+
+from calibrant.errors import FieldProblem, InvalidInput
+from calibrant.runtime.service import Service
+from calibrant.schemas.base import ModelName
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.state.service
+    return service
+
+
+async def _actor(request: Request) -> str:
+    return str(request.state.caller.name)
+
+
+Running = Annotated[Service, Depends(_service)]
+Actor = Annotated[str, Depends(_actor)]
+ModelQuery = Annotated[ModelName | None, Query(description="The default is the first model created.")]
+
+
+def one_model(in_body: str | None, in_query: str | None) -> str | None:
+    if in_body and in_query and in_body != in_query:
+        detail = "The body and the query name different models; name it once."
+        raise InvalidInput(detail, errors=[FieldProblem("/model", detail)])
+    return in_body or in_query

@@ -1,0 +1,110 @@
+"""What every request passes through: an id, access control, limits, then a count and a log line."""
+
+import os
+import re
+import time
+from typing import Any
+
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from calibrant.api import access
+from calibrant.api.bodies import BodyReader
+from calibrant.api.problems import internal_error, problem_response
+from calibrant.api.routes.scoring import answer_one
+from calibrant.errors import CalibrantError
+from calibrant.runtime.logs import describe_bug, log_event
+from calibrant.runtime.service import Service
+
+_USABLE_ID = re.compile(rb"[A-Za-z0-9._:-]{1,64}")
+_METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"})
+_JSON = (b"content-type", b"application/json")
+_NO_SNIFFING = (b"x-content-type-options", b"nosniff")
+_CLIENT_LEFT = 499  # nginx's number for it, since HTTP has none
+
+
+class Gateway:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._bodies = BodyReader()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        started = time.perf_counter()
+        service: Service = scope["state"]["service"]
+        headers = dict(scope["headers"])
+        given_id = headers.get(b"x-request-id")
+        request_id = given_id if given_id and _USABLE_ID.fullmatch(given_id) else os.urandom(8).hex().encode()
+        entry: dict[str, Any] = {"request_id": request_id, "status": _CLIENT_LEFT}
+
+        async def send_marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                entry["status"] = message["status"]
+                message["headers"] = [*message["headers"], (b"x-request-id", request_id), _NO_SNIFFING]
+            await send(message)
+
+        try:
+            await self._dispatch(service, scope, headers, receive, send_marked)
+        except ClientDisconnect:
+            pass
+        except Exception as error:
+            if not isinstance(error, CalibrantError):
+                entry |= describe_bug(error)
+                error = internal_error()
+            scope["problem"] = error
+            if entry["status"] == _CLIENT_LEFT:
+                await problem_response(error)(scope, receive, send_marked)
+        _record(service, scope, entry, time.perf_counter() - started)
+
+    async def _dispatch(
+        self, service: Service, scope: Scope, headers: access.Headers, receive: Receive, send: Send
+    ) -> None:
+        if scope["path"] not in access.PROBES:
+            if not service.opened:
+                service.require_ready()
+            scope["state"]["caller"] = await access.admit(service.keyring, scope, headers)
+        elif scope["method"] in ("GET", "HEAD"):
+            await self._app(scope, receive, send)
+            return
+        # Nobody may make the service hold a body without a key, not even on a probe.
+        body = await self._bodies.read(receive, headers) if "caller" in scope["state"] else b""
+        try:
+            if scope["path"] == "/predict" and scope["method"] == "POST" and not scope["query_string"]:
+                # FastAPI's layers cost as much as scoring and committing do, and this route needs none.
+                reply = await answer_one(service, body)
+                length = (b"content-length", b"%d" % len(reply))
+                await send({"type": "http.response.start", "status": 200, "headers": (_JSON, length)})
+                await send({"type": "http.response.body", "body": reply})
+            else:
+                await self._app(scope, _replaying(body, receive), send)
+        finally:
+            self._bodies.release(body)
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    unread = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay
+
+
+def _record(service: Service, scope: Scope, entry: dict[str, Any], seconds: float) -> None:
+    """The route's template stands for the path, which can hold a case's id."""
+    route = "/predict" if scope["path"] == "/predict" else getattr(scope.get("route"), "path_format", "other")
+    method = scope["method"] if scope["method"] in _METHODS else "other"
+    status = entry["status"]
+    service.meters.count_request(method, route, status, seconds)
+    if status == 200 and route in access.PROBES:
+        return
+    entry["method"], entry["route"], entry["ms"] = method, route, int(seconds * 1e5) / 100
+    if caller := scope["state"].get("caller"):
+        entry["caller"] = caller.name
+    if problem := scope.get("problem"):
+        entry["code"] = problem.code
+        if problem.code == "database_unavailable":
+            entry["cause"] = problem.value
+    log_event("error" if status >= 500 else "info", entry)

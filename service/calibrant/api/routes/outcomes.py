@@ -1,0 +1,91 @@
+"""POST /outcomes, in each of its three formats."""
+
+import re
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Request
+from pydantic_core import from_json
+
+from calibrant.api.bodies import media_type, too_many_items
+from calibrant.api.dependencies import ModelQuery, Running, one_model
+from calibrant.api.openapi import reference_to
+from calibrant.api.problems import parse, within_list
+from calibrant.errors import CalibrantError
+from calibrant.operations.outcomes import read_observations, record_outcomes
+from calibrant.operations.serving import load_model
+from calibrant.runtime.service import Service
+from calibrant.schemas.base import MAX_ITEMS
+from calibrant.schemas.outcomes import BareOutcome, Outcome, OutcomeCounts, OutcomesRequest
+
+router = APIRouter(tags=["Outcomes"])
+
+IdempotencyKey = Annotated[
+    str | None,
+    Header(pattern=r"^[ -~]{1,255}$", description="With a key, a retry cannot undo a later correction."),
+]
+
+_FORMATS = {
+    "application/json": {
+        "schema": {"anyOf": [reference_to(OutcomesRequest), reference_to(BareOutcome)]},
+        "example": {"model": "steady", "outcomes": [{"id": "order-1042", "label": 1}]},
+    },
+    "text/csv": {"schema": {"type": "string"}, "example": "id,label\norder-1042,1\n"},
+    "application/x-ndjson": {"schema": {"type": "string"}, "example": '{"id": "order-1042", "label": 1}\n'},
+}
+
+
+@router.post("/outcomes", openapi_extra={"requestBody": {"required": True, "content": _FORMATS}})
+async def post_outcomes(
+    request: Request, service: Running, model: ModelQuery = None, idempotency_key: IdempotencyKey = None
+) -> OutcomeCounts:
+    """Record labels, early, late, repeated or corrected. The one observed last wins."""
+    body, kind = await request.body(), media_type(dict(request.scope["headers"]))
+    return await service.in_bulk_lane(lambda: _record(service, body, kind, model, idempotency_key))
+
+
+def _record(service: Service, body: bytes, kind: bytes, name: str | None, key: str | None) -> OutcomeCounts:
+    field: str | None = "outcomes"
+    outcomes: list[Outcome]
+    if kind == b"text/csv":
+        from calibrant.operations.import_outcomes import outcomes_from_csv  # loads pandas
+
+        outcomes = outcomes_from_csv(body)
+    elif kind in (b"application/x-ndjson", b"application/jsonl"):
+        outcomes = _from_lines(body)
+    elif _is_bare(body):
+        bare = parse(BareOutcome, body)
+        name, outcomes, field = one_model(bare.model, name), [bare], None
+    else:
+        listed = parse(OutcomesRequest, body)
+        name, outcomes = one_model(listed.model, name), listed.outcomes
+    model = load_model(service.database, name)
+    try:
+        observations = read_observations(model, outcomes)
+    except CalibrantError as error:
+        raise within_list(error, field) from None
+    counts, replayed = record_outcomes(service.database, model, observations, key and f"http:{key}")
+    if not replayed:
+        service.meters.count_outcomes(model.name, counts)
+    return counts
+
+
+def _is_bare(body: bytes) -> bool:
+    try:
+        # The start is enough: no field of a bare outcome is long.
+        start = from_json(body[:4096], allow_partial=True)
+    except ValueError:
+        return False
+    return isinstance(start, dict) and "outcomes" not in start and start.keys() > start.keys() & {"model"}
+
+
+def _from_lines(body: bytes) -> list[Outcome]:
+    outcomes = []
+    for index, line in enumerate(re.finditer(rb"\S[^\n]*", body.removeprefix(b"\xef\xbb\xbf"))):
+        if index == MAX_ITEMS:
+            raise too_many_items()
+        try:
+            outcomes.append(parse(Outcome, line[0]))
+        except CalibrantError as error:
+            error.extra["item"] = index
+            raise within_list(error, "outcomes") from None
+    return outcomes

@@ -1,0 +1,70 @@
+"""POST /predict and /predict/batch. They parse their own bodies, in one pass from bytes."""
+
+import asyncio
+
+from fastapi import APIRouter, Request, Response
+from pydantic_core import to_json
+
+from calibrant.api.dependencies import ModelQuery, Running, one_model
+from calibrant.api.openapi import json_body
+from calibrant.api.problems import parse, within_list
+from calibrant.errors import CalibrantError
+from calibrant.operations.predict import Result
+from calibrant.runtime.service import Service
+from calibrant.schemas.predictions import BatchReply, BatchRequest, Prediction, PredictRequest
+
+router = APIRouter(tags=["Predictions"])
+
+# Up to this size a batch is about as quick as a group of single predictions, and joins them.
+_SMALL_BODY_BYTES = 8192
+
+
+async def answer_one(service: Service, body: bytes, model: str | None = None) -> bytes:
+    if len(body) <= _SMALL_BODY_BYTES:
+        request = parse(PredictRequest, body)
+    else:
+        request = await asyncio.to_thread(parse, PredictRequest, body)
+    choice = (one_model(request.model, model), request.version)
+    served = service.catalog.find(choice) or await service.load(choice)
+    try:
+        answers = await service.predictions.submit((served, (request,)))
+    except CalibrantError as error:
+        raise within_list(error, None) from None
+    return to_json(answers[0])
+
+
+@router.post("/predict", response_model=Prediction, openapi_extra=json_body(PredictRequest))
+async def predict(request: Request, service: Running, model: ModelQuery = None) -> Response:
+    """Score one case. The reply follows the commit, and a retry with the same id is safe."""
+    return Response(await answer_one(service, await request.body(), model), media_type="application/json")
+
+
+@router.post("/predict/batch", response_model=BatchReply, openapi_extra=json_body(BatchRequest))
+async def predict_batch(request: Request, service: Running, model: ModelQuery = None) -> Response:
+    """Score up to 10,000 cases, in order. All are stored or none."""
+    body = await request.body()
+    try:
+        if len(body) <= _SMALL_BODY_BYTES:
+            batch = parse(BatchRequest, body)
+            choice = (one_model(batch.model, model), batch.version)
+            served = service.catalog.find(choice) or await service.load(choice)
+            reply = _batch_reply(await service.predictions.submit((served, batch.items)))
+        else:
+            reply = await service.in_bulk_lane(lambda: _answer_large_batch(service, body, model))
+    except CalibrantError as error:
+        raise within_list(error, "items") from None
+    return Response(reply, media_type="application/json")
+
+
+def _answer_large_batch(service: Service, body: bytes, model: str | None) -> bytes:
+    """Parsed only when its turn comes: waiting bytes take a tenth of the memory of waiting objects."""
+    batch = parse(BatchRequest, body)
+    choice = (one_model(batch.model, model), batch.version)
+    served = service.catalog.find(choice) or service.catalog.load(choice)
+    return _batch_reply(service.predict_group([(served, batch.items)])[0])
+
+
+def _batch_reply(result: Result) -> bytes:
+    if isinstance(result, CalibrantError):
+        raise result
+    return to_json({"predictions": result})

@@ -1,0 +1,83 @@
+"""Running the application under uvicorn."""
+
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+import tempfile
+from contextlib import ExitStack, suppress
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from calibrant.errors import InvalidInput, Unavailable
+from calibrant.runtime.logs import start_logging
+from calibrant.settings import load_settings
+from calibrant.storage.database import Database
+from calibrant.storage.schema import ensure_schema
+
+_log = logging.getLogger(__name__)
+
+_DRAIN_SECONDS = 25  # inside the 30 that Kubernetes allows
+# A thread that wants the interpreter back waits this long at each database call; the default is 5 ms.
+_SWITCH_SECONDS = 0.0005
+# A large request makes objects by the hundred thousand, and the default would scan them every 700.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+
+def worker_app() -> ASGIApp:
+    # Imported late: prometheus-client reads PROMETHEUS_MULTIPROC_DIR when it loads.
+    from calibrant.api.app import create_app
+
+    start_logging()
+    app = create_app(load_settings())
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.freeze()
+    return app
+
+
+def run_server(host: str, port: int, workers: int) -> None:
+    _check_database()
+    check_address(host, port)
+    start_logging()
+    _log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    # uvicorn raises the signal again once it has drained. Exiting, instead of dying of it, writes the log.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with ExitStack() as cleanup:
+        if workers > 1:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = cleanup.enter_context(tempfile.TemporaryDirectory())
+        uvicorn.run(
+            f"{__name__}:{worker_app.__name__}",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,  # the caller's address decides access, so no header may change it
+            server_header=False,
+            timeout_keep_alive=75,  # longer than load balancers keep an idle connection
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
+            timeout_worker_healthcheck=60,  # loading a large forest holds the interpreter for seconds
+        )
+
+
+def _check_database() -> None:
+    """A wrong setting stops the command. A PostgreSQL that is merely away may come back."""
+    database = Database(load_settings().database_url)
+    with suppress(*([] if database.is_sqlite else [Unavailable])):
+        ensure_schema(database)
+    database.close()
+
+
+def check_address(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        raise InvalidInput(
+            f"Cannot listen there; choose another --port or --host. {error.strerror}."
+        ) from None

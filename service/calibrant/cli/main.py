@@ -1,0 +1,55 @@
+"""The `calibrant` command: gathers the subcommands, and turns each failure into one line."""
+
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+from pydantic import ValidationError
+
+from calibrant.cli import care, demo, files, fitting, keys, lifecycle, monitoring, report, serve
+from calibrant.cli.console import BAD_INPUT, complain
+from calibrant.errors import CalibrantError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for module in (demo, serve, fitting, monitoring, report, files, lifecycle, keys, care):
+    app.add_typer(module.commands)
+
+
+@app.callback(invoke_without_command=True)
+def calibrant(
+    context: typer.Context,
+    show_version: Annotated[bool, typer.Option("--version", help="Print the release and exit.")] = False,
+) -> None:
+    """Serve calibrated probabilities, record their outcomes, and learn when they stop being true.
+
+    Commands work on CALIBRANT_DATABASE_URL, by default the SQLite file ./calibrant.db.
+    """
+    if show_version or context.invoked_subcommand is None:
+        typer.echo(version("calibrant") if show_version else context.get_help())
+        raise typer.Exit
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        return int(app(arguments, prog_name="calibrant", standalone_mode=False) or 0)
+    except CalibrantError as error:
+        complain(error.detail if error.value is None else f"{error.detail} Got: {str(error.value)[:300]!r}")
+    except typer.TyperException as error:
+        complain(f"{error.format_message()} Add --help to see the options.")
+    except ValidationError as error:
+        first = error.errors()[0]
+        complain(": ".join([*map(str, first["loc"][:1]), first["msg"].removeprefix("Value error, ")]))
+    except typer.Abort:
+        complain("Stopped before anything was changed.")
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    return BAD_INPUT
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,20 @@
+"""Which of a model's predictions a read is about."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+ALL_TRAFFIC = 0
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Half-open over prediction time. None leaves a side, or the versions, unrestricted."""
+
+    model_id: int
+    versions: tuple[int, ...] | None = None
+    segment: int = ALL_TRAFFIC
+    since: int | None = None
+    until: int | None = None
+
+    def during(self, since: int | None, until: int | None) -> Self:
+        return replace(self, since=since, until=until)

@@ -1,0 +1,85 @@
+"""Recording outcomes, which may come early, late, twice or corrected."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from calibrant.domain import times
+from calibrant.domain.identity import digest_of
+from calibrant.domain.model import Model
+from calibrant.domain.outcome import Report, add_report
+from calibrant.errors import Conflict, FieldProblem, InvalidInput
+from calibrant.schemas.outcomes import Outcome, OutcomeCounts
+from calibrant.storage import idempotency
+from calibrant.storage.database import Connection, Database
+from calibrant.storage.ledger import Ledger
+
+
+class Observation(NamedTuple):
+    """It has a label, a treatment mark or both. No time means the time of receipt."""
+
+    id: str
+    label: bool | None
+    treated: bool | None = None
+    observed_at: int | None = None
+
+
+class Recorded(NamedTuple):
+    counts: OutcomeCounts
+    replayed: bool  # the idempotency key was known: nothing changed, and the counts are the first reply's
+
+
+def read_observations(model: Model, outcomes: Sequence[Outcome]) -> list[Observation]:
+    """An error's `extra["item"]` is the index of the outcome at fault."""
+    observations = []
+    for index, outcome in enumerate(outcomes):
+        label = None if outcome.label is None else model.classes.read(outcome.label)
+        if label is None and (outcome.label is not None or outcome.treated is None):
+            detail = f"The label must be {model.classes.accepted()}."
+            problems = [FieldProblem("/label", detail)]
+            raise InvalidInput(detail, errors=problems, value=outcome.label, extra={"item": index})
+        observed_at = times.to_micros(outcome.observed_at) if outcome.observed_at else None
+        observations.append(Observation(outcome.id, label, outcome.treated, observed_at))
+    return observations
+
+
+def record_outcomes(
+    database: Database, model: Model, observations: Sequence[Observation], idempotency_key: str | None = None
+) -> Recorded:
+    """Stores all of them or none."""
+    digest = digest_of(observations) if idempotency_key else 0
+
+    def store(connection: Connection) -> Recorded:
+        if idempotency_key and (earlier := idempotency.recall(connection, model.id, idempotency_key)):
+            if earlier[0] != digest:
+                raise Conflict(
+                    "This Idempotency-Key was used for other outcomes. Use a new key for each request.",
+                    code="idempotency_conflict",
+                )
+            return Recorded(OutcomeCounts.model_validate_json(earlier[1]), replayed=True)
+        counts = _merge(Ledger(connection, model.id, database.shard), observations)
+        if idempotency_key:
+            reply = counts.model_dump_json()
+            idempotency.remember(connection, model.id, idempotency_key, digest, reply, times.now())
+        return Recorded(counts, replayed=False)
+
+    return database.write(store)
+
+
+def _merge(ledger: Ledger, observations: Sequence[Observation]) -> OutcomeCounts:
+    held = ledger.lock(observation.id for observation in observations)
+    # Read once the rows are locked, so that the later of two racing receipts has the later time.
+    received_at = times.now()
+    changed: dict[str, list[Report]] = {}
+    effects: list[str] = []
+    for case_id, label, treated, observed_at in observations:
+        case = held.get(case_id)
+        history = changed.get(case_id) or (case.history if case else [])
+        report = Report(label, treated, received_at if observed_at is None else observed_at, received_at)
+        extended, effect = add_report(history, report, time_stated=observed_at is not None)
+        if extended is not history:
+            changed[case_id] = extended
+        waiting = case is None or case.version is None
+        effects.append("pending" if waiting and effect != "unchanged" else effect)
+    ledger.set_histories(changed, held)
+    return OutcomeCounts(received=len(observations), **Counter(effects))

@@ -1,0 +1,197 @@
+"""Scoring requests and committing their predictions as one group. A request that fails, fails alone."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic_core import to_json
+
+from calibrant.domain import times
+from calibrant.domain.arrays import Floats
+from calibrant.domain.estimator import Scorer
+from calibrant.domain.features import Row
+from calibrant.domain.identity import digest_of, new_id
+from calibrant.domain.tally import decide
+from calibrant.domain.version import Version
+from calibrant.errors import CalibrantError, Conflict, FieldProblem, InvalidInput
+from calibrant.operations.inputs import Input, read_input
+from calibrant.operations.serving import Served
+from calibrant.schemas.predictions import PredictItem
+from calibrant.storage import registry
+from calibrant.storage.database import Connection, Database
+from calibrant.storage.ledger import Held, IdTaken, Ledger, NewPrediction
+
+# The fields of schemas.predictions.Prediction. Building that model would cost more than scoring does.
+Answer = dict[str, Any]
+Result = list[Answer] | CalibrantError
+
+_REPLAYED = {"code": "replayed", "detail": "This id was already scored; this is its answer.", "feature": None}
+
+
+class _Scored(NamedTuple):
+    item: PredictItem
+    # Refused input may still be the retry of a prediction that an earlier version made.
+    prediction: NewPrediction | InvalidInput
+    warnings: list[dict[str, Any]]
+
+
+def predict(database: Database, served: Served, items: Sequence[PredictItem]) -> list[Answer]:
+    """Stores every item or none. An error's `extra["item"]` is the index of the item at fault."""
+    (result,) = predict_together(database, served, [items])
+    if isinstance(result, CalibrantError):
+        raise result
+    return result
+
+
+def predict_together(
+    database: Database, served: Served, requests: Sequence[Sequence[PredictItem]]
+) -> list[Result]:
+    scored = _score(served, [item for items in requests for item in items])
+    remaining = iter(scored)
+    grouped = [[next(remaining) for _ in items] for items in requests]
+    fresh = [each.prediction for each in scored if isinstance(each.prediction, NewPrediction)]
+    if len(fresh) == len(scored):
+        with suppress(IdTaken):
+            database.write(lambda c: Ledger(c, served.model.id, database.shard).add_fresh_predictions(fresh))
+            answers = iter(
+                [_answer(served, served.version, p, s.warnings) for p, s in zip(fresh, scored, strict=True)]
+            )
+            return [[next(answers) for _ in items] for items in requests]
+    return database.write(lambda connection: _store_checked(connection, database.shard, served, grouped))
+
+
+def _score(served: Served, items: list[PredictItem]) -> list[_Scored]:
+    version, now = served.version, times.now()
+    inputs: list[Input | InvalidInput] = []
+    for item in items:
+        try:
+            inputs.append(read_input(version, item))
+        except InvalidInput as error:
+            inputs.append(error.with_traceback(None))
+    values: list[Any] = [each.value for each in inputs if isinstance(each, Input)]
+    scores = _scores(served.scorer, values) if served.scorer and values else np.array(values, np.float64)
+    probabilities = version.calibrator(scores)
+    decisions = decide(probabilities, version.threshold).view(np.uint8)
+    outputs = zip(probabilities.tolist(), decisions.tolist(), scores.tolist(), strict=True)
+    store_features = served.model.policy.store_features
+    scored = []
+    for item, given in zip(items, inputs, strict=True):
+        if not isinstance(given, Input):
+            scored.append(_Scored(item, given, []))
+            continue
+        probability, decision, score = next(outputs)
+        if math.isnan(score):
+            detail = "The estimator gives no finite score for these features; check their ranges."
+            refusal = InvalidInput(
+                detail, code="unscorable_features", errors=[FieldProblem("/features", detail)]
+            )
+            scored.append(_Scored(item, refusal, []))
+            continue
+        tags = item.segments
+        prediction = NewPrediction(
+            item.id or new_id(now),
+            version.number,
+            now if item.predicted_at is None else times.to_micros(item.predicted_at),
+            probability,
+            decision,
+            score,
+            digest_of(given.value),
+            to_json(tags).decode() if tags else None,
+            given.features if store_features else None,
+            [f"{key}={value}" for key, value in tags.items()] if tags else (),
+        )
+        scored.append(_Scored(item, prediction, given.warnings))
+    return scored
+
+
+def _scores(scorer: Scorer, rows: list[Row]) -> Floats:
+    """A row that the estimator cannot score fails the whole call. Halving finds it, and gives it NaN."""
+    try:
+        return scorer.score(rows)
+    except InvalidInput:
+        if len(rows) == 1:
+            return np.array([math.nan])
+    half = len(rows) // 2
+    return np.concatenate([_scores(scorer, rows[:half]), _scores(scorer, rows[half:])])
+
+
+def _answer(
+    served: Served, version: Version, case: NewPrediction | Held, warnings: list[dict[str, Any]]
+) -> Answer:
+    return {
+        "id": case.id,
+        "model": served.model.name,
+        "version": version.number,
+        "probability": case.probability,
+        "threshold": version.threshold,
+        "decision": bool(case.decision),
+        "predicted_at": times.to_datetime(case.predicted_at),
+        "warnings": warnings,
+    }
+
+
+def _store_checked(
+    connection: Connection, shard: int, served: Served, requests: list[list[_Scored]]
+) -> list[Result]:
+    ledger = Ledger(connection, served.model.id, shard)
+    held = ledger.lock(each.item.id for request in requests for each in request if each.item.id)
+    known = _Known(connection, served, {key: case for key, case in held.items() if case.version is not None})
+    results = [known.admit(request) for request in requests]
+    ledger.add_predictions([case for case in known.cases.values() if isinstance(case, NewPrediction)], held)
+    return results
+
+
+@dataclass
+class _Known:
+    """The predictions that exist, stored earlier or admitted in this group."""
+
+    connection: Connection
+    served: Served
+    cases: dict[str, Held | NewPrediction]
+    versions: dict[int, Version] = field(default_factory=dict)
+
+    def admit(self, request: list[_Scored]) -> Result:
+        added: dict[str, NewPrediction] = {}
+        answers = []
+        for index, (item, prediction, warnings) in enumerate(request):
+            earlier = item.id and (self.cases.get(item.id) or added.get(item.id))
+            if earlier and (replay := self._replay(item, earlier)):
+                answers.append(replay)
+            elif isinstance(prediction, InvalidInput):
+                prediction.extra["item"] = index
+                return prediction
+            elif earlier:
+                detail = (
+                    "This id already names a prediction with another input. Give each prediction its own id."
+                )
+                problems = [FieldProblem("/id", detail)]
+                return Conflict(
+                    detail, code="id_conflict", errors=problems, value=item.id, extra={"item": index}
+                )
+            else:
+                added[prediction.id] = prediction
+                answers.append(_answer(self.served, self.served.version, prediction, warnings))
+        self.cases.update(added)
+        return answers
+
+    def _replay(self, item: PredictItem, earlier: Held | NewPrediction) -> Answer | None:
+        """Input is the same if the version that answered reads it as the same."""
+        assert earlier.version is not None
+        version = self._version(earlier.version)
+        try:
+            given = read_input(version, item)
+        except InvalidInput:
+            return None
+        if digest_of(given.value) != earlier.digest:
+            return None
+        return _answer(self.served, version, earlier, [*given.warnings, _REPLAYED])
+
+    def _version(self, number: int) -> Version:
+        if number == self.served.version.number:
+            return self.served.version
+        if number not in self.versions:
+            self.versions[number] = registry.get_version(self.connection, self.served.model.id, number)
+        return self.versions[number]

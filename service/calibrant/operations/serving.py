@@ -1,0 +1,40 @@
+"""Loading a version so that it can answer."""
+
+from dataclasses import dataclass
+
+from calibrant.domain.estimator import EstimatorSpec, Scorer
+from calibrant.domain.model import Model
+from calibrant.domain.version import Version
+from calibrant.storage import registry
+from calibrant.storage.database import Database
+
+
+@dataclass(frozen=True, eq=False)
+class Served:
+    """All that a request needs, fixed together, so that no answer mixes two versions."""
+
+    model: Model
+    version: Version
+    scorer: Scorer | None  # None for a score-only version
+
+
+def load_model(database: Database, name: str | None) -> Model:
+    with database.read() as connection:
+        return registry.get_model(connection, name)
+
+
+def load_served(database: Database, model_name: str | None, number: int | None = None) -> Served:
+    with database.read() as connection:
+        model = registry.get_model(connection, model_name)
+        version = registry.get_version(connection, model.id, number or model.active_version)
+    spec = version.estimator
+    return Served(model, version, None if spec is None else load_stored_scorer(database, model, spec))
+
+
+def load_stored_scorer(database: Database, model: Model, spec: EstimatorSpec) -> Scorer:
+    # Imported here so that a server with only score-only versions never loads scikit-learn.
+    from calibrant.estimators.artifacts import load_scorer
+
+    with database.read() as connection:
+        skops = registry.read_estimator(connection, model.id, spec.digest)
+    return load_scorer(spec, skops)

@@ -1,0 +1,150 @@
+"""The versions that this worker can answer with. A new one is loaded before the old one retires."""
+
+import logging
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import NamedTuple
+
+from calibrant.domain.estimator import Scorer
+from calibrant.domain.model import Model
+from calibrant.domain.version import Version
+from calibrant.errors import CalibrantError
+from calibrant.operations.serving import Served, load_model, load_stored_scorer
+from calibrant.storage import registry
+from calibrant.storage.database import Database
+
+_log = logging.getLogger(__name__)
+
+# After this a pinned version is looked up again, and its estimator freed if nobody asks for it.
+_PINNED_SECONDS = 600
+
+Choice = tuple[str | None, int | None]  # a request's model and version
+
+
+class _Entry(NamedTuple):
+    version: Version
+    scorer: Future[Scorer] | None
+
+    @property
+    def settled(self) -> bool:
+        return self.scorer is None or self.scorer.done()
+
+    @property
+    def failure(self) -> BaseException | None:
+        return self.scorer.exception() if self.scorer and self.scorer.done() else None
+
+    def served_for(self, model: Model) -> Served:
+        return Served(model, self.version, self.scorer.result() if self.scorer else None)
+
+
+class Catalog:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._loader = ThreadPoolExecutor(2, thread_name_prefix="loader")
+        self._refreshing = threading.Lock()
+        self._models: list[Model] = []
+        self._entries: dict[tuple[int, int], _Entry] = {}
+        self._pinned_until: dict[tuple[int, int], float] = {}
+        self._served: dict[Choice, Served] = {}
+        self.warm = False  # every active version has been loaded or refused, at least once
+
+    def find(self, choice: Choice) -> Served | None:
+        """Never blocks. If there is nothing, `load` gets it or says why not."""
+        return self._served.get(choice)
+
+    def load(self, choice: Choice) -> Served:
+        name, number = choice
+        with self._refreshing:
+            model = load_model(self._database, name)
+            entry = self._entry(model, number or model.active_version)
+            if number is not None:
+                self._pinned_until[model.id, number] = time.monotonic() + _PINNED_SECONDS
+        if entry.scorer is not None:
+            wait([entry.scorer])
+        if entry.failure is not None:
+            raise entry.failure.with_traceback(None)
+        self.refresh()
+        return entry.served_for(model)
+
+    def refresh(self) -> None:
+        with self._refreshing:
+            with self._database.read() as connection:
+                self._models = registry.list_models(connection)
+            now = time.monotonic()
+            self._pinned_until = {key: until for key, until in self._pinned_until.items() if until > now}
+            active = [self._entry(model, model.active_version) for model in self._models]
+            self._entries = {
+                (model.id, number): self._entry(model, number)
+                for model in self._models
+                for number in self._kept_versions(model)
+            }
+            self._served = self._choices()
+            self.warm = self.warm or all(entry.settled for entry in active)
+
+    def refused(self) -> dict[str, str]:
+        """Why each model that cannot answer cannot."""
+        entries = self._entries
+        active = {model.name: entries.get((model.id, model.active_version)) for model in self._models}
+        return {name: str(entry.failure) for name, entry in active.items() if entry and entry.failure}
+
+    def close(self) -> None:
+        self._loader.shutdown(cancel_futures=True)
+
+    def _kept_versions(self, model: Model) -> set[int]:
+        """The newest and the previous one stand by, so that a promotion or rollback waits for no loading."""
+        pinned = {number for model_id, number in self._pinned_until if model_id == model.id}
+        return {*model.activations[-2:], model.latest_version, *pinned}
+
+    def _entry(self, model: Model, number: int) -> _Entry:
+        entry = self._entries.get((model.id, number))
+        if entry is None or _passing(entry.failure):
+            with self._database.read() as connection:
+                version = registry.get_version(connection, model.id, number)
+            entry = _Entry(version, self._scorer(model, version))
+            self._entries = self._entries | {(model.id, number): entry}
+        return entry
+
+    def _scorer(self, model: Model, version: Version) -> Future[Scorer] | None:
+        if version.estimator is None:
+            return None
+        for (model_id, _), entry in self._entries.items():
+            same = model_id == model.id and entry.version.scores_of == version.scores_of
+            if same and not _passing(entry.failure):
+                return entry.scorer
+        return self._loader.submit(self._load_scorer, model, version)
+
+    def _load_scorer(self, model: Model, version: Version) -> Scorer:
+        assert version.estimator is not None
+        try:
+            scorer = load_stored_scorer(self._database, model, version.estimator)
+        except CalibrantError as error:
+            _log.error("Refused version %d of %s: %s", version.number, model.name, error.detail)
+            raise
+        _log.info("Loaded version %d of %s on the %s path.", version.number, model.name, scorer.path)
+        return scorer
+
+    def _choices(self) -> dict[Choice, Served]:
+        choices: dict[Choice, Served] = {}
+        for model in self._models:
+            loaded: dict[int | None, Served] = {
+                number: entry.served_for(model)
+                for (model_id, number), entry in self._entries.items()
+                if model_id == model.id and entry.settled and not entry.failure
+            }
+            outgoing = self._served.get((model.name, None))
+            if model.active_version in loaded:
+                loaded[None] = loaded[model.active_version]
+            elif (
+                outgoing
+                and outgoing.model.id == model.id
+                and not self._entry(model, model.active_version).settled
+            ):
+                loaded[None] = Served(model, outgoing.version, outgoing.scorer)
+            for name in (model.name, None) if model is self._models[0] else (model.name,):
+                choices |= {(name, number): served for number, served in loaded.items()}
+        return choices
+
+
+def _passing(failure: BaseException | None) -> bool:
+    return isinstance(failure, CalibrantError) and failure.code == "database_unavailable"

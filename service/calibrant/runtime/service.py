@@ -1,0 +1,108 @@
+"""Everything that one worker keeps alive, started and stopped together."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+from calibrant.errors import CalibrantError, Unavailable
+from calibrant.operations.predict import Answer, Result, predict_together
+from calibrant.operations.serving import Served
+from calibrant.runtime.catalog import Catalog, Choice
+from calibrant.runtime.keyring import Keyring
+from calibrant.runtime.lane import Lane
+from calibrant.runtime.meters import Meters
+from calibrant.runtime.repeater import Repeater
+from calibrant.schemas.predictions import PredictItem
+from calibrant.settings import Settings
+from calibrant.storage.database import Database
+from calibrant.storage.schema import ensure_schema
+
+T = TypeVar("T")
+
+REFRESH_SECONDS = 0.25  # well inside the 2 seconds promised for a promotion or a revocation
+_SILENCE_SECONDS = 10  # a database that has not answered for this long counts as away
+_GROUP_SIZE = 256
+
+PredictJob = tuple[Served, Sequence[PredictItem]]
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = Database(settings.database_url)
+        self.catalog = Catalog(self.database)
+        self.keyring = Keyring(self.database, settings)
+        self.meters = Meters()
+        self.opened = False  # the schema is checked and the keys are known
+        self._answered_at: float | None = None
+        self.predictions: Lane[PredictJob, list[Answer]] = Lane(
+            "predictions", self.predict_group, limit=settings.queue_limit, group_size=_GROUP_SIZE
+        )
+        # Large writes go one at a time, so a single prediction never waits for more than one of them.
+        self._bulk: Lane[Callable[[], Any], Any] = Lane(
+            "bulk", lambda jobs: [jobs[0]()], limit=settings.queue_limit, group_size=1
+        )
+
+    @classmethod
+    @asynccontextmanager
+    async def running(cls, settings: Settings) -> AsyncIterator["Service"]:
+        service = cls(settings)
+        refresher = Repeater("database", service._refresh, REFRESH_SECONDS)
+        await asyncio.to_thread(refresher.run_once)
+        repeaters = [refresher]
+        for repeater in repeaters:
+            repeater.start()
+        try:
+            yield service
+        finally:
+            await service.predictions.drain()
+            await service._bulk.drain()
+            for repeater in repeaters:
+                repeater.stop()
+            service.catalog.close()
+            service.database.close()
+
+    def require_ready(self) -> None:
+        if self._answered_at is None or time.monotonic() - self._answered_at > _SILENCE_SECONDS:
+            raise Unavailable("The database is unavailable.", code="database_unavailable")
+        if not self.catalog.warm:
+            raise Unavailable("Models are still loading.", code="loading")
+
+    async def load(self, choice: Choice) -> Served:
+        return await asyncio.to_thread(self.catalog.load, choice)
+
+    async def in_bulk_lane(self, job: Callable[[], T]) -> T:
+        reply: T = await self._bulk.submit(job)
+        return reply
+
+    def predict_group(self, jobs: list[PredictJob]) -> list[Result]:
+        """One transaction for each version among the jobs; usually there is one."""
+        by_version: dict[Served, list[int]] = {}
+        for index, (served, _) in enumerate(jobs):
+            by_version.setdefault(served, []).append(index)
+        results: dict[int, Result] = {}
+        for served, indices in by_version.items():
+            try:
+                replies = predict_together(self.database, served, [jobs[index][1] for index in indices])
+            except CalibrantError as error:
+                replies = [error] * len(indices)
+            answers = (answer for reply in replies if isinstance(reply, list) for answer in reply)
+            self.meters.count_predictions(served.model.name, answers)
+            results.update(zip(indices, replies, strict=True))
+        return [results[index] for index in range(len(jobs))]
+
+    def _refresh(self) -> None:
+        self.meters.queue_depth.labels("predictions").set(self.predictions.depth)
+        self.meters.queue_depth.labels("bulk").set(self._bulk.depth)
+        try:
+            if not self.opened:
+                ensure_schema(self.database)
+            self.keyring.refresh()
+            self.opened = True
+            self.catalog.refresh()
+        except Unavailable:
+            self._answered_at = None
+            raise
+        self._answered_at = time.monotonic()

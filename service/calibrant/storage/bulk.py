@@ -1,0 +1,91 @@
+"""Reading, inserting and updating many rows by key, in few statements and with little work a row.
+
+SQLite takes the rows as a VALUES list. `executemany` would release the interpreter lock at every row, and
+wait for it each time on a busy server. PostgreSQL takes them as one JSON array, which costs Python a
+fraction of what the driver's arrays do.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+from pydantic_core import to_json
+from sqlalchemy import CursorResult, LargeBinary, Table
+from sqlalchemy.dialects import postgresql
+
+from calibrant.storage.database import Connection, Contended
+
+Columns = tuple[str, ...]
+Rows = Sequence[Sequence[Any]]
+
+# Few enough for SQLite to keep each statement compiled, and far below its limit on variables.
+_SQLITE_ROWS = 128
+
+
+def select_locked(connection: Connection, table: Table, key: Columns, keys: Rows, columns: Columns) -> Rows:
+    """The rows that exist, locked in the order of `keys`: sort those, or two writers can deadlock."""
+    wanted = ", ".join(f"{table.name}.{name}" for name in columns)
+    match = _matching(table, key)
+    if connection.dialect.name == "sqlite":
+        sql = f"SELECT {wanted} FROM {{given}} CROSS JOIN {table.name} WHERE {match}"
+    else:
+        one = f"SELECT {wanted} FROM {table.name} WHERE {match} FOR UPDATE"
+        sql = f"SELECT found.* FROM {{given}}, LATERAL ({one}) AS found"
+    return [row for result in _run(connection, sql, table, key, keys) for row in result.all()]
+
+
+def try_insert(connection: Connection, table: Table, columns: Columns, rows: Rows) -> bool:
+    """Whether every row was new. If not, the new ones are in, so the caller must roll back."""
+    sql = (
+        f"INSERT INTO {table.name} ({', '.join(columns)}) "
+        "SELECT * FROM {given} WHERE true ON CONFLICT DO NOTHING"
+    )
+    return sum(result.rowcount for result in _run(connection, sql, table, columns, rows)) == len(rows)
+
+
+def insert_absent(connection: Connection, table: Table, columns: Columns, rows: Rows) -> None:
+    """For rows that `select_locked` did not find. Nothing locks an absent row, so a race starts again."""
+    if not try_insert(connection, table, columns, rows):
+        raise Contended
+
+
+def update_locked(connection: Connection, table: Table, key: Columns, columns: Columns, rows: Rows) -> None:
+    """Each row holds its key's values, then those of `columns`."""
+    changes = ", ".join(f"{name} = given.column{n}" for n, name in enumerate(columns, len(key) + 1))
+    sql = f"UPDATE {table.name} SET {changes} FROM {{given}} WHERE {_matching(table, key)}"
+    for result in _run(connection, sql, table, key + columns, rows):
+        result.close()
+
+
+@lru_cache
+def _matching(table: Table, key: Columns) -> str:
+    return " AND ".join(f"{table.name}.{name} = given.column{n}" for n, name in enumerate(key, 1))
+
+
+def _run(
+    connection: Connection, sql: str, table: Table, columns: Columns, rows: Rows
+) -> Iterator[CursorResult[Any]]:
+    """Runs `sql` with {given} standing for the rows, as a table with column1, column2 and so on."""
+    if connection.dialect.name == "sqlite":
+        marks = f"({', '.join('?' * len(columns))})"
+        for start in range(0, len(rows), _SQLITE_ROWS):
+            chunk = rows[start : start + _SQLITE_ROWS]
+            statement = sql.format(given=f"(VALUES {', '.join([marks] * len(chunk))}) AS given")
+            yield connection.exec_driver_sql(statement, tuple(chain.from_iterable(chunk)))
+    elif rows:
+        statement = sql.format(given=_from_json(table, columns))
+        yield connection.exec_driver_sql(statement, (to_json(rows, bytes_mode="hex").decode(),))
+
+
+@lru_cache
+def _from_json(table: Table, columns: Columns) -> str:
+    dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
+    values = [
+        f"decode(r->>{n}, 'hex')"
+        if isinstance(table.c[name].type, LargeBinary)
+        else f"(r->>{n})::{table.c[name].type.compile(dialect)}"
+        for n, name in enumerate(columns)
+    ]
+    named = ", ".join(f"{value} AS column{n}" for n, value in enumerate(values, 1))
+    return f"(SELECT {named} FROM jsonb_array_elements(%s::jsonb) r) AS given"

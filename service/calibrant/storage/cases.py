@@ -1,0 +1,119 @@
+"""Reading stored cases: whole, or as the columns that statistics need."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sqlalchemy import ColumnElement, Select, case, func, select, tuple_
+
+from calibrant.domain.selection import ALL_TRAFFIC, Selection
+from calibrant.domain.tally import Cases, State
+from calibrant.domain.times import DAY
+from calibrant.storage.database import Connection
+from calibrant.storage.tables import cases
+
+CHUNK_ROWS = 10_000
+
+Position = tuple[int, int]  # predicted_at and seq, which order a model's predictions
+
+STATE = case(
+    (cases.c.treated == 1, int(State.TREATED)),
+    else_=func.coalesce(cases.c.label + int(State.NEGATIVE), int(State.UNLABELLED)),
+)
+_POSITION = tuple_(cases.c.predicted_at, cases.c.seq)
+
+
+class StoredCase(NamedTuple):
+    seq: int
+    id: str
+    version: int
+    predicted_at: int
+    score: float
+    probability: float
+    decision: int
+    label: int | None
+    treated: int | None
+    observed_at: int | None
+    reports: str | None  # ledger.history_from reads it
+    segments: str | None  # JSON
+    features: str | None  # JSON; None for a score, or when not stored or pruned
+
+    @property
+    def position(self) -> Position:
+        return self.predicted_at, self.seq
+
+
+_STORED = select(*(cases.c[name] for name in StoredCase._fields))
+
+
+def matching(selection: Selection, labelled: bool | None = None) -> list[ColumnElement[bool]]:
+    conditions = [cases.c.model_id == selection.model_id, cases.c.predicted_at.is_not(None)]
+    if selection.versions is not None:
+        conditions.append(cases.c.version.in_(selection.versions))
+    if selection.segment != ALL_TRAFFIC:
+        conditions.append(cases.c.segment_ids.like(f"%,{selection.segment},%"))
+    if selection.since is not None:
+        conditions.append(cases.c.predicted_at >= selection.since)
+    if selection.until is not None:
+        conditions.append(cases.c.predicted_at < selection.until)
+    if labelled is not None:
+        conditions.append(cases.c.label.is_not(None) if labelled else cases.c.label.is_(None))
+    return conditions
+
+
+def in_order(query: Select[*tuple[Any, ...]], *, newest_first: bool) -> Select[*tuple[Any, ...]]:
+    order = (cases.c.predicted_at, cases.c.seq)
+    return query.order_by(*(column.desc() if newest_first else column for column in order))
+
+
+def find_case(connection: Connection, model_id: int, case_id: str) -> StoredCase | None:
+    """None also while only an outcome has arrived."""
+    query = _STORED.where(cases.c.id == case_id, cases.c.model_id == model_id, cases.c.version.is_not(None))
+    row = connection.execute(query).first()
+    return None if row is None else StoredCase._make(row)
+
+
+def page_cases(
+    connection: Connection,
+    selection: Selection,
+    *,
+    limit: int,
+    after: Position | None = None,
+    labelled: bool | None = None,
+    treated: bool | None = None,
+    newest_first: bool = False,
+) -> list[StoredCase]:
+    """Pass the last case's position as `after` for the next page, in this transaction or a later one."""
+    query = _STORED.where(*matching(selection, labelled))
+    if treated is not None:
+        query = query.where(func.coalesce(cases.c.treated, 0) == int(treated))
+    if after is not None:
+        query = query.where(tuple_(*after) > _POSITION if newest_first else tuple_(*after) < _POSITION)
+    rows = connection.execute(in_order(query, newest_first=newest_first).limit(limit))
+    return [StoredCase._make(row) for row in rows]
+
+
+def scan_cases(
+    connection: Connection,
+    selection: Selection,
+    *,
+    labelled: bool | None = None,
+    newest_first: bool = False,
+    limit: int | None = None,
+    where: ColumnElement[bool] | None = None,
+) -> Iterator[Cases]:
+    """Chunks of bounded size, so that memory does not depend on the window."""
+    delay = func.coalesce(cases.c.first_labelled_at - cases.c.predicted_at, 0)
+    query = select(cases.c.predicted_at, cases.c.probability, cases.c.decision, STATE, delay)
+    query = query.where(*matching(selection, labelled), *([] if where is None else [where]))
+    query = in_order(query, newest_first=newest_first).limit(limit)
+    with connection.execute(query.execution_options(yield_per=CHUNK_ROWS)) as result:
+        for rows in result.partitions():
+            times, probability, decision, state, delays = zip(*rows, strict=True)
+            yield Cases(
+                np.array(times, np.int64),
+                np.array(probability, np.float64),
+                np.array(decision, bool),
+                np.array(state, np.int64),
+                np.array(delays, np.int64) // DAY,
+            )

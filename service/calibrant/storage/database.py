@@ -1,0 +1,117 @@
+"""Transactions on SQLite or PostgreSQL, with the database's failures turned into the service's errors."""
+
+import random
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+from sqlalchemy import Connection
+from sqlalchemy import exc as sql_errors
+
+from calibrant.errors import CalibrantError, NotFound, Unavailable
+from calibrant.storage.engines import parse_url, postgres_engine, sqlite_engine
+
+__all__ = ["Connection", "Contended", "Database"]
+
+T = TypeVar("T")
+
+_PATIENCE_SECONDS = 30
+_PAUSE_SECONDS = 0.008  # longer than a waiting SQLite writer sleeps
+_CHECKPOINT_TRIES = 20
+_SHARDS = 4
+_RETRIED_STATES = ("40001", "40P01")  # serialization failure, deadlock
+_FOREIGN_KEY_STATE = "23503"
+
+
+class Contended(Exception):
+    """Another writer made a row that this transaction found absent. `Database.write` starts again."""
+
+
+class Database:
+    """Use `storage.schema.open_database`, which also checks the schema."""
+
+    def __init__(self, url: str) -> None:
+        self.url = parse_url(url)
+        self.is_sqlite = self.url.drivername == "sqlite"
+        if self.is_sqlite:
+            self._writer = sqlite_engine(self.url, writer=True)
+            self._reader = sqlite_engine(self.url, writer=False)
+        else:
+            self._writer = postgres_engine(self.url)
+            self._reader = self._writer.execution_options(isolation_level="REPEATABLE READ")
+        # Replicas add to different rollup rows, or they would commit one at a time. SQLite does anyway.
+        self.shard = 0 if self.is_sqlite else random.SystemRandom().randrange(_SHARDS)
+        self._sqlite_turn = threading.Lock()
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """One consistent snapshot."""
+        try:
+            with self._reader.connect() as connection:
+                if self.is_sqlite:
+                    connection.exec_driver_sql("BEGIN")
+                yield connection
+        except (sql_errors.DBAPIError, sql_errors.TimeoutError) as error:
+            raise _explained(error) from None
+
+    def write(self, work: Callable[[Connection], T]) -> T:
+        """Runs `work` in a transaction and commits. It runs again after a race, so it must only do SQL."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            try:
+                return self._write_sqlite(work) if self.is_sqlite else self._write_postgres(work)
+            except (Contended, sql_errors.DBAPIError, sql_errors.TimeoutError) as error:
+                if not _worth_retrying(error):
+                    raise _explained(error) from None
+            if time.monotonic() > deadline:
+                raise Unavailable("Other writers kept the database busy; try again.", code="database_busy")
+
+    def _write_sqlite(self, work: Callable[[Connection], T]) -> T:
+        with self._sqlite_turn, self._writer.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            return work(connection)
+
+    def _write_postgres(self, work: Callable[[Connection], T]) -> T:
+        with self._writer.begin() as connection:
+            return work(connection)
+
+    def let_others_write(self) -> None:
+        """Call between the commits of a long job: SQLite's lock has no queue."""
+        if self.is_sqlite:
+            time.sleep(_PAUSE_SECONDS)
+
+    def drop_old_pages(self) -> None:
+        """SQLite's log keeps copies of erased rows until it is overwritten. A long read can put this off."""
+        if self.is_sqlite:
+            with suppress(sql_errors.DBAPIError), self._sqlite_turn, self._writer.connect() as connection:
+                for _ in range(_CHECKPOINT_TRIES):
+                    if not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                        return
+
+    def close(self) -> None:
+        self._reader.dispose()
+        self._writer.dispose()
+
+
+def _worth_retrying(error: Exception) -> bool:
+    cause = getattr(error, "orig", None)
+    if isinstance(cause, sqlite3.OperationalError):
+        return cause.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+    return isinstance(error, Contended) or getattr(cause, "sqlstate", None) in _RETRIED_STATES
+
+
+def _explained(error: Exception) -> Exception:
+    cause = getattr(error, "orig", error)
+    if (
+        getattr(cause, "sqlstate", None) == _FOREIGN_KEY_STATE
+        or getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_CONSTRAINT_FOREIGNKEY
+    ):
+        return NotFound("The model has been deleted.", code="model_not_found")
+    # Only the first line: PostgreSQL's further ones can quote a row.
+    reason = str(cause).partition("\n")[0]
+    if isinstance(error, sql_errors.IntegrityError | sql_errors.DataError | sql_errors.ProgrammingError):
+        return CalibrantError("The database refused a statement.", value=reason)
+    return Unavailable("The database is unavailable.", code="database_unavailable", value=reason)

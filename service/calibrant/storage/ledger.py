@@ -1,0 +1,182 @@
+"""Every change to a case, each with its effect on the rollups and the feed in the same transaction."""
+
+from collections.abc import Iterable, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic_core import from_json, to_json
+from sqlalchemy import delete
+
+from calibrant.domain.outcome import Report, standing_of
+from calibrant.domain.tally import Cases, State
+from calibrant.domain.times import DAY
+from calibrant.storage import bulk, feed, rollups, segments
+from calibrant.storage.database import Connection
+from calibrant.storage.tables import cases
+
+
+class NewPrediction(NamedTuple):
+    id: str
+    version: int
+    predicted_at: int
+    probability: float
+    decision: int
+    score: float
+    digest: int
+    segments: str | None  # JSON
+    features: str | None  # JSON
+    tags: Sequence[str]
+
+
+class Held(NamedTuple):
+    """A locked row. Its version is None while an outcome waits for its prediction."""
+
+    seq: int
+    id: str
+    version: int | None
+    predicted_at: int
+    probability: float
+    decision: int
+    segment_ids: str | None
+    label: int | None
+    treated: int | None
+    observed_at: int | None
+    first_labelled_at: int | None
+    reports: str | None
+    digest: int | None
+
+    @property
+    def history(self) -> list[Report]:
+        return history_from(self.reports)
+
+
+class IdTaken(Exception):
+    """Raised to roll back a hopeful insert that met an existing row."""
+
+
+_PREDICTION_COLUMNS = (*NewPrediction._fields[1:-1], "segment_ids")
+_OUTCOME_COLUMNS = ("label", "treated", "observed_at", "first_labelled_at", "reports")
+_FIRST = itemgetter(0)
+
+# What rollups need of a case: sign, version, predicted_at, probability, decision, segment_ids, label,
+# treated and first_labelled_at. A plain tuple, since a request makes up to 20,000.
+Entry = tuple[Any, ...]
+
+
+def history_from(reports: str | None) -> list[Report]:
+    return [Report(*report) for report in from_json(reports)] if reports else []
+
+
+def change_of(entries: Sequence[Entry]) -> rollups.Change:
+    signs, versions, times, probability, decision, segment_ids, label, treated, labelled_at = zip(
+        *entries, strict=True
+    )
+    predicted_at = np.array(times, np.int64)
+    state = [
+        State.TREATED if is_treated else State.UNLABELLED if known is None else State.NEGATIVE + known
+        for known, is_treated in zip(label, treated, strict=True)
+    ]
+    delay = (np.array([time or 0 for time in labelled_at], np.int64) - predicted_at) // DAY
+    return rollups.Change(
+        Cases(
+            predicted_at, np.array(probability), np.array(decision, bool), np.array(state, np.int64), delay
+        ),
+        np.array(signs, np.int64),
+        versions,
+        list(map(segments.split_numbers, segment_ids)),
+    )
+
+
+class Ledger:
+    """One model's cases within one write transaction."""
+
+    def __init__(self, connection: Connection, model_id: int, shard: int) -> None:
+        self._connection, self._model_id, self._shard = connection, model_id, shard
+
+    def lock(self, ids: Iterable[str]) -> dict[str, Held]:
+        keys = [(case_id, self._model_id) for case_id in sorted(set(ids))]
+        rows = bulk.select_locked(self._connection, cases, ("id", "model_id"), keys, Held._fields)
+        return {row[1]: Held._make(row) for row in rows}
+
+    def add_fresh_predictions(self, predictions: Sequence[NewPrediction]) -> None:
+        """Saves the look-up when, as usual, every id is new. Raises IdTaken if one is not."""
+        rows = self._with_segments(predictions)
+        if not bulk.try_insert(self._connection, cases, *self._insertion(rows)):
+            raise IdTaken
+        self._count([(1, *row[1:5], row[-1], None, None, None) for row in rows], [])
+
+    def add_predictions(self, predictions: Sequence[NewPrediction], held: dict[str, Held]) -> None:
+        """Each prediction either has no row, or joins the pending outcome that `held` has for it."""
+        inserts, updates, entries, feed_changes = [], [], [], []
+        for row in self._with_segments(predictions):
+            early = held.get(row[0])
+            if early is None:
+                inserts.append(row)
+                entries.append((1, *row[1:5], row[-1], None, None, None))
+                continue
+            updates.append((early.seq, *row[1:]))
+            entries.append((1, *row[1:5], row[-1], early.label, early.treated, early.first_labelled_at))
+            feed_changes.append(feed.FeedChange(early.observed_at, matched=False, sign=-1))
+            feed_changes.append(feed.FeedChange(early.observed_at, matched=True, sign=1))
+        bulk.update_locked(self._connection, cases, ("seq",), _PREDICTION_COLUMNS, updates)
+        bulk.insert_absent(self._connection, cases, *self._insertion(inserts))
+        self._count(entries, feed_changes)
+
+    def set_histories(self, histories: dict[str, list[Report]], held: dict[str, Held]) -> None:
+        inserts, updates, entries, feed_changes = [], [], [], []
+        for case_id, history in histories.items():
+            label, treated, observed_at, labelled_at = standing_of(history)
+            known = None if label is None else int(label)
+            values = (known, int(treated), observed_at, labelled_at, to_json(history).decode())
+            old = held.get(case_id)
+            matched = old is not None and old.version is not None
+            feed_changes.append(feed.FeedChange(observed_at, matched, 1))
+            if old is None:
+                inserts.append((case_id, self._model_id, *values))
+                continue
+            updates.append((old.seq, *values))
+            feed_changes.append(feed.FeedChange(old.observed_at, matched, -1))
+            if matched:
+                entries.append(_withdrawal(old))
+                entries.append((1, *old[2:7], known, treated, labelled_at))
+        bulk.update_locked(self._connection, cases, ("seq",), _OUTCOME_COLUMNS, updates)
+        inserts.sort(key=_FIRST)
+        bulk.insert_absent(self._connection, cases, ("id", "model_id", *_OUTCOME_COLUMNS), inserts)
+        self._count(entries, feed_changes)
+
+    def erase(self, case: Held) -> None:
+        self._connection.execute(delete(cases).where(cases.c.seq == case.seq))
+        matched = case.version is not None
+        self._count(
+            [_withdrawal(case)] if matched else [],
+            [feed.FeedChange(case.observed_at, matched, -1)],
+        )
+
+    def _with_segments(self, predictions: Sequence[NewPrediction]) -> list[tuple[Any, ...]]:
+        """Each prediction with the numbers of its monitored segments in place of its tags."""
+        tags = dict.fromkeys(tag for prediction in predictions for tag in prediction.tags)
+        if not tags:
+            return [(*prediction[:-1], None) for prediction in predictions]
+        numbers = segments.admit(self._connection, self._model_id, tags)
+        return [
+            (*each[:-1], segments.join_numbers(numbers[tag] for tag in each.tags if tag in numbers))
+            for each in predictions
+        ]
+
+    def _insertion(self, rows: list[tuple[Any, ...]]) -> tuple[bulk.Columns, bulk.Rows]:
+        # PostgreSQL waits on another writer's uncommitted key, so all insert in one order. SQLite has one
+        # writer, and keeping the caller's order puts cases that are labelled together on the same pages.
+        if self._connection.dialect.name != "sqlite":
+            rows = sorted(rows, key=_FIRST)
+        return ("id", *_PREDICTION_COLUMNS, "model_id"), [(*row, self._model_id) for row in rows]
+
+    def _count(self, entries: Sequence[Entry], feed_changes: Sequence[feed.FeedChange]) -> None:
+        if feed_changes:
+            feed.apply(self._connection, self._model_id, self._shard, feed_changes)
+        if entries:
+            rollups.apply(self._connection, self._model_id, self._shard, change_of(entries))
+
+
+def _withdrawal(case: Held) -> Entry:
+    return (-1, *case[2:9], case.first_labelled_at)

@@ -1,0 +1,150 @@
+"""Models, their versions and estimators, and the trail of changes to them."""
+
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+from pydantic_core import from_json, to_json
+from sqlalchemy import Row, delete, insert, select, update
+
+from calibrant.domain.model import Classes, Model, Policy
+from calibrant.domain.version import Version
+from calibrant.errors import NotFound
+from calibrant.storage import bulk
+from calibrant.storage.database import Connection
+from calibrant.storage.tables import audit_trail, estimators, models, versions
+
+_POLICY = TypeAdapter(Policy)
+_VERSION = TypeAdapter(Version)
+
+
+class VersionSummary(NamedTuple):
+    """What can be known of every version without reading its document."""
+
+    number: int
+    threshold: float
+    scores_of: int
+    probabilities_of: int
+    origin: str
+    created_at: int
+
+
+class AuditEntry(NamedTuple):
+    at: int
+    actor: str
+    action: str
+    version: int | None
+    reason: str | None
+    details: dict[str, Any]
+
+
+def no_such_model(name: str | None) -> NotFound:
+    if name is None:
+        return NotFound(
+            "There is no model yet. Make one with calibrant train or calibrant register.",
+            code="model_not_found",
+        )
+    return NotFound(
+        "No model has that name. GET /models and calibrant models list them.",
+        code="model_not_found",
+        value=name,
+    )
+
+
+def _model(row: Row[*tuple[Any, ...]]) -> Model:
+    return Model(
+        id=row.id,
+        name=row.name,
+        classes=Classes(row.positive_class, row.negative_class),
+        policy=_POLICY.validate_json(row.policy),
+        activations=tuple(from_json(row.activations)),
+        latest_version=row.latest_version,
+        created_at=row.created_at,
+    )
+
+
+def list_models(connection: Connection) -> list[Model]:
+    """In order of creation."""
+    return [_model(row) for row in connection.execute(select(models).order_by(models.c.id))]
+
+
+def find_model(connection: Connection, name: str | None, *, lock: bool = False) -> Model | None:
+    """No name means the first model created. Lock it before changing it or adding a version."""
+    query = select(models).order_by(models.c.id).limit(1)
+    if name is not None:
+        query = query.where(models.c.name == name)
+    # FOR NO KEY UPDATE, which does not hold up the foreign keys of concurrent predictions.
+    row = connection.execute(query.with_for_update(key_share=True) if lock else query).first()
+    return None if row is None else _model(row)
+
+
+def get_model(connection: Connection, name: str | None, *, lock: bool = False) -> Model:
+    model = find_model(connection, name, lock=lock)
+    if model is None:
+        raise no_such_model(name)
+    return model
+
+
+def create_model(connection: Connection, name: str, classes: Classes, created_at: int) -> Model:
+    """Add version 1, which becomes active, in the same transaction."""
+    columns = ("name", "positive_class", "negative_class", "policy", "activations", "latest_version")
+    row = (name, classes.positive, classes.negative, _POLICY.dump_json(Policy()).decode(), "[1]", 0)
+    bulk.insert_absent(connection, models, (*columns, "created_at"), [(*row, created_at)])
+    return get_model(connection, name)
+
+
+def set_policy(connection: Connection, model_id: int, policy: Policy) -> None:
+    _update_model(connection, model_id, policy=_POLICY.dump_json(policy).decode())
+
+
+def set_activations(connection: Connection, model_id: int, activations: tuple[int, ...]) -> None:
+    _update_model(connection, model_id, activations=to_json(activations).decode())
+
+
+def _update_model(connection: Connection, model_id: int, **values: object) -> None:
+    connection.execute(update(models).where(models.c.id == model_id).values(**values))
+
+
+def delete_model(connection: Connection, model_id: int) -> None:
+    """Everything but its cases goes with it."""
+    connection.execute(delete(models).where(models.c.id == model_id))
+
+
+def add_version(connection: Connection, model_id: int, version: Version, skops: bytes | None = None) -> None:
+    """`skops` is the estimator's file, needed only by the first version that uses it."""
+    summary = {name: getattr(version, name) for name in VersionSummary._fields}
+    document = _VERSION.dump_json(version).decode()
+    connection.execute(insert(versions).values(model_id=model_id, document=document, **summary))
+    if version.estimator is not None and skops is not None:
+        digest = version.estimator.digest
+        stored = select(estimators.c.digest).filter_by(model_id=model_id, digest=digest)
+        if connection.scalar(stored) is None:
+            connection.execute(insert(estimators).values(model_id=model_id, digest=digest, skops=skops))
+    _update_model(connection, model_id, latest_version=version.number)
+
+
+def get_version(connection: Connection, model_id: int, number: int) -> Version:
+    document = connection.scalar(select(versions.c.document).filter_by(model_id=model_id, number=number))
+    if document is None:
+        raise NotFound("The model has no version with that number.", code="version_not_found", value=number)
+    return _VERSION.validate_json(document)
+
+
+def list_versions(connection: Connection, model_id: int) -> list[VersionSummary]:
+    query = select(*(versions.c[name] for name in VersionSummary._fields)).filter_by(model_id=model_id)
+    return [VersionSummary._make(row) for row in connection.execute(query.order_by(versions.c.number))]
+
+
+def read_estimator(connection: Connection, model_id: int, digest: str) -> bytes:
+    query = select(estimators.c.skops).filter_by(model_id=model_id, digest=digest)
+    return bytes(connection.execute(query).scalar_one())
+
+
+def add_audit_entry(connection: Connection, model_id: int, entry: AuditEntry) -> None:
+    values = entry._asdict() | {"details": to_json(entry.details, inf_nan_mode="null").decode()}
+    connection.execute(insert(audit_trail).values(model_id=model_id, **values))
+
+
+def read_audit_trail(connection: Connection, model_id: int) -> list[AuditEntry]:
+    query = select(*(audit_trail.c[name] for name in AuditEntry._fields)).filter_by(model_id=model_id)
+    rows = connection.execute(query.order_by(audit_trail.c.seq))
+    return [AuditEntry._make((*row[:-1], from_json(row[-1]))) for row in rows]

@@ -1,0 +1,72 @@
+"""Opening a database: creating or migrating its schema, or refusing one that this release cannot use."""
+
+from pathlib import Path
+
+from sqlalchemy import inspect
+
+from calibrant.errors import Conflict
+from calibrant.storage.database import Connection, Database
+
+REVISION = "0001"
+# Its own name, so that a database shared with another Alembic project works.
+VERSION_TABLE = "calibrant_revision"
+_MIGRATION_LOCK = 0x43414C4942  # any number that other users of advisory locks will not pick
+
+_PACKAGE = Path(__file__).parents[1]
+_IN_WHEEL = _PACKAGE / "_migrations"
+MIGRATIONS = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parents[1] / "migrations"
+
+
+def open_database(url: str) -> Database:
+    database = Database(url)
+    try:
+        ensure_schema(database)
+    except Exception:
+        database.close()
+        raise
+    return database
+
+
+def ensure_schema(database: Database) -> None:
+    """An existing PostgreSQL is left to `db upgrade`, so that a newer laptop cannot break older replicas."""
+    with database.read() as connection:
+        if current_revision(connection) == REVISION:
+            return
+    database.write(lambda connection: _migrate(connection, may_upgrade=database.is_sqlite))
+
+
+def upgrade_schema(database: Database) -> str | None:
+    """Returns the revision that the database had."""
+    return database.write(lambda connection: _migrate(connection, may_upgrade=True))
+
+
+def current_revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table(VERSION_TABLE):
+        return None
+    return connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
+
+
+def _migrate(connection: Connection, *, may_upgrade: bool) -> str | None:
+    from alembic import command  # slow to import, and rarely needed
+    from alembic.config import Config
+
+    # Alembic takes no lock. On SQLite the write transaction is one.
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+    found = current_revision(connection)
+    if found is not None and found > REVISION:
+        raise Conflict(
+            f"The database has schema {found}, from a newer release; this one knows {REVISION}. "
+            "Upgrade Calibrant.",
+            code="schema_too_new",
+        )
+    if found not in (None, REVISION) and not may_upgrade:
+        raise Conflict(
+            f"The database has schema {found} and this release needs {REVISION}. Stop the older replicas, "
+            "then run: calibrant db upgrade",
+            code="schema_too_old",
+        )
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, "head")
+    return found

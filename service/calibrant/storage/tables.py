@@ -1,0 +1,202 @@
+"""The schema as the newest migration leaves it. Times are integer microseconds; JSON is kept as text."""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+
+# SQLite numbers rows by itself only in a column whose type is spelt INTEGER.
+_Serial = BigInteger().with_variant(Integer(), "sqlite")
+# Compared byte by byte, as SQLite does, whatever the cluster's locale.
+_ExactText = Text().with_variant(Text(collation="C"), "postgresql")
+
+
+def _of_model(*, key: bool) -> Column[int]:
+    return Column(
+        "model_id", Integer, ForeignKey("models.id", ondelete="CASCADE"), primary_key=key, nullable=False
+    )
+
+
+models = Table(
+    "models",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("positive_class", Text, nullable=False),
+    Column("negative_class", Text, nullable=False),
+    Column("policy", Text, nullable=False),
+    Column("activations", Text, nullable=False),
+    Column("latest_version", Integer, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    _of_model(key=True),
+    Column("number", Integer, primary_key=True),
+    Column("threshold", Double, nullable=False),
+    Column("scores_of", Integer, nullable=False),
+    Column("probabilities_of", Integer, nullable=False),
+    Column("origin", Text, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("document", Text, nullable=False),
+)
+
+estimators = Table(
+    "estimators",
+    metadata,
+    _of_model(key=True),
+    Column("digest", Text, primary_key=True),
+    Column("skops", LargeBinary, nullable=False),
+)
+
+audit_trail = Table(
+    "audit_trail",
+    metadata,
+    Column("seq", _Serial, primary_key=True),
+    _of_model(key=False),
+    Column("at", BigInteger, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("version", Integer),
+    Column("reason", Text),
+    Column("details", Text, nullable=False),
+)
+
+# One row for each (model, id), made by whichever of the prediction and its outcome comes first.
+# It has no foreign key, which would cost PostgreSQL a look-up a row; every write also touches rollups or
+# feed_days, whose keys refuse a deleted model.
+cases = Table(
+    "cases",
+    metadata,
+    Column("seq", _Serial, primary_key=True),
+    Column("model_id", Integer, nullable=False),
+    Column("id", _ExactText, nullable=False),
+    Column("version", Integer),
+    Column("predicted_at", BigInteger),
+    Column("score", Double),
+    Column("probability", Double),
+    Column("decision", SmallInteger),
+    Column("segment_ids", Text),  # the monitored ones, as ",3,17,"
+    Column("label", SmallInteger),
+    Column("treated", SmallInteger),
+    Column("observed_at", BigInteger),
+    Column("first_labelled_at", BigInteger),
+    Column("reports", Text),
+    Column("digest", BigInteger),  # of the input, to tell a retry from a conflict once features are gone
+    Column("segments", Text),
+    Column("features", Text),
+    # No index can serve another's query, so stale statistics cannot lead a planner to scan a whole model.
+    Index("cases_by_id", "id", "model_id", unique=True),
+    Index(
+        "cases_by_time",
+        "model_id",
+        "predicted_at",
+        "seq",
+        sqlite_where=text("predicted_at IS NOT NULL"),
+        postgresql_where=text("predicted_at IS NOT NULL"),
+    ),
+    Index(
+        "labelled_cases_by_time",
+        "model_id",
+        "predicted_at",
+        "seq",
+        sqlite_where=text("label IS NOT NULL"),
+        postgresql_where=text("label IS NOT NULL"),
+    ),
+)
+
+segments = Table(
+    "segments",
+    metadata,
+    _of_model(key=True),
+    Column("number", Integer, primary_key=True),
+    Column("tag", Text, nullable=False),
+)
+
+rollups = Table(
+    "rollups",
+    metadata,
+    _of_model(key=True),
+    Column("segment", Integer, primary_key=True),  # 0 is all traffic
+    Column("span", BigInteger, primary_key=True),
+    Column("start", BigInteger, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("shard", Integer, primary_key=True),
+    Column("slots", LargeBinary, nullable=False),
+)
+
+feed_days = Table(
+    "feed_days",
+    metadata,
+    _of_model(key=True),
+    Column("day", BigInteger, primary_key=True),
+    Column("shard", Integer, primary_key=True),
+    Column("matched", BigInteger, nullable=False),
+    Column("pending", BigInteger, nullable=False),
+    Column("newest", BigInteger, nullable=False),
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    _of_model(key=True),
+    Column("key", _ExactText, primary_key=True),
+    Column("digest", BigInteger, nullable=False),
+    Column("reply", Text, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("scopes", Text, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("revoked_at", BigInteger),
+    Index(
+        "live_keys_by_name",
+        "name",
+        unique=True,
+        sqlite_where=text("revoked_at IS NULL"),
+        postgresql_where=text("revoked_at IS NULL"),
+    ),
+)
+
+status_changes = Table(
+    "status_changes",
+    metadata,
+    _of_model(key=True),
+    Column("number", Integer, primary_key=True),  # consecutive, so two replicas cannot both record a change
+    Column("at", BigInteger, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("summary", Text, nullable=False),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("seq", _Serial, primary_key=True),
+    _of_model(key=False),
+    Column("event_id", Text, nullable=False),
+    Column("payload", Text, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("due_at", BigInteger, nullable=False),
+)

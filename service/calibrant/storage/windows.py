@@ -1,0 +1,64 @@
+"""Exact sums over any window: whole days and hours from rollups, and raw rows for the ragged edges."""
+
+from collections.abc import Iterator
+
+from sqlalchemy import func, select
+
+from calibrant.domain.selection import ALL_TRAFFIC, Selection
+from calibrant.domain.tally import Series, Tally
+from calibrant.domain.times import DAY, HOUR, ceil_to, floor_to
+from calibrant.storage import cases, rollups, tables
+from calibrant.storage.database import Connection
+
+
+def read_tally(connection: Connection, selection: Selection) -> Tally:
+    spans = (DAY, HOUR) if selection.segment == ALL_TRAFFIC else (DAY,)
+    return sum(_pieces(connection, selection, spans), start=rollups.series_of([]).total())
+
+
+def _pieces(connection: Connection, selection: Selection, spans: tuple[int, ...]) -> Iterator[Tally]:
+    since, until = selection.since, selection.until
+    if since is not None and until is not None and since >= until:
+        return
+    if not spans:
+        for chunk in cases.scan_cases(connection, selection):
+            yield Series.from_cases(chunk, DAY).total()
+        return
+    first = None if since is None else ceil_to(since, spans[0])
+    end = None if until is None else floor_to(until, spans[0])
+    if first is not None and end is not None and first >= end:
+        yield from _pieces(connection, selection, spans[1:])
+        return
+    query = select(tables.rollups.c.slots).where(*rollups.matching(selection.during(first, end), spans[0]))
+    yield rollups.series_of((0, packed) for packed in connection.scalars(query)).total()
+    if first is not None:
+        yield from _pieces(connection, selection.during(since, first), spans[1:])
+    if end is not None:
+        yield from _pieces(connection, selection.during(end, until), spans[1:])
+
+
+def newest_prediction(connection: Connection, selection: Selection) -> int | None:
+    return _outermost_prediction(connection, selection, newest=True)
+
+
+def oldest_prediction(connection: Connection, selection: Selection) -> int | None:
+    return _outermost_prediction(connection, selection, newest=False)
+
+
+def _outermost_prediction(connection: Connection, selection: Selection, *, newest: bool) -> int | None:
+    """Rollups name the bucket to look in, so a retired version is found without passing later rows."""
+    span = HOUR if selection.segment == ALL_TRAFFIC else DAY
+    since, until = selection.since, selection.until
+    buckets = selection.during(None if since is None else floor_to(since, span), until)
+    outermost = (func.max if newest else func.min)(tables.rollups.c.start)
+    while (start := connection.scalar(select(outermost).where(*rollups.matching(buckets, span)))) is not None:
+        inside = selection.during(
+            start if since is None else max(since, start),
+            start + span if until is None else min(until, start + span),
+        )
+        query = select(tables.cases.c.predicted_at).where(*cases.matching(inside))
+        found: int | None = connection.scalar(cases.in_order(query, newest_first=newest).limit(1))
+        if found is not None:
+            return found
+        buckets = buckets.during(buckets.since, start) if newest else buckets.during(start + span, until)
+    return None

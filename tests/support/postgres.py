@@ -1,0 +1,61 @@
+"""A throwaway PostgreSQL cluster on loopback."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import psycopg
+
+from tests.support.network import free_port
+
+
+def find_binaries():
+    on_path = shutil.which("initdb")
+    folders = [Path(on_path).resolve().parent] if on_path else Path("/usr/lib/postgresql").glob("*/bin")
+    return max((folder for folder in folders if (folder / "pg_ctl").exists()), default=None)
+
+
+class Cluster:
+    def __init__(self, *, durable=False, parent=None):
+        """Without `durable` it skips fsync, which only a power cut could tell."""
+        self.binaries = find_binaries()
+        self.folder = Path(tempfile.mkdtemp(prefix="calibrant-pg-", dir=parent))
+        self.port = free_port()
+        self.options = f"-p {self.port} -c listen_addresses=127.0.0.1 -k {self.folder}"
+        if not durable:
+            self.options += " -c fsync=off"
+        # PostgreSQL refuses to run as root.
+        self.user = "nobody" if os.geteuid() == 0 else None
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self._run("initdb", "-U", "calibrant", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+
+    def _run(self, program, *arguments, check=True):
+        command = [self.binaries / program, "-D", self.folder / "data", *arguments]
+        subprocess.run(command, check=check, user=self.user, cwd=self.folder, stdout=subprocess.DEVNULL)
+
+    def start(self):
+        self._run("pg_ctl", "-w", "-l", self.folder / "log", "-o", self.options, "start")
+
+    def stop(self, mode="fast"):
+        self._run("pg_ctl", "-w", "-m", mode, "stop", check=False)
+
+    def url(self, name):
+        return f"postgresql://calibrant@127.0.0.1:{self.port}/{name}"
+
+    def new_database(self):
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop("immediate")
+        shutil.rmtree(self.folder)
