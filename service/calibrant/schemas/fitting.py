@@ -1,0 +1,130 @@
+"""How a version is fitted, and what its evaluation found. `run_metrics.json` is a FitReport."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from calibrant.schemas.base import Reply
+from calibrant.schemas.reliability import Bin
+
+Method = Literal["beta", "sigmoid", "isotonic", "temperature", "none"]
+Origin = Literal["train", "register", "recalibrate", "threshold"]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class FitMetrics(Reply):
+    """Null where undefined: with no held-out rows, with one class among them, or for unbounded scores."""
+
+    roc_auc: float | None = None
+    average_precision: float | None = None
+    brier: float | None = None
+    log_loss: float | None = None
+    ece_15_bins: float | None = None
+    ece_noise_floor: float | None = None
+    mean_probability: float | None = None
+
+
+class MethodScore(Reply):
+    method: Method
+    log_loss: float
+    brier: float
+
+
+class CalibrationReport(Reply):
+    method: Method
+    comparison: list[MethodScore] = Field([], description="Cross-validated on the fit rows, best first.")
+
+
+class Rule(Reply):
+    fp_cost: float | None = None
+    fn_cost: float | None = None
+    sweep: bool = False
+    max_flag_rate: float | None = None
+    max_flags_per_day: float | None = None
+    fixed: float | None = None
+
+
+class ThresholdReport(Reply):
+    """Errors and cost are totals over the `n_val` held-out rows, and null if none were scored with it."""
+
+    threshold: float
+    rule: Rule
+    chosen_by: str = Field(description="The rule in words.")
+    evaluated_threshold: float | None = Field(
+        None, description="What the rule gave without the held-out rows. The errors were counted at it."
+    )
+    flag_rate: float | None = None
+    false_positives: float | None = None
+    false_negatives: float | None = None
+    expected_cost: float | None = None
+
+
+class SweepPoint(Reply):
+    """Totals over the fit rows. With a true base rate the rows are weighted, so counts are fractional."""
+
+    threshold: float
+    flag_rate: float
+    false_positives: float
+    false_negatives: float
+    expected_cost: float | None
+
+
+class FitData(Reply):
+    """The rows that the stored calibrator was fitted on."""
+
+    rows: int
+    positives: int
+    base_rate: float = Field(description="The fitted base rate.")
+    true_base_rate: float | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    target: str | None = None
+    score_column: str | None = None
+    left_out: dict[str, str] = Field(
+        {}, description="Each unused column, with a phrase that follows its name."
+    )
+
+
+class Scoring(Reply):
+    path: Literal["compiled", "scikit-learn", "score-only", "refused"]
+    reason: str
+
+
+class FitWarning(Reply):
+    code: str
+    detail: str
+
+
+class RunMetrics(Reply):
+    """Metrics and bins are of held-out rows, which neither the estimator nor the calibrator had seen."""
+
+    metrics: FitMetrics
+    metrics_before: FitMetrics = Field(
+        description="Of the raw score; for a recalibration, of the old version."
+    )
+    threshold: ThresholdReport
+    n_val: int
+    positive_rate_val: float | None
+    held_out: str = Field(description="Which rows were held out, or why none were, in words.")
+    dataset_hash: str
+    calibration: CalibrationReport
+    data: FitData
+    scoring: Scoring = Field(description="As found when the version was made.")
+    bins: list[Bin]
+    bins_before: list[Bin]
+    sweep: list[SweepPoint] = Field(description="By rising threshold. The version's own is among them.")
+    warnings: list[FitWarning]
+
+
+class FitReport(RunMetrics):
+    model: str
+    version: int
+    active: bool
+    origin: Origin
+    created_at: datetime
+    positive_class: str
+    negative_class: str
+    estimator: str | None = Field(description="Null for a score-only version.")
+    features: list[str]
+    packages: dict[str, str]

@@ -1,0 +1,202 @@
+"""Requests and replies of /models."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, StrictBool, StrictFloat
+
+from calibrant.schemas.base import MAX_ITEMS, Line, PastTime, Reply, Request, Time, VersionNumber
+from calibrant.schemas.fitting import FitReport, Method, Origin, Rule, RunMetrics, Scoring, Seed
+from calibrant.schemas.gate import GateResult
+from calibrant.schemas.outcomes import Label
+
+Action = Literal[Origin, "promote", "force_promote", "refuse_promotion", "rollback", "policy"]
+Reason = Annotated[Line | None, Field(description="Why, for the audit trail.")]
+MissingLabel = Literal["ignore", "negative"]
+
+
+def _example(**body: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [body]})
+
+
+class PolicyReply(Reply):
+    tolerance: float
+    label_maturity: str = Field(description="auto, or a duration such as 30d.")
+    missing_label: MissingLabel
+    flagged_are_treated: bool
+    stale_after: str = Field(description="auto, or a duration such as 7d.")
+    store_features: bool
+
+
+class VersionBrief(Reply):
+    version: int
+    state: Literal["active", "candidate", "retired"] = Field(description="A candidate was never active.")
+    origin: Origin
+    created_at: datetime
+    estimator: str | None = Field(description="Null for a score-only version.")
+    calibration: Method
+    threshold: float
+    rule: Rule
+    base_rate: float = Field(description="The fitted base rate.")
+    scoring: Scoring | None
+
+
+class FeatureReply(Reply):
+    name: str
+    kind: Literal["number", "category"]
+    categories: list[str]
+    accepts_gaps: bool
+    accepts_unseen: bool
+
+
+class VersionDetail(VersionBrief):
+    model: str
+    features: list[FeatureReply]
+    calibrator: dict[str, Any]
+    dataset_hash: str
+    packages: dict[str, str]
+    evaluation: RunMetrics | None
+
+
+class AuditEvent(Reply):
+    at: datetime
+    actor: str
+    action: Action
+    version: int | None
+    reason: str | None
+    summary: str
+    gate: GateResult | None = None
+
+
+class ModelBrief(Reply):
+    name: str
+    positive_class: str
+    negative_class: str
+    active_version: int
+    latest_version: int
+    created_at: datetime
+    policy: PolicyReply
+
+
+class ModelList(Reply):
+    models: list[ModelBrief] = Field(description="In order of creation; the first is the default.")
+
+
+class ModelDetail(ModelBrief):
+    rollback_version: int | None = Field(description="The version that a rollback would restore.")
+    versions: list[VersionBrief]
+    audit_trail: list[AuditEvent] = Field(description="Oldest first.")
+
+
+class Activation(Reply):
+    """The result of a promotion or a rollback."""
+
+    model: str
+    version: int = Field(description="The version that was to become active.")
+    active_version: int
+    previous_version: int = Field(description="The version that was active when the request came.")
+    forced: bool = False
+    gate: GateResult | None = None
+
+
+class Candidate(Reply):
+    """A version made from the active one, and what the gate says of it."""
+
+    model: str
+    version: int
+    active_version: int
+    promoted: bool
+    threshold: float
+    previous_threshold: float
+    fit: FitReport | None
+    gate: GateResult
+
+
+class RuleRequest(Request):
+    """Give both costs, a cap on flags, both of those, or a threshold."""
+
+    fp_cost: StrictFloat | None = Field(None, description="The cost of flagging a negative.")
+    fn_cost: StrictFloat | None = Field(None, description="The cost of missing a positive.")
+    sweep: StrictBool = Field(False, description="Take the cheapest threshold on the fit rows.")
+    max_flag_rate: StrictFloat | None = None
+    threshold: StrictFloat | None = None
+
+
+class ThresholdRequest(RuleRequest):
+    model_config = _example(fp_cost=1, fn_cost=10, promote=False, reason="A miss now costs ten reviews")
+
+    max_flags_per_day: StrictFloat | None = Field(None, description="Measured on recent predictions.")
+    promote: StrictBool = False
+    reason: Reason = None
+
+
+class ScoredRow(Request):
+    score: StrictFloat
+    label: Label
+    predicted_at: PastTime | None = Field(None, description="In every row or in none.")
+
+
+class RegisterRequest(RuleRequest):
+    model_config = _example(
+        rows=[{"score": s, "label": y} for s, y in ((0.1, 0), (0.2, 0), (0.3, 1), (0.6, 0), (0.8, 1))],
+        fp_cost=1,
+        fn_cost=5,
+    )
+
+    rows: Annotated[list[ScoredRow], Field(min_length=2, max_length=MAX_ITEMS, fail_fast=True)]
+    positive: Label | None = Field(None, description="Inferred only for 1, true and yes.")
+    calibration: Method | None = Field(None, description="The default is beta; sigmoid for unbounded scores.")
+    true_base_rate: StrictFloat | None = Field(None, description="If the rows were under- or oversampled.")
+    seed: Seed = 0
+    reason: Reason = None
+
+
+class PairedRow(Request):
+    score: StrictFloat = Field(description="The candidate's.")
+    baseline_score: StrictFloat = Field(description="The active version's.")
+    label: Label
+
+
+class PromoteRequest(Request):
+    model_config = _example(version=2, reason="Recalibrated after the price change")
+
+    version: VersionNumber
+    rows: Annotated[list[PairedRow], Field(min_length=1, max_length=MAX_ITEMS, fail_fast=True)] | None = (
+        Field(None, description="To compare two score-only versions. The default is stored production rows.")
+    )
+    force: StrictBool = Field(False, description="Promote whatever the gate says. It needs a reason.")
+    reason: Reason = None
+
+
+class RollbackRequest(Request):
+    model_config = _example(reason="Too many flags since the promotion")
+
+    from_version: VersionNumber | None = Field(
+        None, description="Refuse unless this version is active, so that a retry cannot go back twice."
+    )
+    reason: Reason = None
+
+
+class RecalibrateRequest(Request):
+    model_config = _example(window="30d", promote=False)
+
+    window: Line | None = Field(None, description="The default is since the drift began, else 30d.")
+    since: Time | None = None
+    until: Time | None = None
+    calibration: Method | None = Field(None, description="The default is the active version's method.")
+    promote: StrictBool = False
+    reason: Reason = None
+
+
+class PolicyChange(Request):
+    """What is left out stays as it is."""
+
+    model_config = _example(label_maturity="0d", reason="Labels arrive with the prediction")
+
+    tolerance: StrictFloat | None = Field(None, description="The odds ratio that is not yet drift.")
+    label_maturity: Line | None = Field(None, description="auto, or a duration such as 30d.")
+    missing_label: MissingLabel | None = None
+    flagged_are_treated: StrictBool | None = None
+    stale_after: Line | None = Field(None, description="auto, or a duration such as 7d.")
+    store_features: StrictBool | None = None
+    reason: Reason = None
