@@ -1,0 +1,1 @@
+"""The two models of `calibrant demo`, made through the operations that users call."""

@@ -1,0 +1,24 @@
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    "code", ["from calibrant.cli.main import run; run(['--help'])", "from calibrant import Client"]
+)
+def test_help_and_the_client_load_no_numerical_library(code):
+    check = "import sys; sys.exit(sorted({'numpy', 'pandas', 'scipy', 'sklearn'} & set(sys.modules)) or 0)"
+    done = subprocess.run([sys.executable, "-c", f"{code}; {check}"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("arguments", [["nonsense"], ["serve", "--port", "many"], ["keys", "create", "x"]])
+def test_a_usage_error_is_one_line(calibrant, arguments):
+    done = calibrant(*arguments)
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
+
+
+def test_a_bad_setting_is_named(calibrant, monkeypatch):
+    monkeypatch.setenv("CALIBRANT_QUEUE_LIMIT", "lots")
+    assert "CALIBRANT_QUEUE_LIMIT" in calibrant("keys", "list").stderr

@@ -1,0 +1,84 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from alembic import command
+from alembic.autogenerate import compare_metadata
+from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import event, inspect
+
+from calibrant.errors import CalibrantError, Conflict
+from calibrant.operations.outcomes import Observation, record_outcomes
+from calibrant.operations.predict import predict
+from calibrant.schemas.predictions import PredictItem
+from calibrant.storage import schema
+from calibrant.storage.database import Database
+from calibrant.storage.tables import metadata
+from tests.support.databases import on_both, on_postgres
+from tests.support.models import store_model
+
+
+def set_revision(database, revision):
+    database.write(
+        lambda c: c.exec_driver_sql(f"UPDATE {schema.VERSION_TABLE} SET version_num = '{revision}'")
+    )
+
+
+@on_both
+def test_the_migrations_make_the_declared_tables(database):
+    assert ScriptDirectory(schema.MIGRATIONS).get_current_head() == schema.REVISION
+    with database.read() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
+        assert compare_metadata(context, metadata) == []
+
+
+@on_both
+def test_the_migrations_go_down_and_up_again(database):
+    def downgrade(connection):
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(schema.MIGRATIONS))
+        command.downgrade(config, "base")
+        return inspect(connection).get_table_names()
+
+    assert database.write(downgrade) == [schema.VERSION_TABLE]
+    schema.ensure_schema(database)
+    assert store_model(database).version.number == 1
+
+
+@on_both
+def test_a_database_from_a_newer_release_is_refused(database, database_url):
+    set_revision(database, "9999")
+    with pytest.raises(Conflict, match="newer release"):
+        schema.open_database(database_url)
+
+
+@on_postgres
+def test_an_older_postgresql_is_left_for_db_upgrade(database, database_url):
+    set_revision(database, "0000")
+    with pytest.raises(Conflict, match="db upgrade"):
+        schema.open_database(database_url)
+
+
+@pytest.mark.parametrize(
+    "url", ["mysql://user:hunter2@127.0.0.1/db", "hunter2", "sqlite://", "sqlite:///no/such/x.db"]
+)
+def test_an_unusable_url_is_explained_without_its_password(url):
+    with pytest.raises(CalibrantError) as refusal:
+        schema.open_database(url)
+    assert "hunter2" not in f"{refusal.value.detail} {refusal.value.value}"
+
+
+def test_the_largest_requests_fit_a_stock_sqlite(database_url):
+    with closing(Database(database_url)) as database:
+
+        @event.listens_for(database._writer, "connect")
+        def lower_limit(connection, _):
+            connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 32_766)
+
+        schema.ensure_schema(database)
+        served = store_model(database)
+        predict(database, served, [PredictItem(id=n, score=0.1) for n in range(10_000)])
+        recorded = record_outcomes(database, served.model, [Observation(str(n), True) for n in range(10_000)])
+    assert recorded.counts.recorded == 10_000
