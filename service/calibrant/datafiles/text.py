@@ -1,6 +1,7 @@
 """Bytes to lines of text."""
 
 import io
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import IO
@@ -9,16 +10,21 @@ import charset_normalizer
 
 from calibrant.errors import InvalidInput, TooLarge
 
-# The more single-byte encodings compete, the more often the wrong one wins. Others need --encoding.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# By preference, each with the most garble allowed in its reading: almost any bytes are valid Windows-1252.
+# Single-byte encodings cannot be told from one another on a few names, so the others need --encoding.
+_ENCODINGS = {"utf_16": math.inf, "utf_8": math.inf, "cp1252": 1.0}
 _SAMPLE_BYTES = 64 * 1024
 MAX_LINE_LENGTH = 1_000_000
 _REMEDY = "Save it as UTF-8, or name its encoding with --encoding."
 
 
 def find_encoding(stream: IO[bytes]) -> str:
-    match = charset_normalizer.from_bytes(_sample(stream), cp_isolation=_ENCODINGS).best()
-    if match is None:
+    matches = charset_normalizer.from_bytes(
+        _sample(stream), cp_isolation=list(_ENCODINGS), threshold=math.inf
+    )
+    # The library ranks by likeness to prose, which can put Windows-1252 above UTF-8 for a table of symbols.
+    match = min(matches, key=lambda each: list(_ENCODINGS).index(each.encoding), default=None)
+    if match is None or match.chaos > _ENCODINGS[match.encoding]:
         raise InvalidInput(f"The data is not text in UTF-8, UTF-16 or Windows-1252. {_REMEDY}")
     return match.encoding
 

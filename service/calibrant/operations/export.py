@@ -13,8 +13,9 @@ from calibrant.datafiles.spool import Spool, scratch_file
 from calibrant.datafiles.writing import Kind, check_destination, write_table
 from calibrant.domain.model import Model
 from calibrant.domain.selection import Selection
+from calibrant.operations.serving import load_model
 from calibrant.schemas.base import Reply
-from calibrant.storage import cases, registry
+from calibrant.storage import cases
 from calibrant.storage.database import Database
 
 _CASE_COLUMNS: dict[str, Kind] = {
@@ -44,8 +45,7 @@ def export_cases(
 ) -> ExportCounts:
     """Oldest first. It takes two passes, since a file's first line must name every feature."""
     check_destination(out)
-    with database.read() as connection:
-        model = registry.get_model(connection, model_name)
+    model = load_model(database, model_name)
     counts = ExportCounts(model=model.name)
     segments, features = _Keys(), _Keys()
     with scratch_file() as file:

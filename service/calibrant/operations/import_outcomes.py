@@ -15,9 +15,9 @@ from calibrant.datafiles.table import Table
 from calibrant.domain.model import Classes
 from calibrant.domain.times import to_datetime
 from calibrant.operations.outcomes import Observation, record_outcomes
+from calibrant.operations.serving import load_model
 from calibrant.schemas.base import MAX_ITEMS
 from calibrant.schemas.outcomes import Outcome, OutcomeCounts
-from calibrant.storage import registry
 from calibrant.storage.database import Database
 
 # Each commit holds SQLite's one write lock, so this bounds how long a running server waits for it.
@@ -50,6 +50,11 @@ class OutcomeColumns:
         name = self.time or table.find_optional("observed_at")
         return table.optional_times(name, past=True) if name else [None] * len(table)
 
+    def read(self, table: Table, classes: Classes) -> Iterator[Fields]:
+        ids, name = table.ids(self.ids), self.labels_in(table)
+        labels = table.optional_labels(name, classes) if name else [None] * len(table)
+        return zip(ids, labels, _treated_in(table), self.times_in(table), strict=True)
+
 
 class ImportCounts(OutcomeCounts):
     skipped: int = 0  # rows with no label that are not treated either; they are not in `received`
@@ -74,6 +79,18 @@ def outcomes_from_csv(body: bytes) -> list[Outcome]:
     ]
 
 
+def observations_from_csv(body: bytes, classes: Classes) -> list[Observation]:
+    """As a file with the usual columns, except that a row which says nothing is refused, as it is in JSON."""
+    columns = OutcomeColumns()
+    table = table_from_csv(body, columns.expected(), MAX_ITEMS)
+    observations = list(map(Observation._make, columns.read(table, classes)))
+    silent = np.array([each.label is None and each.treated is None for each in observations], np.bool_)
+    table.column(columns.labels_in(table) or "treated").refuse_any(
+        silent, "a value is required; fill it in or remove the row"
+    )
+    return observations
+
+
 def import_outcomes(
     database: Database,
     model_name: str | None,
@@ -83,8 +100,7 @@ def import_outcomes(
     progress: Callable[[str, float], None],
 ) -> ImportCounts:
     """Checks the whole file, then stores it. A second run stores only what the first did not reach."""
-    with database.read() as connection:
-        model = registry.get_model(connection, model_name)
+    model = load_model(database, model_name)
     rows = 0
 
     def read() -> Iterator[Fields]:
@@ -121,9 +137,7 @@ def _treated_in(table: Table) -> list[bool | None]:
 
 
 def _observations(table: Table, columns: OutcomeColumns, classes: Classes) -> Iterator[Fields]:
-    ids, label_column = table.ids(columns.ids), columns.labels_in(table)
-    labels = table.optional_labels(label_column, classes) if label_column else [None] * len(table)
-    rows = zip(ids, labels, _treated_in(table), columns.times_in(table), strict=True)
+    rows = columns.read(table, classes)
     # Beside a blank label, treated = 0 is an open case, not news. In a file of marks alone it lifts a mark.
-    says_something = (True,) if label_column else (True, False)
+    says_something = (True,) if columns.labels_in(table) else (True, False)
     return (row for row in rows if row[1] is not None or row[2] in says_something)

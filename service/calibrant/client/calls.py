@@ -1,0 +1,138 @@
+"""What each of the client's methods sends, and makes of the answers."""
+
+import re
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, TypedDict
+
+from pydantic_core import to_json
+
+from calibrant.client.exchange import Send, Steps, exchange
+from calibrant.client.items import (
+    Item,
+    OutcomeColumns,
+    PredictColumns,
+    outcome_items,
+    prediction_items,
+    refuse_unknown,
+)
+from calibrant.client.values import Rows, plain
+from calibrant.errors import CalibrantError, FieldProblem
+from calibrant.schemas.base import MAX_BODY_BYTES, MAX_ITEMS
+from calibrant.schemas.health import Health
+from calibrant.schemas.outcomes import OutcomeCounts
+from calibrant.schemas.predictions import BatchReply, Prediction
+from calibrant.schemas.reliability import Reliability
+
+# Well inside the server's limits, so that one request never holds up other callers for long.
+CHUNK_ITEMS = MAX_ITEMS // 5
+CHUNK_BYTES = MAX_BODY_BYTES // 8
+
+_JSON = {"Content-Type": "application/json"}
+
+
+class PredictFields(TypedDict, total=False):
+    id: str | int | None
+    score: float
+    segments: Mapping[str, Any]
+    predicted_at: datetime | str
+    version: int
+
+
+class Window(TypedDict, total=False):
+    window: str
+    last: int
+    since: datetime | str
+    until: datetime | str
+    as_of: datetime | str
+    version: int
+    segment: str
+
+
+class ReliabilityQuery(Window, total=False):
+    bins: int
+    strategy: Literal["uniform", "quantile"]
+
+
+@dataclass(frozen=True)
+class Calls:
+    model: str | None
+    retries: int
+
+    def predict(self, features: object, model: str | None, fields: PredictFields) -> Steps[Prediction]:
+        refuse_unknown(fields, PredictFields)
+        (item,) = prediction_items([{"features": features, **fields}], {})
+        body = to_json(item | {"model": model or self.model})
+        return exchange(Send("POST", "predict", body, headers=_JSON), Prediction, self.retries)
+
+    def predict_batch(
+        self, rows: Rows, model: str | None, version: int | None, columns: PredictColumns
+    ) -> Steps[list[Prediction]]:
+        predictions: list[Prediction] = []
+        try:
+            for chunk in _chunks(prediction_items(rows, columns)):
+                body = _body("items", chunk, model=model or self.model, version=version)
+                request = Send("POST", "predict/batch", body, headers=_JSON)
+                predictions += (yield from exchange(request, BatchReply, self.retries)).predictions
+        except CalibrantError as error:
+            _place_in_whole(error, len(predictions), predictions)
+            raise
+        return predictions
+
+    def outcomes(
+        self, rows: Rows, model: str | None, idempotency_key: str | None, columns: OutcomeColumns
+    ) -> Steps[OutcomeCounts]:
+        counts, key = OutcomeCounts(), idempotency_key or uuid.uuid4().hex
+        try:
+            for number, chunk in enumerate(_chunks(outcome_items(rows, columns))):
+                body = _body("outcomes", chunk, model=model or self.model)
+                request = Send(
+                    "POST", "outcomes", body, headers=_JSON | {"Idempotency-Key": f"{key}:{number}"}
+                )
+                counts += yield from exchange(request, OutcomeCounts, self.retries)
+        except CalibrantError as error:
+            _place_in_whole(error, counts.received, counts)
+            raise
+        return counts
+
+    def health(self, model: str | None, query: Window) -> Steps[Health]:
+        refuse_unknown(query, Window)
+        return exchange(self._read("calibration/health", model, query), Health, self.retries)
+
+    def reliability(self, model: str | None, query: ReliabilityQuery) -> Steps[Reliability]:
+        refuse_unknown(query, ReliabilityQuery)
+        return exchange(self._read("calibration/reliability", model, query), Reliability, self.retries)
+
+    def _read(self, path: str, model: str | None, query: Window) -> Send:
+        params = plain({"model": model or self.model, **query})
+        return Send("GET", path, params={name: value for name, value in params.items() if value is not None})
+
+
+def _chunks(items: Iterable[Item]) -> Iterator[list[bytes]]:
+    chunk: list[bytes] = []
+    size = 0
+    for encoded in map(to_json, items):
+        if chunk and (len(chunk) == CHUNK_ITEMS or size + len(encoded) > CHUNK_BYTES):
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(encoded)
+        size += len(encoded) + 1
+    if chunk:
+        yield chunk
+
+
+def _body(list_name: str, chunk: list[bytes], **fields: object) -> bytes:
+    return b'%s,"%s":[%s]}' % (to_json(plain(fields))[:-1], list_name.encode(), b",".join(chunk))
+
+
+def _place_in_whole(error: CalibrantError, offset: int, completed: object) -> None:
+    """Pointers count from the caller's first row, and what earlier chunks stored is not lost."""
+    error.extra["completed"] = completed
+    error.errors = [
+        FieldProblem(re.sub(r"^(/\w+/)(\d+)", lambda m: f"{m[1]}{int(m[2]) + offset}", pointer), detail)
+        for pointer, detail in error.errors
+    ]
+    for pointer, _ in error.errors[:1]:
+        error.add_note(f"At {pointer} of the whole input; the first {offset:,} were stored.")

@@ -1,0 +1,271 @@
+import gzip
+import io
+import os
+import subprocess
+import sys
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from calibrant.datafiles.reading import read_table, stream_table, table_from_csv
+from calibrant.errors import InvalidInput, TooLarge
+
+CLEAN = (
+    "id,label,amount,city,seen_at\n"
+    "007,1,1234.5,Zürich,2026-03-14\n"
+    "a2,0,,São Paulo,2026-03-02\n"
+    "NA,0,-0.25,Zürich,2026-03-03\n"
+)
+FRAME = pd.DataFrame(
+    {
+        "id": ["007", "a2", "NA"],
+        "label": [1, 0, 0],
+        "amount": [1234.5, None, -0.25],
+        "city": ["Zürich", "São Paulo", "Zürich"],
+        "seen_at": pd.to_datetime(["2026-03-14", "2026-03-02", "2026-03-03"]),
+    }
+)
+SEMICOLONS = CLEAN.replace(",", ";")
+
+
+def written(write, **options):
+    buffer = io.BytesIO()
+    write(buffer, **options)
+    return buffer.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    return written(book.save)
+
+
+def parquet(**columns):
+    return written(lambda buffer: pq.write_table(pa.table(columns), buffer))
+
+
+VARIANTS = {
+    "semicolons": SEMICOLONS,
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "decimal comma": SEMICOLONS.replace("1234.5", "1.234,5").replace("-0.25", "-0,25"),
+    "thousands": CLEAN.replace("1234.5", '"1,234.50"'),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "header words": CLEAN.replace("id,label", "ID,Label").replace("seen_at", "Seen At"),
+    "padding": CLEAN.replace(",", " , "),
+    "blank rows": "\n" + CLEAN.replace("\na2", "\n\n   \n,,,,\na2") + ",,,,\n\n",
+    "title": "Churn report, March\n\nExported by,Ann\n" + CLEAN,
+    "padded title": "Churn report;;;;\n;;;;\n" + SEMICOLONS,
+    "group names": "Case,,Facts,,\n" + CLEAN,
+    "separator line": "sep=;\n" + SEMICOLONS,
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "day first": CLEAN.replace("2026-03-14", "14/03/2026").replace("2026-03-02", "2/3/2026"),
+    "decomposed accent": CLEAN.replace("Zü", "Zu\u0308", 1),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "json lines": FRAME.to_json(orient="records", lines=True, date_format="iso"),
+    "parquet": written(FRAME.to_parquet),
+    "reversed columns": FRAME.iloc[:, ::-1].to_csv(index=False),
+    "xlsx": written(FRAME.to_excel, index=False, startrow=2, startcol=1),
+    "gzipped parquet": gzip.compress(written(FRAME.to_parquet)),
+}
+
+
+@pytest.mark.parametrize("expect", [(), ("id", "label")])
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_variant_reads_as_the_clean_file(read, variant, expect):
+    table = read(VARIANTS[variant], expect)
+    assert table.ids(["id"]) == ["007", "a2", "NA"]
+    assert table.classes("label")[1].tolist() == [True, False, False]
+    np.testing.assert_array_equal(table.numbers("amount"), [1234.5, np.nan, -0.25])
+    assert table.text("city")[1] == "São Paulo"
+    assert table.times("seen_at").tolist() == FRAME.seen_at.dt.as_unit("us").astype("int64").tolist()
+    assert table.dataset_hash() == read(CLEAN).dataset_hash()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("1234.5", "1234.6"), ("007", "7"), ("São", "Sao"), ("03-14", "03-15"), ("city", "town")]
+)
+def test_other_data_has_another_hash(read, old, new):
+    assert read(CLEAN.replace(old, new)).dataset_hash() != read(CLEAN).dataset_hash()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("\n ,\n", "no rows|empty"),
+        ("id,label\n", "a header but no rows"),
+        ("id,label\na,1\nb\n", "Row 3 has 1 cell, but the header in row 1 names 2 columns"),
+        ("id,label\na,1\nb,0,5\n", "Row 3 has 3 cells"),
+        ("id,label\nb,0,5\n", "Row 2 has 3 cells"),
+        ("id,amount,note\na,2,x\nb,1,5,\n", "Row 3 has 4 cells"),
+        ("id,label,id\na,1,b\n", "Columns 1 and 3 have the same name"),
+        ("id,label\na\0,1\n", "Line 2 contains NUL"),
+        ('id,label\na,1\n"b,0\nc,1\n', "Line 3 has a quote that is not closed"),
+        (gzip.compress(CLEAN.encode())[:-12], "gzip file that is damaged or cut short"),
+        (VARIANTS["parquet"][:-20], "Parquet file is damaged"),
+        (VARIANTS["xlsx"][:-200], "no whole xlsx"),
+        (b"\xd0\xcf\x11\xe0" + bytes(100), "save it as plain xlsx"),
+        (bytes(range(256)) * 4, "not text"),
+        ('{"id": 1}\n{"id": 2\n', "Line 2 must be one whole JSON object"),
+        ('[{"id": 1}]', "no array"),
+        ('{"id": "\\ud800"}', "Line 1 must be"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "bytes",
+)
+def test_a_broken_file_is_refused_with_the_cause(read, content, message):
+    with pytest.raises(InvalidInput, match=message):
+        read(content, ["id", "label"])
+
+
+def test_what_is_no_file_is_refused(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for name, message in [("absent", "No such file"), (".", "must be a file"), ("pipe", "must be a file")]:
+        with pytest.raises(InvalidInput, match=message):
+            read_table(tmp_path / name)
+
+
+def test_rows_are_numbered_as_in_a_spreadsheet(read):
+    assert read("Title\n\nid,label\na,1\n\nb,0\n").rows.tolist() == [4, 6]
+
+
+def test_a_value_is_not_taken_for_the_header(read):
+    table = read("name,age,status\nann,31,stay\nbob,45,churn\ncy,28,stay\n", ["churn"])
+    with pytest.raises(InvalidInput, match="no column 'churn'") as caught:
+        table.find("churn")
+    assert caught.value.value == "name, age, status"
+
+
+def test_an_exact_name_wins_and_a_doubtful_one_is_refused(read):
+    table = read("Age,age\n1,2\n")
+    assert table.numbers("age").tolist() == [2]
+    with pytest.raises(InvalidInput, match="Several columns could be 'AGE'"):
+        table.find("AGE")
+
+
+def test_an_unnamed_index_is_kept(read):
+    assert read(FRAME.to_csv()).columns == ("column 1", *FRAME.columns)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_late(saved, encoding):
+    path = saved(("id,city\n" + "a,Paris\n" * 30_000 + "b,Besançon\n").encode(encoding))
+    assert list(stream_table(path))[-1].text("city")[-1] == "Besançon"
+
+
+def test_a_change_of_encoding_is_refused(read):
+    with pytest.raises(InvalidInput, match="stops being utf_8 text"):
+        read(("id,city\né,Paris\n" + "a,Paris\n" * 30_000).encode() + "b,Besançon\n".encode("cp1252"))
+
+
+@pytest.mark.parametrize("text", ["Таги", "靶恭插姜", "꽹융욜", "👨‍🔧 ✅", "46 ℃, № 68", "é", "£€"])
+def test_utf_8_is_never_taken_for_anything_else(read, text):
+    for rows in (1, 9000):
+        assert set(read("x\ty\n" + f"{text}\t1\n" * rows).text("x")) == {text}
+
+
+def test_another_encoding_can_be_named(read):
+    cities = ["Нижний Новгород", "Великие Луки"] * 5
+    content = "\n".join(["city", *cities]).encode("cp1251")
+    with pytest.raises(InvalidInput, match="--encoding"):
+        read(content)
+    assert read(content, encoding="cp1251").text("city") == cities
+
+
+def test_chunks_cover_the_file_and_report_progress(saved):
+    chunks = list(stream_table(saved("id\n" + "".join(f"{n}\n" for n in range(50_000))), chunk_rows=7000))
+    assert [each for chunk in chunks for each in chunk.ids(["id"])] == list(map(str, range(50_000)))
+    assert max(map(len, chunks)) == 7000
+    assert 0 < chunks[0].progress < chunks[-1].progress == 1
+
+
+def test_a_json_key_may_come_late(saved):
+    chunks = stream_table(
+        saved('{"id": 1}\n{"id": 123456789012345678901234, "treated": true}\n'), chunk_rows=1
+    )
+    read = [(chunk.ids(["id"]), chunk.flags("treated")) for chunk in chunks]
+    assert read == [(["1"], [None]), (["123456789012345678901234"], [True])]
+
+
+def test_parquet_types_read_as_their_text_would(read):
+    table = read(
+        parquet(
+            whole=[7.0, 2.0**52],
+            long=[9007199254740993, 1],
+            rounded=[2.0**60, 1.0],
+            money=[Decimal("1.250"), None],
+            day=[date(1970, 1, 2), None],
+            zoned=pa.array([datetime(1970, 1, 1, 1, tzinfo=UTC)] * 2, pa.timestamp("ns", "Asia/Tokyo")),
+            plan=pa.array(["a", "b"]).dictionary_encode(),
+            nested=[[1], [2]],
+        ),
+        decimal="comma",
+    )
+    assert table.ids(["whole", "long", "plan"]) == ["7:9007199254740993:a", "4503599627370496:1:b"]
+    assert table.numbers("money")[0] == 1.25
+    assert table.optional_times("day") == [86_400_000_000, None]
+    assert table.times("zoned")[0] == 3_600_000_000
+    assert len(table.dataset_hash()) == 64
+    with pytest.raises(InvalidInput, match=r"Row 1, column 'rounded'.*lost digits"):
+        table.ids(["rounded"])
+    with pytest.raises(InvalidInput, match="Column 'nested' must hold text"):
+        table.text("nested")
+
+
+def test_the_sheet_with_the_columns_is_chosen(read):
+    content = workbook(Notes=[["Read me"]], March=[["id", "label"], ["a", 1]])
+    assert read(content, ["id", "label"]).ids(["id"]) == ["a"]
+
+
+def test_two_fitting_sheets_need_a_choice(read):
+    content = workbook(March=[["id"], ["a"]], April=[["id"], ["b"]])
+    with pytest.raises(InvalidInput, match="--sheet"):
+        read(content, ["id"])
+    assert read(content, ["id"], sheet="april").ids(["id"]) == ["b"]
+
+
+def test_a_workbook_id_is_what_the_sheet_shows(read):
+    book = openpyxl.Workbook()
+    for row in (["id", "card"], [7, 4111111111111110]):
+        book.active.append(row)
+    book.active["A2"].number_format = "000"
+    table = read(written(book.save))
+    assert table.ids(["id"]) == ["007"]
+    with pytest.raises(InvalidInput, match="lost digits"):
+        table.ids(["card"])
+
+
+def test_a_stored_number_is_never_read_as_thousands(read):
+    with pytest.raises(InvalidInput, match=r"Row 3.*decimal comma"):
+        read(workbook(Data=[["x"], ["2,5"], [1.234]])).numbers("x")
+
+
+@pytest.mark.parametrize(
+    "body", [b"id\n" + b"a\n" * 11, b"id\n" + b"\n" * 1000, b"id" + b"," * 2_000_000], ids=len
+)
+def test_a_body_has_limits(body):
+    assert len(table_from_csv(b"id\n" + b"a\n" * 10, ["id"], max_rows=10)) == 10
+    with pytest.raises(TooLarge):
+        table_from_csv(body, ["id"], max_rows=10)
+
+
+def test_reading_a_body_does_not_load_openpyxl():
+    code = (
+        "import sys; from calibrant.datafiles.reading import table_from_csv;"
+        "table_from_csv(b'id\\na', ['id'], 1).ids(['id']); sys.exit('openpyxl' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
