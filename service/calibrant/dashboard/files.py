@@ -1,0 +1,30 @@
+"""Reports as single HTML files, which need neither a server nor a network."""
+
+from calibrant.dashboard.charts.reliability import Curve, reliability_chart
+from calibrant.dashboard.charts.thresholds import fitted_threshold_chart
+from calibrant.dashboard.charts.timeline import Timeline
+from calibrant.dashboard.rendering import render_file
+from calibrant.schemas.check import CheckReport
+from calibrant.schemas.fitting import FitReport
+
+
+def render_check(report: CheckReport) -> str:
+    curve = Curve(report.bins, report.cells)
+    return render_file(
+        "check.html",
+        report=report,
+        curve=curve,
+        diagram=reliability_chart(curve),
+        timeline=Timeline(report.periods, report.episodes),
+    )
+
+
+def render_fit(report: FitReport) -> str:
+    curve, before = Curve(report.bins, report.cells), Curve(report.bins_before, report.cells_before)
+    return render_file(
+        "fit.html",
+        report=report,
+        curve=curve,
+        diagram=reliability_chart(curve, other=("Before", before), threshold=report.threshold.threshold),
+        sweep=fitted_threshold_chart(report),
+    )

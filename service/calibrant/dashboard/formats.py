@@ -1,0 +1,65 @@
+"""Numbers and times as a reader wants them. What is undefined is a dash."""
+
+import math
+from datetime import UTC, datetime, time, timedelta
+
+UNDEFINED = "\N{EN DASH}"
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """To `digits` significant figures, without an exponent and without rounding whole units away."""
+    if value is None or not math.isfinite(value):
+        return UNDEFINED
+    rounded = float(f"{value:.{digits}g}")
+    if rounded == 0:
+        return "0"
+    decimals = digits - 1 - math.floor(math.log10(abs(rounded)))
+    if decimals > 9:
+        return f"{value:.0e}"
+    return f"{value:,.{max(decimals, 0)}f}"
+
+
+def brief(value: float | None) -> str:
+    """For a figure that somebody chose, such as a cost or a limit: no padding zeros."""
+    text = number(value, 4)
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def count(value: float | None) -> str:
+    return UNDEFINED if value is None else f"{value:,.0f}"
+
+
+def percent(share: float | None) -> str:
+    """Never rounds to 100% what is not."""
+    if share is None or not math.isfinite(share):
+        return UNDEFINED
+    if 0.999 < share < 1:
+        return f"{math.floor(share * 1e5) / 1e3:g}%"
+    return f"{number(100 * share, 2 if share < 0.001 else 3)}%"
+
+
+def evidence(value: float | None) -> str:
+    """Below 0.01 the exact figure says nothing more."""
+    return "<0.01" if value is not None and value < 0.01 else number(value, 2)
+
+
+def day(moment: datetime | None) -> str:
+    if moment is None:
+        return UNDEFINED
+    moment = moment.astimezone(UTC)
+    return f"{moment.day} {moment:%b %Y}"
+
+
+def minute(moment: datetime | None) -> str:
+    return UNDEFINED if moment is None else f"{day(moment)}, {moment.astimezone(UTC):%H:%M} UTC"
+
+
+def span(since: datetime, until: datetime) -> str:
+    """A half-open stretch, named by the days inside it unless it is too short for that."""
+    if until - since < timedelta(days=2) and not since.time() == until.time() == time():
+        return f"{minute(since).removesuffix(' UTC')} to {minute(until)}"
+    first, last = day(since), day(until - timedelta(microseconds=1))
+    return first if first == last else f"{first} to {last}"
+
+
+FILTERS = {each.__name__: each for each in (number, brief, count, percent, evidence, day, minute, span)}

@@ -1,0 +1,43 @@
+"""Templates to HTML, as a served page or as one self-contained file."""
+
+import base64
+import hashlib
+from importlib.metadata import version
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from calibrant.dashboard.assets import find_asset
+from calibrant.dashboard.formats import FILTERS
+
+# Plotly and Swagger UI write style elements, so styles may be inline. Scripts never may.
+SERVED_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_FILE_POLICY = "default-src 'none'; script-src {}; style-src 'unsafe-inline'; img-src data:; base-uri 'none'"
+
+_templates = Environment(
+    loader=PackageLoader("calibrant.dashboard"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters.update(FILTERS)
+_templates.globals.update(asset=find_asset, release=version("calibrant"))
+_templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+
+
+def render_served(template: str, **context: Any) -> str:
+    return _templates.get_template(template).render(served=True, **context)
+
+
+def render_file(template: str, **context: Any) -> str:
+    scripts = [find_asset(name).text() for name in ("plotly.min.js", "dashboard.js")]
+    policy = _FILE_POLICY.format(" ".join(map(_hash_source, scripts)))
+    return _templates.get_template(template).render(served=False, scripts=scripts, policy=policy, **context)
+
+
+def _hash_source(script: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"

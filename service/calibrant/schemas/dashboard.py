@@ -1,0 +1,49 @@
+"""A page's address, and the reports that a page is drawn from."""
+
+import re
+from typing import Any
+
+from pydantic import field_validator, model_validator
+
+from calibrant.schemas.base import Reply
+from calibrant.schemas.health import ModelHealth
+from calibrant.schemas.history import History
+from calibrant.schemas.models import ModelDetail, VersionDetail
+from calibrant.schemas.reliability import Reliability
+from calibrant.schemas.segments import Segments
+from calibrant.schemas.thresholds import Thresholds
+from calibrant.schemas.windows import WindowQuery
+
+# Longer than the API's default, so that a chart over time shows what came before a drift.
+DEFAULT_WINDOW = "90d"
+
+
+class PageQuery(WindowQuery):
+    """As a browser's form sends it: a blank field is an absent one, and a date is its UTC midnight."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        given = {name: value for name, value in fields.items() if value not in ("", None)}
+        return (
+            given
+            if given.keys() & {"window", "last", "since", "until"}
+            else given | {"window": DEFAULT_WINDOW}
+        )
+
+    @field_validator("since", "until", "as_of", mode="before")
+    @classmethod
+    def _read_date(cls, value: Any) -> Any:
+        is_date = isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value)
+        return f"{value}T00:00:00Z" if is_date else value
+
+
+class ModelPage(Reply):
+    query: PageQuery
+    model: ModelDetail
+    version: VersionDetail
+    health: ModelHealth
+    reliability: Reliability
+    history: History
+    thresholds: Thresholds
+    segments: Segments
