@@ -15,3 +15,4 @@ class Reference:
     calibration_residuals: tuple[float, ...] = ()
     base_rate_residuals: tuple[float, ...] = ()
     score_residuals: tuple[float, ...] = ()
+    daily_share: float = 0.0  # of the fit rows, on an average one of those days

@@ -20,6 +20,7 @@ LONGEST_DAYS = 180  # of history looked at, so that a change in the labelling pr
 _SETTLED_DAYS = 45  # a coverage that holds this long may be final: past the common 30-day wait
 _PATIENT_DAYS = 135  # the same when the labels look lopsided: past a 90-day wait, with a quarter to spare
 _POOLED_DAYS = 7
+_OPENING_LABELS = 200  # expected of the rarer class: enough to see a lean of the default tolerance
 _MISSING_SHARE = 0.1  # of the rarer class: half the default tolerance
 
 
@@ -57,10 +58,22 @@ class Arrivals:
     def span(self) -> int:
         return int(self.ages[0] - self.ages[-1]) + 1
 
+    def recent(self) -> Self:
+        return self.take(self.ages < self.ages[-1] + LONGEST_DAYS)
+
+    def all_younger(self, age: int) -> bool:
+        return bool((self.ages[self.labelled > 0] < age).all())
+
     def quarter(self, index: int) -> Self:
         """Counted from the oldest, in days with predictions, so that monthly batches fill them too."""
         size = math.ceil(len(self.ages) / 4)
         return self.take(slice(index * size, (index + 1) * size))
+
+    def opening(self) -> Self:
+        """Just enough of the oldest quarter to judge, so that a later drift is not taken for a late class."""
+        oldest = self.quarter(0)
+        rarer = np.minimum(oldest.labelled_sum.cumsum(), (oldest.labelled - oldest.labelled_sum).cumsum())
+        return oldest.take(slice(max(int(rarer.searchsorted(_OPENING_LABELS)) + 1, _POOLED_DAYS)))
 
     def by_class(self) -> tuple[Floats, Floats, Floats]:
         """Negatives and positives: reported, expected among the labelled, and expected among all."""
@@ -80,43 +93,50 @@ class Arrivals:
         return bool((reported < expected / 4).any() or not reported.any())
 
     def only_positives(self) -> bool:
-        """Whether negatives are evidently not sent: none at all, while most cases have no label."""
-        (negatives, positives), _, _ = self.by_class()
-        return bool(negatives == 0 and 0 < positives < self.cases.sum() / 2)
+        """Whether negatives are evidently not sent: hardly any, while most cases have no label."""
+        (negatives, positives), (expected_negatives, _), _ = self.by_class()
+        return bool(negatives + 1 < expected_negatives / 10 and positives < self.cases.sum() / 2)
 
 
 def settling_age(history: Arrivals, days: Series, reference: Reference, tolerance: float) -> int:
     """The age in whole days from which a day's labels count."""
     if not len(history.ages):
         return 0
-    recent = history.take(history.ages < history.ages[-1] + LONGEST_DAYS)
+    recent = history.recent()
     slack = _MISSING_SHARE * min(reference.base_rate, 1 - reference.base_rate)
-    settled = _is_settled(recent) and not _may_await_a_class(history, tolerance)
+    settled = _is_settled(recent) and not _may_await_a_class(history.opening(), history.span, tolerance)
     coverage = _final_coverage(recent, slack) if settled else 1.0
     age = _first_complete_age(recent, coverage, slack)
-    if age > recent.ages[recent.labelled > 0][0]:
+    if recent.all_younger(age):
         # No recent day is complete, which says nothing for the older ones.
         age = _first_complete_age(history, coverage, slack)
-    if not settled:
-        return age
+    return _checked_by_delays(age, recent, days, coverage < 1 - slack, tolerance) if settled else age
 
-    start = history.today - int(recent.ages[0]) * DAY
-    delays = days.between(start, None).delays.sum(axis=0)
+
+def _checked_by_delays(age: int, recent: Arrivals, days: Series, sampled: bool, tolerance: float) -> int:
+    """Corrects an age from coverage by the delays that the labels really had, where those can be trusted."""
+    delays = days.between(recent.today - int(recent.ages[0]) * DAY, None).delays.sum(axis=0)
     waited = max(delay_quantile(histogram, 0.99) for histogram in delays) + 1
     if waited >= recent.span / 2:  # cut short by the history, or replayed long after the fact
         return age
-    # In a sample of labels, a rare class that comes late is too small to show in the coverage.
-    negative, positive = (delay_quantile(histogram, 0.5) for histogram in delays)
-    return waited if coverage < 1 - slack and abs(positive - negative) > 1 else min(age, waited)
+    if age <= waited:
+        # In a sample of labels, a rare class that comes late is too small to show in the coverage.
+        negative, positive = (delay_quantile(histogram, 0.5) for histogram in delays)
+        return waited if sampled and abs(positive - negative) > 1 else age
+    # Coverage has fallen for good, which is harmless unless it fell for one class.
+    thinned = recent.take((recent.ages >= waited) & (recent.ages < age))
+    if not thinned.labelled.any() or _may_await_a_class(thinned, age, tolerance):
+        return age
+    return waited
 
 
 def _is_settled(recent: Arrivals) -> bool:
     return recent.span >= _SETTLED_DAYS and not any(recent.quarter(i).lacks_a_class() for i in (0, 1))
 
 
-def _may_await_a_class(history: Arrivals, tolerance: float) -> bool:
-    """Whether even the oldest labels lean to one class in a way that the missing ones could put right."""
-    reported, expected, expected_of_all = history.quarter(0).by_class()
+def _may_await_a_class(arrivals: Arrivals, waited_days: int, tolerance: float) -> bool:
+    """Whether the labels lean to one class in a way that the missing ones could put right."""
+    reported, expected, expected_of_all = arrivals.by_class()
     ahead = int((reported - expected).argmax())
     noise = math.sqrt(expected.prod() / expected.sum())
     lean = (reported - expected)[ahead]
@@ -127,12 +147,13 @@ def _may_await_a_class(history: Arrivals, tolerance: float) -> bool:
     if reported[ahead] > whole + margin:
         return False
     # A class that is all there already is the mark of labels that depend on the outcome, however old.
-    return bool(history.span < _PATIENT_DAYS or reported[ahead] >= whole - margin)
+    return bool(waited_days < _PATIENT_DAYS or reported[ahead] >= whole - margin)
 
 
 def _is_short(cases: Floats, labelled: Floats, coverage: float, slack: float, inflation: float = 1) -> Bools:
     noise = np.sqrt(coverage * (1 - coverage) * cases * inflation)
-    return coverage * cases - labelled > slack * coverage * cases + 2 * noise
+    short: Bools = coverage * cases - labelled > slack * coverage * cases + 2 * noise
+    return short
 
 
 def _final_coverage(recent: Arrivals, slack: float) -> float:
@@ -150,7 +171,7 @@ def _first_complete_age(arrivals: Arrivals, coverage: float, slack: float) -> in
     week_start = (-arrivals.ages).searchsorted(-arrivals.ages - _POOLED_DAYS, side="right")
 
     def pooled(daily: Floats) -> Floats:
-        running = np.concatenate([[0.0], daily.cumsum()])
+        running: Floats = np.concatenate([[0.0], daily.cumsum()])
         return running[1:] - running[week_start]
 
     short = _is_short(arrivals.cases, arrivals.labelled, coverage, slack)

@@ -51,11 +51,12 @@ def assess(
     pool: Sequence[Tenure] = (),
     whole_history: bool = False,
 ) -> Assessment:
-    """Judges `days`, the finished UTC days, and `hours`, those of the day of `as_of`, as stored: the policy
-    is applied here. A segment has no hours; its unfinished day may end `days`, and is held to the hours' line.
+    """Judges `days`, the finished UTC days, and `hours`, those of the day of `as_of`, as they are stored.
 
-    - `segments`: how many segments are monitored, when judging one. Its alarm line is that many times higher.
-    - `feed`: the model's outcomes. With it, a dead feed under `missing_label=negative` is not read as a run of
+    A segment has no hours: its unfinished day may end `days`, and is held to the line for hours.
+
+    - `segments`: how many segments are monitored, when judging one. The alarm line is that many times 20.
+    - `feed`: the model's outcomes, so that a dead feed under `missing_label=negative` is not read as a run of
       negatives. Leave it out only when the labels are known to be complete, as in a file.
     - `maturity`: one found before, such as the whole model's for a segment.
     - `pool`: when the series add up several versions, the tenure of each. A day is then held to the widest
@@ -81,7 +82,7 @@ def assess(
     return Assessment(
         maturity=maturity,
         drift=calibration.judge(judged, immature),
-        shortfall=None if information >= ENOUGH_INFORMATION else _shortfall(judged, maturity, coverage),
+        shortfall=_shortfall(information, maturity, coverage),
         information=information,
         base_rate_shift=base_rate.of_labels(judged),
         score_shift=base_rate.of_scores(counts.between(_replay_start(counts, clock), None)),
@@ -93,13 +94,10 @@ def _replay_start(counts: Counts, clock: Clock) -> int | None:
     return floor_to(int(counts.starts[-1]), DAY) - (clock.period_days - 1) * DAY if len(counts) else None
 
 
-def _shortfall(judged: Counts, maturity: Maturity, coverage: Coverage) -> Shortfall:
-    if len(judged):
-        return "few_labels"
+def _shortfall(information: float, maturity: Maturity, coverage: Coverage) -> Shortfall | None:
     if maturity.one_class:
         return "one_class_reported"
-    return (
-        "labels_immature"
-        if (coverage.immature and not coverage.mature) or coverage.immature_reported
-        else "few_labels"
-    )
+    if information >= ENOUGH_INFORMATION:
+        return None
+    waiting = coverage.immature_reported > coverage.reported or (coverage.immature and not coverage.mature)
+    return "labels_immature" if waiting else "few_labels"

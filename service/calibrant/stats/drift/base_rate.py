@@ -14,7 +14,7 @@ from calibrant.stats.drift.episodes import find_spells
 from calibrant.stats.drift.evidence import Clock, Replay
 from calibrant.stats.drift.finding import Direction
 from calibrant.stats.drift.reference import Tenure, base_rate_band, widest
-from calibrant.stats.drift.swing import residuals, swing_factors
+from calibrant.stats.drift.swing import Swing
 
 _USUAL_DAYS = 7
 
@@ -83,15 +83,15 @@ class BaseRateTest:
             lambda fit: outward * base_rate_band(fit, self.tolerance), rates.starts, self.reference, self.pool
         )
         fitted = expit(band.mean(axis=1))
-        replay = self._replay(rates, fitted, expit(band), earlier)
-        spells = find_spells(replay)
+        replay, spells = find_spells(self._replay(rates, fitted, expit(band), earlier))
         if not spells or (spell := spells[-1]).cleared is not None:
             return None
-        since = slice(spell.onset, spell.last_high + 1)
+        onset = replay.onset(spell.last_high, spell.earliest)
+        since = slice(onset, spell.last_high + 1)
         count = rates.count[since].sum()
         return Shift(
             direction="higher" if LEVEL_STAKES[replay.leader(spell.last_high)] > 0 else "lower",
-            since=int(rates.starts[spell.onset]),
+            since=int(rates.starts[onset]),
             evidence=replay.latest,
             fitted=float(fitted[since] @ rates.count[since] / count),
             predicted=float(rates.predicted[since].sum() / count),
@@ -108,8 +108,10 @@ class BaseRateTest:
         gains = gain(LEVEL_STAKES, count[:, None], positives[:, None], edges)
 
         flat_variance = count * fitted * (1 - fitted)
-        daily = residuals(positives - count * fitted, flat_variance)
-        swing = swing_factors(earlier, daily, self.clock.days_before(rates.starts))
+        fit = self.reference
+        fit_variance = fit.daily_share * fit.rows * fit.base_rate * (1 - fit.base_rate)
+        days_before = self.clock.days_before(rates.starts)
+        swing = Swing.measure(positives - count * fitted, flat_variance, days_before, earlier, fit_variance)
         # Labels of high scores alone are noisier than as many labels at the base rate.
-        swing = np.maximum(swing, rates.variance / flat_variance)
-        return Replay.run(self.clock, rates.starts, gains / swing[:, None], LEVEL_WEIGHTS)
+        swing = swing.at_least(rates.variance / flat_variance)
+        return Replay.run(self.clock, rates.starts, gains, swing, LEVEL_WEIGHTS)

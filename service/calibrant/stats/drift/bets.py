@@ -3,6 +3,7 @@
 A bet's gain is the risk-adjusted CUSUM score of Steiner et al. (2000), taken from the edge of the band.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,22 +11,31 @@ import numpy as np
 
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.cells import CELLS, MID_LOGITS
+from calibrant.domain.reference import Reference
 from calibrant.stats.drift.counts import Counts
 
 Pattern = Literal["level", "slope", "local"]
 
-# A stake is the shift in log-odds, beyond the band, that a bet wins fastest on.
-_LEVEL_STAKES = np.array([0.1, 0.25, 0.5, 1.0])
-_LEVEL_SHARES = np.array([0.25, 0.25, 0.25, 0.25])
-_SLOPES = np.array([0.3, 0.6])
+# Any shares that add up to 1 keep the guarantee; a bet with half the share needs ln 2 more evidence.
+_LEVEL_SHARE, _SLOPE_SHARE, _LOCAL_SHARE = 0.65, 0.2, 0.15
+
+# A stake is the shift in log-odds, beyond the band, that a bet wins fastest on. With the default band, 0.5
+# is a doubling or halving, and it also does well on anything from 1.6 to 3 times.
+LEVEL_STAKES: Floats = np.array([0.1, 0.25, 0.5, 1.0, -0.1, -0.25, -0.5, -1.0])
+LEVEL_WEIGHTS: Floats = np.tile([0.1, 0.2, 0.5, 0.2], 2) / 2
+RISES = slice(4)  # the upward level bets
+GENTLEST = [0, 4]  # the level bets that win on the smallest drift, up and down
+
+# Changes to a calibration slope of 1. An ageing model ranks worse more often than better, which flattens it.
+_SLOPES = np.array([-0.3, -0.6, 0.3, 0.6])
+_SLOPE_WEIGHTS = np.array([0.45, 0.25, 0.2, 0.1])
+
 _LOCAL_SHAPES = ((1.0, 0), (0.5, 2))  # a stake, and how many cells it reaches to either side
-_FAMILY_SHARES: dict[Pattern, float] = {"level": 1 / 3, "slope": 1 / 3, "local": 1 / 3}
+_USUAL_SCORES = 2.5  # standard deviations from the fit scores' centre
+_UNUSUAL_WEIGHT = 0.1  # of a local bet farther out, where it seldom has cases to win on
+
 # No calibrator has exactly the right shape, so a bet on shape pays this much per unit of variance.
 TOLL = 0.005
-
-LEVEL_STAKES: Floats = np.concatenate([_LEVEL_STAKES, -_LEVEL_STAKES])
-LEVEL_WEIGHTS: Floats = np.tile(_LEVEL_SHARES, 2) / 2
-RISES = slice(len(_LEVEL_STAKES))  # the upward level bets come first
 
 
 @dataclass(frozen=True)
@@ -33,46 +43,47 @@ class Bet:
     pattern: Pattern
     profile: int  # its row of `stake_profiles`
     cells: range
-    weight: float
 
 
 def _portfolio() -> tuple[Bet, ...]:
     everywhere = range(CELLS)
-    level = [
-        Bet("level", profile, everywhere, _FAMILY_SHARES["level"] * weight)
-        for profile, weight in enumerate(LEVEL_WEIGHTS)
-    ]
-    slopes = 2 * len(_SLOPES)
-    slope = [
-        Bet("slope", len(level) + i, everywhere, _FAMILY_SHARES["slope"] / slopes) for i in range(slopes)
-    ]
-    windows = [
-        (LEVEL_STAKES.tolist().index(sign * stake), everywhere[max(cell - reach, 0) : cell + reach + 1])
-        for stake, reach in _LOCAL_SHAPES
-        for sign in (1, -1)
+    level = [Bet("level", profile, everywhere) for profile in range(len(LEVEL_STAKES))]
+    slope = [Bet("slope", len(level) + index, everywhere) for index in range(len(_SLOPES))]
+    local = [
+        Bet("local", LEVEL_STAKES.tolist().index(stake), everywhere[max(cell - reach, 0) : cell + reach + 1])
+        for size, reach in _LOCAL_SHAPES
+        for stake in (size, -size)
         for cell in everywhere
     ]
-    local = [Bet("local", *window, _FAMILY_SHARES["local"] / len(windows)) for window in windows]
     return (*level, *slope, *local)
 
 
 BETS = _portfolio()
-WEIGHTS: Floats = np.array([bet.weight for bet in BETS])
 _PROFILE: Ints = np.array([bet.profile for bet in BETS])
 _FIRST: Ints = np.array([bet.cells.start for bet in BETS])
 _STOP: Ints = np.array([bet.cells.stop for bet in BETS])
 _TOLLS: Floats = np.array([0.0 if bet.pattern == "level" else TOLL for bet in BETS])
 
 
+def bet_weights(reference: Reference) -> Floats:
+    """Each bet's share of the capital."""
+    deviation = max(math.sqrt(reference.spread / max(reference.weight, 1.0)), 1.0)
+    usual = np.abs(MID_LOGITS - reference.centre) <= _USUAL_SCORES * deviation
+    local = np.tile(np.where(usual, 1.0, _UNUSUAL_WEIGHT), 2 * len(_LOCAL_SHAPES))
+    return np.concatenate(
+        [_LEVEL_SHARE * LEVEL_WEIGHTS, _SLOPE_SHARE * _SLOPE_WEIGHTS, _LOCAL_SHARE * local / local.sum()]
+    )
+
+
 def stake_profiles(centre: float) -> Floats:
     """(profiles, cells): the level stakes, then those that turn about the fit scores' `centre`."""
-    distance = MID_LOGITS - centre
-    # The first 0.2 of a slope's error lies inside the default band.
-    turning = np.sign(distance) * np.clip(_SLOPES[:, None] * np.abs(distance) - 0.2, 0, 2)
-    return np.vstack([np.repeat(LEVEL_STAKES[:, None], CELLS, axis=1), turning, -turning])
+    errors = _SLOPES[:, None] * (MID_LOGITS - centre)
+    # The first 0.2 of an error lies inside the default band.
+    turning = np.sign(errors) * np.clip(np.abs(errors) - 0.2, 0, 2)
+    return np.vstack([np.repeat(LEVEL_STAKES[:, None], CELLS, axis=1), turning])
 
 
-def shifted(probability: Floats, log_odds: Floats | float) -> Floats:
+def shifted(probability: Floats, log_odds: Floats) -> Floats:
     raised = probability * np.exp(log_odds)
     moved: Floats = raised / (1 - probability + raised)
     return moved
@@ -87,10 +98,8 @@ def gain(stake: Floats, count: Floats, positives: Floats, edge: Floats) -> Float
 def rise_gains(counts: Counts, band: Floats) -> Floats:
     """(buckets, bets): the gains of the upward level bets alone."""
     edge = shifted(counts.probability, band)
-    gains: Floats = (
-        gain(LEVEL_STAKES[RISES, None, None], counts.labelled, counts.positives, edge).sum(axis=2).T
-    )
-    return gains
+    gains: Floats = gain(LEVEL_STAKES[RISES, None, None], counts.labelled, counts.positives, edge).sum(axis=2)
+    return gains.transpose()
 
 
 def portfolio_gains(counts: Counts, band: Floats, centre: float) -> Floats:
@@ -103,5 +112,17 @@ def portfolio_gains(counts: Counts, band: Floats, centre: float) -> Floats:
         gains = gain(stakes, counts.labelled, counts.positives, np.where(stakes > 0, upper, lower))
         np.cumsum(gains.T, axis=0, out=totals[1:])
     gross = (running[_PROFILE, _STOP] - running[_PROFILE, _FIRST]).T
-    net: Floats = gross - _TOLLS * counts.variance.sum(axis=1, keepdims=True)
+    net: Floats = gross - _TOLLS * _traffic(counts)
     return net
+
+
+def _traffic(counts: Counts) -> Floats:
+    """(buckets, bets): the variance that an error must be material against.
+
+    Decisions are made among the flagged cases, so a bet within them answers to those alone. They are told by
+    the lowest cell flagged so far.
+    """
+    flagged = np.logical_or.accumulate(np.logical_or.accumulate(counts.flagged > 0, axis=0), axis=1)
+    among_flagged = (counts.variance * flagged).sum(axis=1, keepdims=True)
+    among_all = counts.variance.sum(axis=1, keepdims=True)
+    return np.where(flagged[:, _FIRST], among_flagged, among_all)

@@ -1,7 +1,7 @@
 """The test of calibration: mature labels against the whole portfolio, then immature ones for a rise."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -9,13 +9,13 @@ from scipy.special import logsumexp
 
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.reference import Reference
-from calibrant.stats.drift.bets import RISES, WEIGHTS, portfolio_gains, rise_gains
+from calibrant.stats.drift.bets import RISES, bet_weights, portfolio_gains, rise_gains
 from calibrant.stats.drift.counts import Counts
 from calibrant.stats.drift.episodes import Episode, Spell, find_spells
 from calibrant.stats.drift.evidence import ALARM, Clock, Replay
 from calibrant.stats.drift.finding import Finding, describe
 from calibrant.stats.drift.reference import Tenure, cell_band, widest
-from calibrant.stats.drift.swing import residuals, swing_factors
+from calibrant.stats.drift.swing import Swing
 
 DriftState = Literal["drift", "recovering", "suspected", "quiet"]
 
@@ -50,33 +50,45 @@ class CalibrationTest:
 
     def judge(self, mature: Counts, immature: Counts) -> Drift:
         mature = mature.with_labels()
-        undiscounted = portfolio_gains(mature, self._band(mature), self.reference.centre)
-        replay = Replay.run(self.clock, mature.starts, undiscounted / self._swing(mature)[:, None], WEIGHTS)
-        drift = self._read(replay, mature, undiscounted)
+        replay, spells = find_spells(self.replay(mature))
+        drift = self._read(replay, spells, mature)
         if drift.state == "drift" or not immature.positives.any():
             return drift
         return self._warn_early(drift, replay, mature, immature.missing_as_negative().with_labels())
 
+    def replay(self, counts: Counts) -> Replay:
+        return Replay.run(
+            self.clock, counts.starts, self.gains(counts), self.swing(counts), bet_weights(self.reference)
+        )
+
+    def gains(self, counts: Counts) -> Floats:
+        return portfolio_gains(counts, self._band(counts), self.reference.centre)
+
     def _band(self, counts: Counts) -> Floats:
         return widest(lambda fit: cell_band(fit, self.tolerance), counts.starts, self.reference, self.pool)
 
-    def _swing(self, counts: Counts) -> Floats:
-        daily = residuals((counts.positives - counts.labelled_sum).sum(axis=1), counts.variance.sum(axis=1))
-        first = min(self.pool, key=lambda tenure: tenure.since).reference if self.pool else self.reference
-        return swing_factors(first.calibration_residuals, daily, self.clock.days_before(counts.starts))
+    def swing(self, counts: Counts) -> Swing:
+        fit = min(self.pool, key=lambda tenure: tenure.since).reference if self.pool else self.reference
+        return Swing.measure(
+            (counts.positives - counts.labelled_sum).sum(axis=1),
+            counts.variance.sum(axis=1),
+            self.clock.days_before(counts.starts),
+            fit.calibration_residuals,
+            fit.daily_share * fit.weight,
+        )
 
-    def _read(self, replay: Replay, counts: Counts, undiscounted: Floats) -> Drift:
-        spells = find_spells(replay)
+    def _read(self, replay: Replay, spells: Sequence[Spell], counts: Counts) -> Drift:
         last = len(counts) - 1
         state: DriftState = "quiet"
         finding = None
         if spells and (spell := spells[-1]).cleared is None:
             state = "drift" if spell.last_high == last else "recovering"
-            finding = self._finding(replay.leader(spell.last_high), counts, spell.onset, spell.last_high)
+            onset = replay.onset(spell.last_high, spell.earliest)
+            finding = self._finding(replay.leader(spell.last_high), counts, onset, spell.last_high)
         elif replay.latest >= _SUSPICION * self.clock.segments:
             onset = replay.onset(last, (spells[-1].cleared or 0) if spells else 0)
             state, finding = "suspected", self._finding(replay.leader(last), counts, onset, last)
-        elif (leader := self._startled_bet(counts, undiscounted)) is not None:
+        elif (leader := self._startled_bet(counts)) is not None:
             state, finding = "suspected", self._finding(leader, counts, last, last)
 
         days = np.minimum(counts.starts, self.clock.today)
@@ -92,11 +104,14 @@ class CalibrationTest:
             daily_evidence=replay.evidence[day_ends],
         )
 
-    def _startled_bet(self, counts: Counts, undiscounted: Floats) -> int | None:
+    def _startled_bet(self, counts: Counts) -> int | None:
         """The leading bet, if the latest bucket alone would raise the alarm but for the swing factor."""
         if not len(counts):
             return None
-        log_wealth = undiscounted[-1] + np.log(WEIGHTS * self.clock.capital(counts.starts[-1:]))
+        latest = counts.take(slice(-1, None))
+        log_wealth = self.gains(latest)[0] + np.log(
+            bet_weights(self.reference) * self.clock.capital(latest.starts)
+        )
         return (
             int(log_wealth.argmax()) if logsumexp(log_wealth) >= np.log(ALARM * self.clock.segments) else None
         )
@@ -109,29 +124,28 @@ class CalibrationTest:
 
     def _warn_early(self, drift: Drift, replay: Replay, mature: Counts, immature: Counts) -> Drift:
         """Late labels can only add positives, so a rise shown with the missing ones as negatives stands."""
-        both = Counts(
-            *(np.concatenate([getattr(part, f.name) for part in (mature, immature)]) for f in fields(Counts))
+        both = mature.followed_by(immature)
+        swing = self.swing(both).take(slice(len(mature), None))
+        early = Replay.run(
+            self.clock,
+            immature.starts,
+            rise_gains(immature, self._band(immature)),
+            swing.at_least(swing.usual[0]),  # half-reported days swing less than they will once complete
+            bet_weights(self.reference)[RISES],
+            opening=(int(mature.starts[-1]), replay.wealth[-1, RISES]) if len(mature) else None,
         )
-        # Half-reported days swing less than they will once complete.
-        swing = self._swing(both)[len(mature) :]
-        gains = rise_gains(immature, self._band(immature)) / np.maximum(swing, swing[0])[:, None]
-        opening = (int(mature.starts[-1]), replay.wealth[-1, RISES]) if len(mature) else None
-        early = Replay.run(self.clock, immature.starts, gains, WEIGHTS[RISES], opening)
         high = len(mature) + np.flatnonzero(early.evidence >= self.clock.lines(immature.starts))
         if not len(high):
             return drift
 
-        whole = Replay(
-            self.clock,
-            both.starts,
-            np.vstack([replay.gains[:, RISES], early.gains]),
-            np.vstack([replay.wealth[:, RISES], early.wealth]),
-            np.concatenate([replay.evidence, early.evidence]),
-        )
+        whole = replay.followed_by(early, RISES)
         ends = [episode.end for episode in drift.episodes if episode.end is not None]
         last = int(high[-1])
-        onset = whole.onset(last, int(both.starts.searchsorted(ends[-1])) if ends else 0)
-        episode = Spell(onset, int(high[0]), last, None).episode(whole)
+        earliest = int(both.starts.searchsorted(ends[-1])) if ends else 0
+        onset = whole.onset(last, earliest)
+        episode = Spell(earliest, whole.onset(int(high[0]), earliest), int(high[0]), last, None).episode(
+            whole
+        )
         return replace(
             drift,
             state="drift",

@@ -71,6 +71,10 @@ class Counts:
     def __len__(self) -> int:
         return len(self.starts)
 
+    def followed_by(self, later: Self) -> Self:
+        names = [field.name for field in fields(self)]
+        return type(self)(*(np.concatenate([getattr(self, name), getattr(later, name)]) for name in names))
+
     def take(self, rows: slice | Ints) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibrant.domain.times import DAY
+from calibrant.stats.drift.bets import GENTLEST
 from calibrant.stats.drift.evidence import ALARM, Replay
 
 _CALM = 1.0  # evidence below this is no gain at all
 _CALM_DAYS = 7  # every weekday once
 _SPARSE_SPAN = 30 * DAY  # batches this far apart need only two calm days
+_STRONG_SWING = 4.0
+_REFUTED = -np.log(1000)  # a loss that a lasting drift of the size bet on hardly ever causes
+_NEAR_PEAK = 0.999  # evidence at the cap differs from day to day by rounding
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Episode:
 class Spell:
     """An episode, as positions among a replay's buckets."""
 
+    earliest: int  # the first bucket after the previous spell
     onset: int
     raised: int
     last_high: int  # the last bucket at or above the alarm line
@@ -37,30 +42,46 @@ class Spell:
         return Episode(int(replay.starts[self.raised]), int(replay.starts[self.onset]), end, peak)
 
 
-def find_spells(replay: Replay) -> list[Spell]:
-    raising = np.flatnonzero(replay.evidence >= replay.clock.lines(replay.starts))
-    high = np.flatnonzero(replay.evidence >= ALARM * replay.clock.segments)
+def find_spells(replay: Replay) -> tuple[Replay, list[Spell]]:
+    """The spells, and the replay with the evidence that a cleared one left behind written off."""
+    lines = replay.clock.lines(replay.starts)
     spells: list[Spell] = []
     earliest = 0
-    while len(raising := raising[raising >= earliest]):
-        raised = int(raising[0])
+    while len(raising := np.flatnonzero(replay.evidence[earliest:] >= lines[earliest:])):
+        raised = earliest + int(raising[0])
         cleared = _clearing(replay, raised)
-        last_high = int(high[-1] if cleared is None else high[high < cleared][-1])
-        spells.append(Spell(replay.onset(last_high, earliest), raised, last_high, cleared))
+        last_high = int(np.flatnonzero(replay.evidence[:cleared] >= ALARM * replay.clock.segments)[-1])
+        spells.append(Spell(earliest, replay.onset(raised, earliest), raised, last_high, cleared))
         if cleared is None:
             break
-        earliest = cleared
-    return spells
+        replay, earliest = replay.written_down(cleared, _CALM), cleared + 1
+    return replay, spells
 
 
 def _clearing(replay: Replay, raised: int) -> int | None:
-    starts = replay.starts
-    calm_from = None
-    for day in range(raised + 1, int(starts.searchsorted(replay.clock.today))):
-        if replay.evidence[day] >= _CALM:
-            calm_from = None
-        elif calm_from is None:
-            calm_from = day
-        elif day - calm_from + 1 >= _CALM_DAYS or starts[day] - starts[calm_from - 1] >= _SPARSE_SPAN:
+    evidence, starts = replay.evidence.tolist(), replay.starts.tolist()
+
+    def lasted(since: int, day: int) -> bool:
+        sparse = day - since >= 2 and starts[day] - starts[since] >= _SPARSE_SPAN
+        return bool(sparse or day - since >= _CALM_DAYS)
+
+    peak = uneasy = raised
+    for day in range(raised + 1, int(replay.starts.searchsorted(replay.clock.today))):
+        if evidence[day] >= _CALM:
+            uneasy = day
+        if evidence[day] >= _NEAR_PEAK * evidence[peak]:
+            peak = day
+        if lasted(uneasy, day) or (lasted(peak, day) and _is_refuted(replay, peak, day)):
             return day
     return None
+
+
+def _is_refuted(replay: Replay, peak: int, day: int) -> bool:
+    """Whether the drift seen at `peak` is over, although strong swing keeps the evidence from falling.
+
+    Without swing the evidence falls fast enough, and this would end alarms on slight drifts too soon.
+    """
+    if replay.swing[day] < _STRONG_SWING:
+        return False
+    leader, *gentlest = replay.gains[peak + 1 : day + 1, [replay.leader(peak), *GENTLEST]].sum(axis=0)
+    return bool(leader <= _REFUTED and max(gentlest) <= 0)

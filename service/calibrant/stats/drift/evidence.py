@@ -4,12 +4,13 @@ Every day and hour stakes a little fresh capital, one unit a year in all. While 
 Ville's inequality keeps the chance that the wealth ever reaches 20 units under 1 in 20.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.times import DAY, HOUR
+from calibrant.stats.drift.swing import Swing
 
 YEAR_DAYS = 365
 ALARM = 20.0
@@ -68,7 +69,9 @@ class Replay:
 
     clock: Clock
     starts: Ints
+    swing: Floats  # the usual factor
     gains: Floats  # (buckets, bets), discounted for swing
+    stakes: Floats  # (buckets, bets)
     wealth: Floats  # (buckets, bets)
     evidence: Floats  # the total wealth
 
@@ -78,15 +81,39 @@ class Replay:
         clock: Clock,
         starts: Ints,
         gains: Floats,
+        swing: Swing,
         weights: Floats,
         opening: tuple[int, Floats] | None = None,
     ) -> "Replay":
         """`opening` continues another replay: its last bucket's start, and the bets' wealth then."""
         after, held = opening or (None, None)
-        wealth = accumulate(
-            gains, clock.capital(starts, after)[:, None] * weights, CAP * clock.segments, held
+        gains = swing.discount(gains)
+        stakes = clock.capital(starts, after)[:, None] * weights
+        wealth = accumulate(gains, stakes, CAP * clock.segments, held)
+        return cls(clock, starts, swing.usual, gains, stakes, wealth, wealth.sum(axis=1))
+
+    def written_down(self, bucket: int, evidence: float) -> "Replay":
+        """The course that follows if the wealth at the end of `bucket` is cut to `evidence`."""
+        if self.evidence[bucket] <= evidence:
+            return self
+        held = self.wealth[bucket] * evidence / self.evidence[bucket]
+        later = accumulate(
+            self.gains[bucket + 1 :], self.stakes[bucket + 1 :], CAP * self.clock.segments, held
         )
-        return cls(clock, starts, gains, wealth, wealth.sum(axis=1))
+        wealth = np.vstack([self.wealth[:bucket], held, later])
+        return replace(self, wealth=wealth, evidence=wealth.sum(axis=1))
+
+    def followed_by(self, later: "Replay", bets: slice) -> "Replay":
+        """One course, where `later` went on with only some of the `bets`."""
+        return Replay(
+            self.clock,
+            np.concatenate([self.starts, later.starts]),
+            np.concatenate([self.swing, later.swing]),
+            np.vstack([self.gains[:, bets], later.gains]),
+            np.vstack([self.stakes[:, bets], later.stakes]),
+            np.vstack([self.wealth[:, bets], later.wealth]),
+            np.concatenate([self.evidence, later.evidence]),
+        )
 
     @property
     def latest(self) -> float:

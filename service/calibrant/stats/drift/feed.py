@@ -39,8 +39,8 @@ def last_outcome(feed: Feed) -> int | None:
 def find_stale(feed: Feed, days: Series, policy: Policy, as_of: int) -> Stale | None:
     """`outcomes_stopped`: outcomes keep falling due, and none has come for too long.
 
-    `feed` is the model's whole feed, days after `as_of` included: replayed history is not stale. `days` should
-    pool all the model's versions, or a new version would hide a dead feed.
+    `feed` is the model's whole feed, days after `as_of` included: replayed history is not stale. `days`
+    should pool all the model's versions, or a new version would hide a dead feed.
     """
     last = last_outcome(feed)
     if last is not None and as_of - last <= (WEEK if policy.stale_after is None else policy.stale_after):

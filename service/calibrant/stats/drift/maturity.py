@@ -16,7 +16,7 @@ class Maturity:
     age: int  # microseconds; whole days unless stated
     stated: bool  # by the policy, rather than worked out from the labels
     cutoff: int  # predictions before this time count: a midnight, an hour of the last day, or `as_of`
-    one_class: bool = False  # nothing counts, because one class is hardly ever reported
+    one_class: bool = False  # nothing recent counts, because one class is hardly ever reported
 
 
 def find_maturity(
@@ -39,9 +39,9 @@ def maturity_of(
     arrivals = Arrivals.of(counts.between(None, as_of), today)
     if policy.label_maturity is None:
         age = settling_age(arrivals, days, reference, policy.tolerance)
-        nothing_counts = len(arrivals.ages) > 0 and age > arrivals.ages[0]
+        one_class = age > 0 and (recent := arrivals.recent()).all_younger(age) and recent.lacks_a_class()
         cutoff = as_of if age == 0 else today - (age - 1) * DAY
-        return Maturity(age * DAY, False, cutoff, bool(nothing_counts and arrivals.lacks_a_class()))
+        return Maturity(age * DAY, False, cutoff, one_class)
 
     known_until = as_of
     if policy.missing_label == "negative" and feed is not None:

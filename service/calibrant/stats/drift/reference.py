@@ -11,7 +11,7 @@ from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.cells import MID_LOGITS
 from calibrant.domain.reference import Reference
 from calibrant.domain.times import DAY
-from calibrant.stats.drift.swing import MEMORY, residuals
+from calibrant.stats.drift.swing import STORM_MEMORY, residuals
 
 _CLIP = 1e-12  # keeps the logit of 0 and 1 finite; such rows have no weight anyway
 
@@ -52,8 +52,8 @@ def fit_reference(
     day = np.unique(times // DAY, return_inverse=True)[1]
 
     def last_days(excess: Floats, variances: Floats) -> tuple[float, ...]:
-        daily = residuals(np.bincount(day, weights * excess), np.bincount(day, variances))
-        return tuple(daily[-MEMORY - 1 :].tolist())
+        daily = residuals(*(np.bincount(day, row).astype(float) for row in (weights * excess, variances)))
+        return tuple(daily[-STORM_MEMORY - 1 :].tolist())
 
     flat_variance = weights * base_rate * (1 - base_rate)
     return Reference(
@@ -63,8 +63,9 @@ def fit_reference(
         centre,
         spread,
         calibration_residuals=last_days(labels - probability, variance),
-        base_rate_residuals=last_days(labels - base_rate, flat_variance),
+        base_rate_residuals=last_days(labels.astype(float) - base_rate, flat_variance),
         score_residuals=last_days(probability - base_rate, flat_variance),
+        daily_share=float(np.bincount(day, weights)[-STORM_MEMORY - 1 :].mean() / weights.sum()),
     )
 
 
@@ -74,14 +75,16 @@ def cell_band(reference: Reference, tolerance: float) -> Floats:
     weight = max(reference.weight, 1.0)
     spread = max(reference.spread, weight / 20)
     error = np.sqrt(1 / weight + (MID_LOGITS - reference.centre) ** 2 / spread)
-    return np.maximum(math.log(tolerance), 2 * error)
+    band: Floats = np.maximum(math.log(tolerance), 2 * error)
+    return band
 
 
 def base_rate_band(reference: Reference, tolerance: float) -> Floats:
     """The lowest and the highest tolerated base rate, in log-odds."""
     rate = min(max(reference.base_rate, _CLIP), 1 - _CLIP)
     half_width = max(math.log(tolerance), 2 / math.sqrt(max(reference.rows * rate * (1 - rate), 1.0)))
-    return math.log(rate / (1 - rate)) + np.array([-half_width, half_width])
+    centre = math.log(rate / (1 - rate))
+    return np.array([centre - half_width, centre + half_width])
 
 
 def widest(

@@ -4,6 +4,8 @@ The estimate uses successive differences (von Neumann et al. 1941), so a lasting
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -11,8 +13,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from calibrant.domain.arrays import Floats, Ints
 
 MEMORY = 60  # differences: two months follow the seasons and still pin the variance down to a quarter
+STORM_MEMORY = 120  # storms are rare, and a calm season does not mean that they are over
 _FEWEST = 5
 _FEWEST_TO_TRIM = 20
+_STORM_SIGMAS = 4  # a storm of a size seen before counts as this many standard deviations
+_PLAIN_WIN = 3.0  # log gain; a new alarm takes about ten, so three or four such days
 
 
 def residuals(excess: Floats, variance: Floats) -> Floats:
@@ -21,13 +26,56 @@ def residuals(excess: Floats, variance: Floats) -> Floats:
     return standardised
 
 
-def swing_factors(earlier: Sequence[float], daily: Floats, days_before: Ints) -> Floats:
-    """For each bucket, the factor that the `earlier` residuals and the first `days_before` of `daily` give."""
-    squares = np.diff(np.concatenate([earlier, daily])) ** 2
-    known = np.maximum(len(earlier) + days_before - 1, 0)
-    windows = sliding_window_view(np.concatenate([np.zeros(MEMORY), squares]), MEMORY)[known]
-    used = np.minimum(known, MEMORY)
+@dataclass(frozen=True)
+class Swing:
+    """What each bucket's log gains are divided by: at least 1, and free of its own day's labels."""
 
+    usual: Floats
+    stormy: Floats  # for large wins; no lower than `usual`
+
+    @classmethod
+    def measure(
+        cls,
+        excess: Floats,
+        variance: Floats,
+        days_before: Ints,
+        earlier: Sequence[float],
+        earlier_variance: float,
+    ) -> Self:
+        """Of buckets with that `excess` of positives, each preceded by `days_before` finished days.
+
+        `earlier` holds the residuals of the fit rows' days, and `earlier_variance` such a day's variance.
+        """
+        squares = np.diff(np.concatenate([earlier, residuals(excess, variance)])) ** 2
+        known = np.maximum(len(earlier) + days_before - 1, 0)
+        windows = sliding_window_view(np.concatenate([np.zeros(STORM_MEMORY), squares]), STORM_MEMORY)[known]
+        factor = _variance_factor(windows[:, -MEMORY:], np.minimum(known, MEMORY))
+        # The third largest, since one day of corrupt labels or one past drift makes two.
+        storm = np.partition(windows, -3, axis=1)[:, -3] / _STORM_SIGMAS**2
+
+        # A shock in the odds grows with the volume, and the days remembered may have been smaller.
+        volumes = np.concatenate([[0.0], np.full(len(earlier), earlier_variance), variance]).cumsum()
+        last = len(earlier) + days_before
+        first = np.maximum(last - MEMORY - 1, 0)
+        remembered = (volumes[last] - volumes[first]) / np.maximum(last - first, 1)
+        growth = np.maximum(variance / np.maximum(remembered, 1), 1)
+
+        usual = 1 + (factor - 1) * growth
+        return cls(usual, np.maximum(usual, storm * growth))
+
+    def at_least(self, factor: Floats) -> Self:
+        return type(self)(np.maximum(self.usual, factor), np.maximum(self.stormy, factor))
+
+    def take(self, buckets: slice) -> Self:
+        return type(self)(self.usual[buckets], self.stormy[buckets])
+
+    def discount(self, gains: Floats) -> Floats:
+        """Storms have heavier tails than a variance can express, so a large win is discounted further."""
+        ceiling = np.maximum(gains / self.stormy[:, None], _PLAIN_WIN)
+        return np.minimum(gains / self.usual[:, None], ceiling)
+
+
+def _variance_factor(windows: Floats, used: Ints) -> Floats:
     # One day of corrupt labels makes two large differences, which must not deafen the detector for months.
     ranked = np.sort(windows, axis=1)
     rest = ranked[:, :-2].sum(axis=1)
