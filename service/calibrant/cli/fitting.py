@@ -1,3 +1,164 @@
+"""`calibrant train` and `calibrant register`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
 import typer
 
+from calibrant.cli import file_options as file
+from calibrant.cli import fit_options as fit
+from calibrant.cli.console import AsJson, ModelOption, actor, opened_database, print_json
+from calibrant.cli.fit_output import prepare_folder, show_fit, write_fit
+from calibrant.cli.progress import progress_bar
+from calibrant.datafiles.options import ReadOptions
+from calibrant.domain.threshold import ThresholdRule
+from calibrant.errors import InvalidInput
+from calibrant.operations.fitting.options import Author, FitOptions
+from calibrant.schemas.fitting import FitReport
+
 commands = typer.Typer()
+
+
+@commands.command()
+def train(
+    data: fit.DataArgument,
+    model: ModelOption,
+    target: fit.TargetOption,
+    estimator: Annotated[
+        Literal["boosting", "forest", "logistic"], typer.Option(help="What to fit.")
+    ] = "boosting",
+    positive: fit.PositiveOption = None,
+    drop: fit.DropOption = None,
+    time_column: fit.TimeColumnOption = None,
+    group_column: fit.GroupColumnOption = None,
+    calibration: fit.CalibrationOption = None,
+    true_base_rate: fit.TrueBaseRateOption = None,
+    fp_cost: fit.FpCostOption = None,
+    fn_cost: fit.FnCostOption = None,
+    sweep: fit.SweepOption = False,
+    max_flag_rate: fit.MaxFlagRateOption = None,
+    threshold: fit.ThresholdOption = None,
+    seed: fit.SeedOption = 0,
+    out: fit.OutOption = None,
+    reason: fit.ReasonOption = None,
+    category: file.CategoryOption = None,
+    timezone: file.TimezoneOption = None,
+    date_order: file.DateOrderOption = None,
+    decimal: file.DecimalOption = None,
+    encoding: file.EncodingOption = None,
+    sheet: file.SheetOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train, calibrate and store a version from labelled rows.
+
+    Give --fp-cost and --fn-cost, --max-flag-rate or --threshold: there is no default threshold.
+    """
+    rule = ThresholdRule(fp_cost, fn_cost, sweep, max_flag_rate, fixed=threshold)
+    reading = ReadOptions(timezone, date_order, decimal, encoding, sheet, tuple(category or ()))
+    options = FitOptions(
+        model,
+        target,
+        rule,
+        positive=positive,
+        drop=tuple(drop or ()),
+        time_column=time_column,
+        group_column=group_column,
+        calibration=calibration,
+        true_base_rate=true_base_rate,
+        seed=seed,
+        reading=reading,
+    )
+    author = Author(actor(), reason)
+    prepare_folder(out)
+    from calibrant.operations.fitting.train import train as train_version
+
+    with opened_database() as database, progress_bar() as progress:
+        report = train_version(database, data, options, author, estimator, progress)
+    _finish(report, out, as_json)
+
+
+@commands.command()
+def register(
+    data: fit.DataArgument,
+    model: ModelOption,
+    target: fit.TargetOption,
+    score_column: Annotated[
+        str | None, typer.Option(metavar="COL", help="Scores from a model that runs elsewhere.")
+    ] = None,
+    estimator: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A fitted scikit-learn classifier, saved with skops.")
+    ] = None,
+    trust_pickle: Annotated[
+        bool, typer.Option("--trust-pickle", help="Load a pickle or joblib file, which can run any code.")
+    ] = False,
+    train_data: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="What the estimator trained on; DATA must not overlap it."),
+    ] = None,
+    positive: fit.PositiveOption = None,
+    drop: fit.DropOption = None,
+    time_column: fit.TimeColumnOption = None,
+    group_column: fit.GroupColumnOption = None,
+    calibration: fit.CalibrationOption = None,
+    true_base_rate: fit.TrueBaseRateOption = None,
+    fp_cost: fit.FpCostOption = None,
+    fn_cost: fit.FnCostOption = None,
+    sweep: fit.SweepOption = False,
+    max_flag_rate: fit.MaxFlagRateOption = None,
+    threshold: fit.ThresholdOption = None,
+    seed: fit.SeedOption = 0,
+    out: fit.OutOption = None,
+    reason: fit.ReasonOption = None,
+    category: file.CategoryOption = None,
+    timezone: file.TimezoneOption = None,
+    date_order: file.DateOrderOption = None,
+    decimal: file.DecimalOption = None,
+    encoding: file.EncodingOption = None,
+    sheet: file.SheetOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Calibrate and store a model that you already have, or its scores.
+
+    DATA must be rows that the model did not train on. Give --fp-cost and --fn-cost, --max-flag-rate or
+    --threshold: there is no default threshold.
+    """
+    if (estimator is None) == (score_column is None):
+        raise InvalidInput("Give either --estimator FILE, to serve the model here, or --score-column COL.")
+    if estimator is None and (trust_pickle or train_data):
+        raise InvalidInput("--trust-pickle and --train-data go with --estimator, not with --score-column.")
+    rule = ThresholdRule(fp_cost, fn_cost, sweep, max_flag_rate, fixed=threshold)
+    reading = ReadOptions(timezone, date_order, decimal, encoding, sheet, tuple(category or ()))
+    options = FitOptions(
+        model,
+        target,
+        rule,
+        positive=positive,
+        drop=tuple(drop or ()),
+        time_column=time_column,
+        group_column=group_column,
+        calibration=calibration,
+        true_base_rate=true_base_rate,
+        seed=seed,
+        reading=reading,
+    )
+    author = Author(actor(), reason)
+    prepare_folder(out)
+    with opened_database() as database, progress_bar() as progress:
+        if estimator is not None:
+            from calibrant.operations.fitting.register_estimator import EstimatorFile, register_estimator
+
+            source = EstimatorFile(estimator, trust_pickle, train_data)
+            report = register_estimator(database, data, source, options, author, progress)
+        elif score_column is not None:
+            from calibrant.operations.fitting.register_scores import register_scores
+
+            report = register_scores(database, data, score_column, options, author, progress)
+    _finish(report, out, as_json)
+
+
+def _finish(report: FitReport, out: Path | None, as_json: bool) -> None:
+    if as_json:
+        print_json(report)
+    else:
+        show_fit(report)
+    write_fit(report, out, quietly=as_json)

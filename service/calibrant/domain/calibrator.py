@@ -1,14 +1,12 @@
 """The map from an estimator's score to a probability."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from scipy.special import expit
 
 from calibrant.domain.arrays import Floats
-
-Method = Literal["beta", "sigmoid", "isotonic", "temperature", "none"]
+from calibrant.schemas.fitting import Method
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,36 @@
 """An immutable version of a model."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from calibrant.domain.calibrator import Calibrator
 from calibrant.domain.estimator import EstimatorSpec
 from calibrant.domain.reference import Reference
 from calibrant.domain.threshold import ThresholdRule
+from calibrant.schemas.fitting import Origin
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """Enough of a set of rows to recognise it again, and nothing that a row could be rebuilt from."""
+
+    smallest_hashes: tuple[int, ...]
+    twin_rate: float  # the share of the rows that equal another, which is how often a new row would
+
+
+@dataclass(frozen=True)
+class FitRows:
+    """What the gate needs to avoid the rows that a version was fitted on."""
+
+    until: int | None = None  # every fit row is older than this; None if they had no times
+    tie: int = 0  # but for the production rows of exactly that time whose draw is below this
+    fingerprints: tuple[Fingerprint, ...] = ()
 
 
 @dataclass(frozen=True)
 class Version:
     number: int
-    origin: Literal["train", "register", "recalibrate", "threshold"]
+    origin: Origin
     created_at: int
     # Versions with the same `scores_of` give a case the same score; with the same `probabilities_of`, the
     # same probability, so they differ only in threshold. Each is the number of the first version that did.
@@ -26,3 +44,4 @@ class Version:
     evaluation: dict[str, Any]  # schemas.fitting.RunMetrics, as JSON
     dataset_hash: str
     packages: dict[str, str]
+    fit_rows: FitRows = FitRows()

@@ -113,7 +113,7 @@ class RunMetrics(Reply):
     scoring: Scoring = Field(description="As found when the version was made.")
     bins: list[Bin]
     bins_before: list[Bin]
-    sweep: list[SweepPoint] = Field(description="By rising threshold. The version's own is among them.")
+    sweep: list[SweepPoint] = Field(description="By rising threshold, up to about 120 of them.")
     warnings: list[FitWarning]
 
 

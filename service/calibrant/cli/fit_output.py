@@ -1,0 +1,181 @@
+"""A fit report in the terminal, and in the folder that `--out` names."""
+
+import tempfile
+from pathlib import Path
+
+from rich.padding import Padding
+from rich.table import Column, Table
+
+from calibrant.cli.console import console, printable, say
+from calibrant.errors import InvalidInput
+from calibrant.schemas.fitting import FitReport, RunMetrics, SweepPoint
+
+_MEASURES = (
+    ("Ranking", "ROC AUC", "roc_auc"),
+    ("", "Average precision", "average_precision"),
+    ("Probabilities", "Brier score", "brier"),
+    ("", "Log loss", "log_loss"),
+    ("", "ECE", "ece_15_bins"),
+    ("", "Mean probability", "mean_probability"),
+)
+_SHOWN_FLAG_RATES = (0.75, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.002)
+
+
+def table(*headers: str) -> Table:
+    """A header that starts with ">" heads a column of numbers."""
+    columns = [
+        Column(h.lstrip(">"), justify="right" if h.startswith(">") else "left", overflow="fold")
+        for h in headers
+    ]
+    return Table(*columns, box=None, pad_edge=False, header_style="dim")
+
+
+def show_table(filled: Table) -> None:
+    console().print(Padding.indent(filled, 2))
+
+
+def tell(text: str, *, style: str | None = None) -> None:
+    """Prose, wrapped between words."""
+    console().print(printable(text), style=style)
+
+
+def heading(text: str) -> None:
+    say()
+    tell(text, style="bold")
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.4f}" if value == 0 or 0.001 <= abs(value) < 1000 else f"{value:,.3g}"
+
+
+def prepare_folder(out: Path | None) -> None:
+    """Before the slow work, so that a folder that cannot be written costs nothing."""
+    if out is None:
+        return
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=out).close()
+    except OSError as error:
+        raise InvalidInput(
+            f"--out must name a folder that can be written: {out}: {error.strerror}."
+        ) from None
+
+
+def write_fit(report: FitReport, out: Path | None, *, quietly: bool) -> None:
+    if out is None:
+        return
+    from calibrant.dashboard.files import render_fit
+
+    (out / "run_metrics.json").write_text(report.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    (out / "report.html").write_text(render_fit(report), encoding="utf-8")
+    if not quietly:
+        say(f"Wrote {out / 'report.html'} and {out / 'run_metrics.json'}.")
+
+
+def show_fit(report: FitReport) -> None:
+    show_evaluation(
+        report, f"{report.model} version {report.version}", report.estimator, len(report.features)
+    )
+    say()
+    if report.active:
+        say(
+            f"Stored {report.model} version {report.version}, which is active. Serve it with: calibrant serve"
+        )
+    else:
+        say(f"Stored as a candidate. Next: calibrant promote {report.model} {report.version}")
+
+
+def show_evaluation(report: RunMetrics, title: str, estimator: str | None, features: int) -> None:
+    data = report.data
+    what = "score-only" if estimator is None else f"{estimator} on {features} feature{'s' * (features != 1)}"
+    tell(f"{title}: {what}, calibration {report.calibration.method}", style="bold")
+    span = f", {data.since:%Y-%m-%d} to {data.until:%Y-%m-%d}" if data.since and data.until else ""
+    corrected = f", corrected to {data.base_rate:.2%}" if data.true_base_rate else ""
+    share = f"{data.positives / data.rows:.2%}{corrected}"
+    tell(f"Fitted on {data.rows:,} rows{span}; {data.positives:,} positive ({share}).")
+    if data.left_out:
+        tell("Left out: " + "; ".join(f"{name!r} {why}" for name, why in data.left_out.items()) + ".")
+    if estimator is not None:
+        tell(f"Scoring path: {report.scoring.path}. {report.scoring.reason}")
+    _show_quality(report)
+    _show_comparison(report)
+    show_threshold(report)
+    show_warnings(report)
+
+
+def show_warnings(report: RunMetrics) -> None:
+    if report.warnings:
+        say()
+    for warning in report.warnings:
+        tell(f"Warning: {warning.detail}", style="yellow")
+
+
+def show_threshold(report: RunMetrics) -> None:
+    chosen = report.threshold
+    heading(f"Threshold {figure(chosen.threshold)}: {chosen.chosen_by}")
+    priced = chosen.rule.fp_cost is not None
+    rows = table(
+        ">Threshold", ">Flagged", ">False positives", ">False negatives", *[">Cost per case"] * priced, ""
+    )
+    cheapest = min(report.sweep, key=lambda point: (point.expected_cost or 0, -point.threshold))
+    for point in _shown_points(report, cheapest if priced else None):
+        cost = [figure((point.expected_cost or 0) / report.data.rows)] * priced
+        marks = ["chosen"] * (point.threshold == chosen.threshold) + ["cheapest"] * (
+            priced and point is cheapest
+        )
+        errors = (f"{point.false_positives:,.0f}", f"{point.false_negatives:,.0f}")
+        style = "bold" if "chosen" in marks else None
+        rows.add_row(
+            figure(point.threshold), f"{point.flag_rate:.1%}", *errors, *cost, ", ".join(marks), style=style
+        )
+    show_table(rows)
+    sentence = f"The sweep is over the {report.data.rows:,} fit rows."
+    if chosen.flag_rate is not None:
+        price = (
+            ""
+            if chosen.expected_cost is None
+            else f", costing {figure(chosen.expected_cost / report.n_val)} a case"
+        )
+        sentence += (
+            f" Of the held-out rows the rule flagged {chosen.flag_rate:.1%} (false positives "
+            f"{chosen.false_positives:,.0f}, false negatives {chosen.false_negatives:,.0f}){price}."
+        )
+    tell(sentence)
+
+
+def _shown_points(report: RunMetrics, cheapest: SweepPoint | None) -> list[SweepPoint]:
+    points = [min(report.sweep, key=lambda point: abs(point.flag_rate - rate)) for rate in _SHOWN_FLAG_RATES]
+    points += [
+        point for point in report.sweep if point is cheapest or point.threshold == report.threshold.threshold
+    ]
+    return [point for point in report.sweep if point in points]
+
+
+def _show_quality(report: RunMetrics) -> None:
+    if not report.n_val:
+        return
+    heading(f"Quality on {report.n_val:,} held-out row{'s' * (report.n_val != 1)} ({report.held_out})")
+    remarks = {
+        "ece_15_bins": f"noise alone gives {figure(report.metrics.ece_noise_floor)}",
+        "mean_probability": f"observed {figure(report.positive_rate_val)}",
+    }
+    rows = table("", "", ">Before", ">Calibrated", "")
+    for kind, title, name in _MEASURES:
+        before, after = (figure(getattr(each, name)) for each in (report.metrics_before, report.metrics))
+        rows.add_row(kind, title, before, after, remarks.get(name, ""))
+    show_table(rows)
+
+
+def _show_comparison(report: RunMetrics) -> None:
+    if not report.calibration.comparison:
+        return
+    heading("Calibrators, cross-validated on the fit rows")
+    rows = table("Method", ">Log loss", ">Brier score", "")
+    for each in report.calibration.comparison:
+        used = each.method == report.calibration.method
+        rows.add_row(
+            each.method, f"{each.log_loss:.5f}", f"{each.brier:.5f}", "used" * used, style="bold" * used
+        )
+    show_table(rows)

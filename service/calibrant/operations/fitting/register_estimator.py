@@ -1,0 +1,118 @@
+"""`register --estimator`: a version around a scikit-learn classifier that the user fitted."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from calibrant.datafiles.reading import read_table
+from calibrant.domain.features import Feature, FeatureSchema
+from calibrant.domain.model import Classes
+from calibrant.errors import InvalidInput
+from calibrant.estimators import artifacts, loading
+from calibrant.estimators.columns import input_names
+from calibrant.estimators.overlap import find_overlap
+from calibrant.estimators.schema import rows_of
+from calibrant.operations.fitting.dataset import Data, Dataset, read_dataset
+from calibrant.operations.fitting.options import Author, FitOptions, Progress, silently
+from calibrant.operations.fitting.versions import Packed, Scored, store_fit
+from calibrant.operations.lifecycle.scoring import score_rows
+from calibrant.schemas.fitting import FitReport
+from calibrant.stats.splits import hold_out
+from calibrant.storage.database import Database
+
+
+@dataclass(frozen=True)
+class EstimatorFile:
+    path: Path
+    trust_pickle: bool = False
+    train_data: Data | None = None  # what it was trained on, to refuse calibration rows from there
+
+
+def register_estimator(
+    database: Database,
+    data: Data,
+    file: EstimatorFile,
+    options: FitOptions,
+    author: Author,
+    progress: Progress = silently,
+) -> FitReport:
+    progress("Reading", None)
+    estimator = loading.read_estimator(file.path, file.trust_pickle)
+    dataset = read_dataset(database, data, options)
+    positive_index = _positive_index(estimator, dataset.classes)
+    schema = loading.schema_of(estimator, _first_reading(estimator, dataset, options))
+    frame = dataset.table.frame(schema)
+    if file.train_data is not None:
+        _refuse_overlap(dataset, frame, schema, file.train_data, options)
+    progress("Scoring", None)
+    spec, skops = artifacts.pack(estimator, schema, positive_index, frame)
+    packed = Packed(spec, skops, artifacts.load_scorer(spec, skops))
+    scores = score_rows(packed.scorer, rows_of(frame, schema), dataset.table.rows)
+    progress("Calibrating", None)
+    used = {dataset.target, *map(dataset.table.find, schema.names)}
+    left_out = {
+        name: dataset.set_aside.get(name, "is not an input of the estimator")
+        for name in dataset.table.columns
+        if name not in used
+    }
+    holdout = hold_out(dataset.sample.labels, dataset.sample.times, dataset.sample.groups, options.seed)
+    scored = Scored("register", scores, scores, scores, holdout, packed, left_out=left_out)
+    return store_fit(database, dataset, scored, options, author)
+
+
+def _positive_index(estimator: Any, classes: Classes) -> int:
+    names = loading.class_names(estimator)
+    readings = [classes.read(name) for name in names]
+    if set(readings) != {True, False}:
+        raise InvalidInput(
+            f"The estimator's classes are {names[0]!r} and {names[1]!r}, but the target's are "
+            f"{classes.positive!r} and {classes.negative!r}. Write the target as the estimator knows it.",
+            code="classes_differ",
+        )
+    return readings.index(True)
+
+
+def _first_reading(estimator: Any, dataset: Dataset, options: FitOptions) -> pd.DataFrame:
+    """The estimator's columns under its own names for them, typed well enough to work out its schema."""
+    table, available = dataset.table, dataset.other_columns
+    if (names := input_names(estimator)) is not None:
+        barred = {dataset.target, *map(table.find, options.drop)}
+        own_name = {table.find_optional(name): name for name in names}
+        available = [own_name.get(column, column) for column in table.columns if column not in barred]
+    as_text = loading.text_columns(estimator, available)
+    return pd.DataFrame(
+        {
+            name: pd.Series(table.text(name), dtype=object)
+            if name in as_text
+            else table.infer_frame([name]).iloc[:, 0]
+            for name in loading.feature_columns(estimator, available)
+        }
+    )
+
+
+def _refuse_overlap(
+    dataset: Dataset, frame: pd.DataFrame, schema: FeatureSchema, train_data: Data, options: FitOptions
+) -> None:
+    lenient = FeatureSchema(tuple(Feature(f.name, f.kind, f.categories) for f in schema.features))
+    try:
+        table = (
+            read_table(train_data, options.reading, schema.names)
+            if isinstance(train_data, Path)
+            else train_data
+        )
+        training = table.frame(lenient)
+        labels = None
+        if table.find_optional(dataset.target) is not None:
+            labels = (dataset.sample.labels, table.labels(dataset.target, dataset.classes))
+    except InvalidInput as error:
+        raise InvalidInput(f"In --train-data: {error.detail}", value=error.value) from None
+    overlap = find_overlap(frame, training, schema, labels)
+    if overlap.is_leak:
+        raise InvalidInput(
+            f"{overlap.matched:,} of the {len(frame):,} calibration rows are also in --train-data, where "
+            f"chance explains about {overlap.expected:,.0f}. An estimator is too sure of rows that it "
+            "trained on, so calibrate on others.",
+            code="training_rows",
+        )

@@ -1,0 +1,29 @@
+"""`register --score-column`: a version that calibrates the scores of a model that runs elsewhere."""
+
+from calibrant.errors import InvalidInput
+from calibrant.operations.fitting.dataset import Data, read_dataset
+from calibrant.operations.fitting.options import Author, FitOptions, Progress, silently
+from calibrant.operations.fitting.versions import Scored, store_fit
+from calibrant.schemas.fitting import FitReport
+from calibrant.stats.splits import hold_out
+from calibrant.storage.database import Database
+
+
+def register_scores(
+    database: Database,
+    data: Data,
+    score_column: str,
+    options: FitOptions,
+    author: Author,
+    progress: Progress = silently,
+) -> FitReport:
+    progress("Reading", None)
+    dataset = read_dataset(database, data, options, score_column)
+    column, sample = dataset.table.find(score_column), dataset.sample
+    if column == dataset.target:
+        raise InvalidInput("--score-column and --target must name different columns.")
+    scores = dataset.table.numbers(column, required=True)
+    progress("Calibrating", None)
+    holdout = hold_out(sample.labels, sample.times, sample.groups, options.seed)
+    scored = Scored("register", scores, scores, scores, holdout, score_column=column)
+    return store_fit(database, dataset, scored, options, author)

@@ -1,0 +1,192 @@
+"""Turning scored rows into a version, and storing it."""
+
+import platform
+from dataclasses import dataclass, field, replace
+from importlib import metadata
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from calibrant.domain import times
+from calibrant.domain.arrays import Floats, Ints
+from calibrant.domain.estimator import EstimatorSpec, Scorer
+from calibrant.domain.model import Classes, Model
+from calibrant.domain.threshold import ThresholdRule
+from calibrant.domain.version import FitRows, Version
+from calibrant.errors import Conflict
+from calibrant.operations.fitting.evaluation import Trial, evaluate
+from calibrant.operations.fitting.options import Author, FitOptions
+from calibrant.operations.fitting.sample import Fitted, Sample, choose_method, fit_scores, rule_for
+from calibrant.operations.lifecycle import audit
+from calibrant.operations.lifecycle.describe import fit_report, scoring_of
+from calibrant.schemas.fitting import FitReport, Origin, RunMetrics
+from calibrant.stats.calibrators import is_bounded
+from calibrant.stats.drift.reference import fit_reference
+from calibrant.stats.fingerprints import fingerprint_of
+from calibrant.stats.splits import Holdout
+from calibrant.storage import registry
+from calibrant.storage.database import Connection, Database
+
+if TYPE_CHECKING:
+    from calibrant.operations.fitting.dataset import Dataset
+
+UNNUMBERED = 0  # in a draft, stands for the number that the version will get
+
+
+@dataclass(frozen=True)
+class Packed:
+    spec: EstimatorSpec
+    skops: bytes
+    scorer: Scorer
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A score for every row of a dataset, from an estimator that did not train on that row."""
+
+    origin: Origin
+    for_calibrator: Floats
+    for_trial: Floats  # from estimators that did not train on the held-out rows either
+    as_served: Floats  # what the stored version gives these rows
+    holdout: Holdout | None
+    estimator: Packed | None = None
+    score_column: str | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+
+
+def store_fit(
+    database: Database, dataset: "Dataset", scored: Scored, options: FitOptions, author: Author
+) -> FitReport:
+    """Evaluates a fit made without the held-out rows, then stores one made on all the rows."""
+    sample, packed = dataset.sample, scored.estimator
+    is_margin = packed is not None and packed.spec.response == "decision_function"
+    bounded = not is_margin and is_bounded(scored.for_calibrator)
+    method = choose_method(options.calibration, scored.for_calibrator, sample.labels, bounded=bounded)
+    rule = rule_for(options.rule, method)
+    fitted = fit_scores(sample, scored.for_calibrator, method, rule, bounded=bounded)
+    learns = scored.origin == "train" or method != "none" or rule.fixed is None
+    if learns:
+        trial = _trial(fitted, scored.for_trial, scored.holdout, rule) if scored.holdout else None
+    else:
+        trial = Trial(
+            sample, "all, since nothing was fitted", fitted.scores, True, fitted.scores, fitted.threshold
+        )
+    evaluation = evaluate(
+        fitted,
+        trial,
+        rule,
+        scoring=scoring_of(packed.scorer if packed else None),
+        dataset_hash=dataset.table.dataset_hash(),
+        seed=options.seed,
+    )
+    evaluation.data.target, evaluation.data.score_column = dataset.target, scored.score_column
+    evaluation.data.left_out = scored.left_out
+    seen = FitRows(_end_of(sample.times), fingerprints=(fingerprint_of(scored.as_served, sample.labels),))
+    draft = draft_version(
+        scored.origin,
+        packed.spec if packed else None,
+        fitted,
+        rule,
+        evaluation,
+        seen if learns else FitRows(),
+    )
+
+    def store(connection: Connection) -> FitReport:
+        model = _model_for(connection, options.model, dataset.classes)
+        summary = f"Fitted on {len(sample):,} rows with {sample.positives:,} positives."
+        version = add_version(connection, model, draft, author, summary, packed.skops if packed else None)
+        return fit_report(model, version)
+
+    return database.write(store)
+
+
+def draft_version(
+    origin: Origin,
+    estimator: EstimatorSpec | None,
+    fitted: Fitted,
+    rule: ThresholdRule,
+    evaluation: RunMetrics,
+    fit_rows: FitRows,
+) -> Version:
+    sample = fitted.sample
+    packages = {name: metadata.version(name) for name in ("calibrant", "numpy", "scipy")}
+    return Version(
+        number=UNNUMBERED,
+        origin=origin,
+        created_at=times.now(),
+        scores_of=UNNUMBERED,
+        probabilities_of=UNNUMBERED,
+        estimator=estimator,
+        calibrator=fitted.calibrator,
+        threshold=fitted.threshold,
+        rule=rule,
+        reference=fit_reference(
+            fitted.calibrator(fitted.scores), sample.labels, sample.times, sample.weights
+        ),
+        evaluation=evaluation.model_dump(mode="json"),
+        dataset_hash=evaluation.dataset_hash,
+        packages={
+            "python": platform.python_version(),
+            **packages,
+            **(estimator.packages if estimator else {}),
+        },
+        fit_rows=fit_rows,
+    )
+
+
+def add_version(
+    connection: Connection,
+    model: Model,
+    draft: Version,
+    author: Author,
+    summary: str,
+    skops: bytes | None = None,
+) -> Version:
+    """`model` must be locked."""
+    number = model.latest_version + 1
+    version = replace(
+        draft,
+        number=number,
+        scores_of=draft.scores_of or number,
+        probabilities_of=draft.probabilities_of or number,
+    )
+    registry.add_version(connection, model.id, version, skops)
+    audit.record(connection, model, author, version.origin, number, summary)
+    return version
+
+
+def _model_for(connection: Connection, name: str, classes: Classes) -> Model:
+    model = registry.find_model(connection, name, lock=True)
+    if model is None:
+        return registry.create_model(connection, name, classes, times.now())
+    if model.classes != classes:
+        raise Conflict(
+            "A model of this name but with other classes was made meanwhile; choose another name.",
+            code="classes_differ",
+        )
+    return model
+
+
+def _trial(fitted: Fitted, scores: Floats, holdout: Holdout, rule: ThresholdRule) -> Trial:
+    held, bounded = holdout.rows, fitted.calibrator.bounded
+    without = fit_scores(
+        fitted.sample.take(~held), scores[~held], fitted.calibrator.method, rule, bounded=bounded
+    )
+    sample = fitted.sample.take(held)
+    after = without.calibrator(scores[held])
+    return Trial(sample, _in_words(sample, holdout), scores[held], bounded, after, without.threshold)
+
+
+def _in_words(held: Sample, holdout: Holdout) -> str:
+    unit = "rows" if held.groups is None else "whole groups"
+    if held.times is None or not holdout.is_newest:
+        return f"{unit} drawn at random" + ("" if held.times is None else ", since time could not split them")
+    return f"the newest {unit}, from {times.to_datetime(held.times.min()):%Y-%m-%d}"
+
+
+def _end_of(moments: Ints | None) -> int | None:
+    if moments is None:
+        return None
+    # A date stands for its whole day. With summer time, local midnights fall at two times of day.
+    are_dates = len(np.unique(moments % times.DAY)) <= 2 and not (moments % (15 * times.MINUTE)).any()
+    return int(moments.max()) + (times.DAY if are_dates else 1)

@@ -1,0 +1,1 @@
+"""What happens to a model once it exists: promotion, rollback, repair, policy and deletion."""

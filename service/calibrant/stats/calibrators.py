@@ -1,0 +1,156 @@
+"""Fitting the map from score to probability, and comparing the ways to do it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq, isotonic_regression, minimize
+from scipy.special import expit, logit
+
+from calibrant.domain.arrays import Bools, Floats, Ints
+from calibrant.domain.calibrator import Calibrator
+from calibrant.schemas.fitting import Method
+from calibrant.stats.metrics import log_losses, squared_errors
+from calibrant.stats.ranking import ranking_of
+
+# Too small to move a coefficient that the rows determine; it settles those that they do not.
+_RIDGE = 1e-10
+# Standard errors of AUC below a half, which chance reaches about once in 30,000 fits.
+_REVERSAL_Z = 4
+
+
+@dataclass(frozen=True)
+class Standing:
+    method: Method
+    log_loss: float
+    brier: float
+
+
+def is_bounded(scores: Floats) -> bool:
+    return bool(scores.min() >= 0 and scores.max() <= 1)
+
+
+def runs_backwards(scores: Floats, labels: Bools) -> bool:
+    """Whether positives clearly have the lower scores (Mann and Whitney 1947), as defaulters do."""
+    positives, negatives = int(labels.sum()), int((~labels).sum())
+    auc = ranking_of(np.unique(scores, return_inverse=True)[1].astype(np.float64), labels).roc_auc
+    return auc is not None and 0.5 - auc > _REVERSAL_Z * math.sqrt(
+        (len(labels) + 1) / (12 * positives * negatives)
+    )
+
+
+def fit_calibrator(
+    method: Method, scores: Floats, labels: Bools, *, bounded: bool, shift: float = 0.0
+) -> Calibrator:
+    """`shift` is added to the log-odds, for rows that were under- or oversampled (King and Zeng 2001).
+
+    Only bounded scores may use `beta` or `none`.
+    """
+    if method == "none":
+        return Calibrator("none")
+    if method == "isotonic":
+        return _isotonic(scores, labels, bounded, shift)
+    targets = _smoothed(labels)
+    if not bounded:
+        (a,), c = _logistic(scores[:, None], targets, intercept=method != "temperature")
+        return Calibrator(method, bounded=False, a=a, b=0.0, c=c + shift)
+    clip = _clip(scores)
+    clipped = np.clip(scores, *clip)
+    if method == "beta":
+        a, b, c = _beta(clipped, targets)
+    else:
+        (a,), c = _logistic(logit(clipped)[:, None], targets, intercept=method != "temperature")
+        b = a
+    return Calibrator(method, a=a, b=b, c=c + shift, clip=clip)
+
+
+def compare_calibrators(
+    scores: Floats, labels: Bools, folds: Ints, *, bounded: bool, shift: float, weights: Floats | None
+) -> list[Standing]:
+    """Every method that suits the scores, cross-validated, best first. Empty if a fold would lack a class."""
+    held_out = [folds == fold for fold in np.unique(folds)]
+    if any(labels[~held].all() or not labels[~held].any() for held in held_out):
+        return []
+    methods: list[Method] = ["sigmoid", "isotonic", "temperature"]
+    standings = []
+    for method in ["beta", *methods, "none"] if bounded else methods:
+        probability = np.empty(len(labels))
+        for held in held_out:
+            calibrator = fit_calibrator(method, scores[~held], labels[~held], bounded=bounded, shift=shift)
+            probability[held] = calibrator(scores[held])
+        log_loss, brier = (
+            np.average(f(probability, labels), weights=weights) for f in (log_losses, squared_errors)
+        )
+        standings.append(Standing(method, float(log_loss), float(brier)))
+    return sorted(standings, key=lambda each: each.log_loss)
+
+
+def log_odds_shift(probability: Floats, labels: Bools) -> tuple[float, float]:
+    """What would have to be added to the log-odds to fit the labels, and its standard error (Cox 1958)."""
+    offset = logit(np.clip(probability, 1e-12, 1 - 1e-12))
+    # Half a case of each class keeps the answer finite when one is absent.
+    observed = min(max(float(labels.sum()), 0.5), len(labels) - 0.5)
+    shift = brentq(lambda shift: expit(offset + shift).sum() - observed, -60, 60, xtol=1e-9)
+    fitted = expit(offset + shift)
+    return float(shift), 1 / math.sqrt(max(float(fitted @ (1 - fitted)), 1e-12))
+
+
+def _smoothed(labels: Bools) -> Floats:
+    """Platt's (1999) targets, which keep the fit finite when the scores separate the classes."""
+    positives, negatives = int(labels.sum()), int((~labels).sum())
+    return np.where(labels, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+
+
+def _clip(scores: Floats) -> tuple[float, float]:
+    """A forest's scores can be exactly 0 or 1. Those move to halfway to the nearest other score."""
+    low, high = (float(side[side > 0].min(initial=1.0)) / 2 for side in (scores, 1 - scores))
+    return max(low, 1e-300), 1 - max(high, 1e-16)
+
+
+def _beta(scores: Floats, targets: Floats) -> tuple[float, float, float]:
+    """Kull, Silva Filho and Flach (2017). A negative coefficient would break the order, so its term goes."""
+    terms = np.column_stack([np.log(scores), -np.log1p(-scores)])
+    kept = [0, 1]
+    while True:
+        slopes, c = _logistic(terms[:, kept], targets, intercept=True)
+        if min(slopes, default=0) >= 0:
+            found = dict(zip(kept, slopes, strict=True))
+            return found.get(0, 0.0), found.get(1, 0.0), c
+        del kept[int(np.argmin(slopes))]
+
+
+def _logistic(terms: Floats, targets: Floats, *, intercept: bool) -> tuple[list[float], float]:
+    """Slopes and intercept by maximum likelihood, fitted on a scale that does not depend on the scores'."""
+    centre = np.median(terms, axis=0) if intercept else np.zeros(terms.shape[1])
+    scale = np.abs(terms - centre).mean(axis=0)
+    scale[scale < 1e-300] = 1.0
+    design = np.column_stack([(terms - centre) / scale, np.full(len(terms), float(intercept))])
+    rows, width = design.shape
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        z = design @ weights
+        value = (np.logaddexp(0, z) - targets * z).mean() + _RIDGE * weights @ weights / 2
+        return value, design.T @ (expit(z) - targets) / rows + _RIDGE * weights
+
+    def curvature(weights: Floats) -> Floats:
+        p = expit(design @ weights)
+        return np.asarray((design.T * (p * (1 - p))) @ design / rows + _RIDGE * np.eye(width))
+
+    start = np.append(np.zeros(width - 1), logit(targets.mean()) * intercept)
+    best = minimize(loss, start, jac=True, hess=curvature, method="trust-exact", options={"gtol": 1e-9}).x
+    slopes = best[:-1] / scale
+    return slopes.tolist(), float(best[-1] * intercept - slopes @ centre)
+
+
+def _isotonic(scores: Floats, labels: Bools, bounded: bool, shift: float) -> Calibrator:
+    """Zadrozny and Elkan (2002). Only the two ends of each level are kept."""
+    values, tie, counts = np.unique(scores, return_inverse=True, return_counts=True)
+    fit = isotonic_regression(np.bincount(tie, labels) / counts, weights=counts)
+    ends = np.unique(np.concatenate([fit.blocks[:-1], fit.blocks[1:] - 1]))
+    levels = expit(logit(np.clip(fit.x[ends], 0, 1)) + shift)
+    return Calibrator(
+        "isotonic",
+        bounded,
+        knot_scores=tuple(values[ends].tolist()),
+        knot_probabilities=tuple(levels.tolist()),
+    )

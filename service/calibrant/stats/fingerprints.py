@@ -1,0 +1,41 @@
+"""Recognising the rows that a version was fitted on, from a bottom-k sketch (Broder 1997) of their hashes."""
+
+import numpy as np
+from scipy.special import bdtrc
+
+from calibrant.domain.arrays import Bools, Floats, Ints
+from calibrant.domain.version import Fingerprint
+
+_KEPT = 1000
+# Some cases come again unchanged, such as a quiet customer in the next month's file.
+_HARMLESS_SHARE = 0.05
+_SIGNIFICANCE = 1e-4
+
+
+def scrambled(values: Ints) -> Ints:
+    """32 evenly spread bits for each value: the finaliser of SplitMix64 (Steele, Lea and Flood 2014)."""
+    bits = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return (bits >> np.uint64(32)).astype(np.int64)
+
+
+def fingerprint_of(scores: Floats, labels: Bools) -> Fingerprint:
+    hashes, counts = np.unique(_hashes(scores, labels), return_counts=True)
+    return Fingerprint(tuple(hashes[:_KEPT].tolist()), float(counts[counts > 1].sum() / len(labels)))
+
+
+def recognises(fingerprint: Fingerprint, scores: Floats, labels: Bools) -> bool:
+    """Whether more of these rows equal fit rows than chance explains."""
+    hashes = np.unique(_hashes(scores, labels))
+    if len(fingerprint.smallest_hashes) == _KEPT:
+        hashes = hashes[hashes <= fingerprint.smallest_hashes[-1]]
+    matched = int(np.isin(hashes, fingerprint.smallest_hashes).sum())
+    chance = min(fingerprint.twin_rate + _HARMLESS_SHARE, 1.0)
+    return matched > 0 and bool(bdtrc(matched - 1, len(hashes), chance) < _SIGNIFICANCE)
+
+
+def _hashes(scores: Floats, labels: Bools) -> Ints:
+    # Without the last 20 bits, a score is the same on either scoring path.
+    rounded = (np.ascontiguousarray(scores).view(np.int64) + (1 << 19)) >> 20
+    return scrambled(2 * rounded + labels)
