@@ -1,0 +1,81 @@
+"""Statistics as the replies carry them. `sums` are a tally's, with the policy applied."""
+
+from dataclasses import asdict
+
+from calibrant.domain.arrays import Floats
+from calibrant.domain.tally import State, Sum
+from calibrant.schemas.reliability import (
+    AmongFlagged,
+    BaseRate,
+    Bin,
+    CalibrationMetrics,
+    Decomposition,
+    Metrics,
+)
+from calibrant.stats.bins import Bins, rate_interval
+from calibrant.stats.metrics import Quality, ratio
+from calibrant.stats.ranking import Ranking
+
+LABELLED = [State.NEGATIVE, State.POSITIVE]
+
+
+def calibration_metrics(quality: Quality | None) -> CalibrationMetrics:
+    if quality is None:
+        return CalibrationMetrics()
+    return CalibrationMetrics(
+        ece=quality.error.ece,
+        ece_noise_floor=quality.error.noise_floor,
+        ece_interval=quality.error.interval,
+        brier=quality.brier,
+        log_loss=quality.log_loss,
+        observed_over_expected=quality.observed_over_expected,
+    )
+
+
+def all_metrics(quality: Quality | None, ranking: Ranking | None) -> Metrics:
+    return Metrics(
+        **dict(calibration_metrics(quality)),
+        roc_auc=ranking.roc_auc if ranking else None,
+        average_precision=ranking.average_precision if ranking else None,
+    )
+
+
+def decomposition(ranking: Ranking | None) -> Decomposition:
+    return Decomposition.model_validate(asdict(ranking) if ranking else {})
+
+
+def listed_bins(bins: Bins) -> list[Bin]:
+    columns = (bins.edges[:-1], bins.edges[1:], bins.count, bins.weight, bins.expected, bins.observed)
+    return [
+        Bin(
+            lower=lower,
+            upper=upper,
+            count=round(count),
+            mean_probability=ratio(expected, weight),
+            observed_rate=ratio(observed, weight),
+            interval=rate_interval(observed, weight) if count else None,
+        )
+        for lower, upper, count, weight, expected, observed in zip(*columns, strict=True)
+    ]
+
+
+def base_rates(sums: Floats, quality: Quality | None, fitted: float | None) -> BaseRate:
+    if quality is None:
+        return BaseRate(
+            fitted=fitted, predicted=ratio(sums[..., Sum.PROBABILITY].sum(), sums[..., Sum.COUNT].sum())
+        )
+    return BaseRate(fitted=fitted, predicted=quality.mean_probability, observed=quality.observed_rate)
+
+
+def among_flagged(sums: Floats) -> AmongFlagged:
+    flagged = sums[:, 1].sum(axis=0)
+    labelled, expected = flagged[LABELLED].sum(axis=0)[[Sum.COUNT, Sum.PROBABILITY]]
+    observed = flagged[State.POSITIVE, Sum.COUNT]
+    lowest, highest = rate_interval(observed, labelled)
+    return AmongFlagged(
+        labelled=round(labelled),
+        observed=round(observed),
+        expected=expected,
+        observed_over_expected=ratio(observed, expected),
+        interval=(lowest * labelled / expected, highest * labelled / expected) if expected > 0 else None,
+    )
