@@ -72,7 +72,9 @@ def _score(served: Served, items: list[PredictItem]) -> list[_Scored]:
         except InvalidInput as error:
             inputs.append(error.with_traceback(None))
     values: list[Any] = [each.value for each in inputs if isinstance(each, Input)]
-    scores = _scores(served.scorer, values) if served.scorer and values else np.array(values, np.float64)
+    scores = (
+        scores_or_nan(served.scorer, values) if served.scorer and values else np.array(values, np.float64)
+    )
     probabilities = version.calibrator(scores)
     decisions = decide(probabilities, version.threshold).view(np.uint8)
     outputs = zip(probabilities.tolist(), decisions.tolist(), scores.tolist(), strict=True)
@@ -107,7 +109,7 @@ def _score(served: Served, items: list[PredictItem]) -> list[_Scored]:
     return scored
 
 
-def _scores(scorer: Scorer, rows: list[Row]) -> Floats:
+def scores_or_nan(scorer: Scorer, rows: list[Row]) -> Floats:
     """A row that the estimator cannot score fails the whole call. Halving finds it, and gives it NaN."""
     try:
         return scorer.score(rows)
@@ -115,7 +117,7 @@ def _scores(scorer: Scorer, rows: list[Row]) -> Floats:
         if len(rows) == 1:
             return np.array([math.nan])
     half = len(rows) // 2
-    return np.concatenate([_scores(scorer, rows[:half]), _scores(scorer, rows[half:])])
+    return np.concatenate([scores_or_nan(scorer, rows[:half]), scores_or_nan(scorer, rows[half:])])
 
 
 def _answer(

@@ -44,29 +44,33 @@ async def post_outcomes(
 
 
 def _record(service: Service, body: bytes, kind: bytes, name: str | None, key: str | None) -> OutcomeCounts:
-    field: str | None = "outcomes"
-    outcomes: list[Outcome]
     if kind == b"text/csv":
-        from calibrant.operations.import_outcomes import outcomes_from_csv  # loads pandas
+        from calibrant.operations.import_outcomes import observations_from_csv  # loads pandas
 
-        outcomes = outcomes_from_csv(body)
-    elif kind in (b"application/x-ndjson", b"application/jsonl"):
-        outcomes = _from_lines(body)
-    elif _is_bare(body):
-        bare = parse(BareOutcome, body)
-        name, outcomes, field = one_model(bare.model, name), [bare], None
+        model = load_model(service.database, name)
+        observations = observations_from_csv(body, model.classes)
     else:
-        listed = parse(OutcomesRequest, body)
-        name, outcomes = one_model(listed.model, name), listed.outcomes
-    model = load_model(service.database, name)
-    try:
-        observations = read_observations(model, outcomes)
-    except CalibrantError as error:
-        raise within_list(error, field) from None
+        named, outcomes, field = _from_json(body, kind)
+        model = load_model(service.database, one_model(named, name))
+        try:
+            observations = read_observations(model, outcomes)
+        except CalibrantError as error:
+            raise within_list(error, field) from None
     counts, replayed = record_outcomes(service.database, model, observations, key and f"http:{key}")
     if not replayed:
         service.meters.count_outcomes(model.name, counts)
     return counts
+
+
+def _from_json(body: bytes, kind: bytes) -> tuple[str | None, list[Outcome], str | None]:
+    """The model that the body names, its outcomes, and the field that lists them."""
+    if kind in (b"application/x-ndjson", b"application/jsonl"):
+        return None, _from_lines(body), "outcomes"
+    if _is_bare(body):
+        bare = parse(BareOutcome, body)
+        return bare.model, [bare], None
+    listed = parse(OutcomesRequest, body)
+    return listed.model, listed.outcomes, "outcomes"
 
 
 def _is_bare(body: bytes) -> bool:
@@ -75,7 +79,7 @@ def _is_bare(body: bytes) -> bool:
         start = from_json(body[:4096], allow_partial=True)
     except ValueError:
         return False
-    return isinstance(start, dict) and "outcomes" not in start and start.keys() > start.keys() & {"model"}
+    return isinstance(start, dict) and "outcomes" not in start and bool(start.keys() - {"model"})
 
 
 def _from_lines(body: bytes) -> list[Outcome]:
