@@ -193,6 +193,12 @@ def test_chunks_cover_the_file_and_report_progress(saved):
     assert 0 < chunks[0].progress < chunks[-1].progress == 1
 
 
+def test_a_stray_first_line_of_json_lines_is_named(tmp_path):
+    (tmp_path / "a.jsonl").write_text('// March\n{"id": "a", "label": 1}\n')
+    with pytest.raises(InvalidInput, match="Line 1 must be one whole JSON object"):
+        read_table(tmp_path / "a.jsonl")
+
+
 def test_a_json_key_may_come_late(saved):
     chunks = stream_table(
         saved('{"id": 1}\n{"id": 123456789012345678901234, "treated": true}\n'), chunk_rows=1

@@ -168,6 +168,7 @@ def test_a_bad_option_is_refused(options):
     ("cells", "positive", "classes"),
     [
         (["1.0", "0.0", "0"], None, Classes("1", "0")),
+        (["1.000e+00", "0.000e+00", "0E+00"], None, Classes("1", "0")),
         (["Yes", "No", "no"], None, Classes("Yes", "No")),
         (["TRUE", "FALSE", "False"], None, Classes("TRUE", "FALSE")),
         (["1", "-1", "-1"], None, Classes("1", "-1")),
@@ -214,6 +215,7 @@ def test_labels_follow_the_models_classes(column_of):
         (["12345678901234567890", "1"], ["12345678901234567890", "1"]),
         (["TRUE", "False"], ["true", "false"]),
         (["Paris", "paris", "Paris"], ["Paris"] * 3),
+        (["Sa\u0303o Paulo", "Sa\u0303o Paulo", "SÃO PAULO"], ["São Paulo"] * 3),
         (["m", "M", "aB3", "Ab3"], ["m", "M", "aB3", "Ab3"]),
         (["36 months", "60 months"], ["36 months", "60 months"]),
     ],

@@ -44,21 +44,28 @@ class Column:
         return as_bools(self.cells.is_null())
 
     def matches(self, pattern: str) -> Bools:
-        return as_bools(pc.match_substring_regex(self.cells, f"^(?:{pattern})$"))
+        return as_bools(self.transformed(lambda texts: pc.match_substring_regex(texts, f"^(?:{pattern})$")))
+
+    def transformed(self, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
+        """Most columns repeat a few texts, so only the distinct ones are worked on."""
+        return change(self._distinct.dictionary).take(self._distinct.indices)
 
     def with_cells(self, cells: pa.Array) -> "Column":
         return Column(self.name, cells, self.rows)
 
     def without_gap_words(self) -> "Column":
         is_gap = pc.is_in(pc.ascii_lower(self.cells), pa.array(GAP_WORDS))
-        return self.with_cells(pc.if_else(is_gap, None, self.cells))
+        return self.with_cells(pc.if_else(is_gap, None, self.cells)) if pc.any(is_gap).as_py() else self
+
+    @cached_property
+    def _distinct(self) -> pa.DictionaryArray:
+        return self.cells.dictionary_encode()
 
     @cached_property
     def _encoded(self) -> tuple[list[str], Ints]:
         """The distinct texts in order of appearance, and each cell's place among them; a gap is one past."""
-        encoded = self.cells.dictionary_encode()
-        texts = encoded.dictionary.to_pylist()
-        return texts, encoded.indices.fill_null(len(texts)).to_numpy()
+        texts = self._distinct.dictionary.to_pylist()
+        return texts, self._distinct.indices.fill_null(len(texts)).to_numpy()
 
     def counts(self) -> dict[str, int]:
         texts, places = self._encoded

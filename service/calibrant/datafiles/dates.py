@@ -65,7 +65,9 @@ def _read_iso(cells: pa.Array, zone: tzinfo) -> list[int | None] | None:
     """The usual column in one call; None if it needs a closer look."""
     for offset in ("UTC", None) if zone is UTC else ("UTC",):
         with suppress(pa.ArrowInvalid):
-            micros = cells.cast(pa.timestamp("us", offset)).cast(pa.int64())
+            kind = pa.timestamp("us", offset)
+            cells.drop_null()[:1].cast(kind)  # a cast that fails does so slowly, on every cell
+            micros = cells.cast(kind).cast(pa.int64())
             if not pc.any(pc.or_(pc.less(micros, _EARLIEST), pc.greater(micros, _LATEST))).as_py():
                 return list(micros.to_pylist())
     return None

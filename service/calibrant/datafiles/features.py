@@ -52,10 +52,11 @@ def _refuse_units(tidy: Column) -> None:
 
 def category_key(text: str) -> str:
     """Letter case tells codes apart (m and M, aB3 and Ab3), but not words."""
+    text = unicodedata.normalize("NFC", text)
     is_word = len(text) > 2 and not any(map(str.isdigit, text))
     if is_word and text in (text.lower(), text.upper(), text.title(), text.capitalize()):
         return folded(text)
-    return unicodedata.normalize("NFC", text)
+    return text
 
 
 def infer_categories(column: Column) -> list[str | None]:
@@ -63,7 +64,7 @@ def infer_categories(column: Column) -> list[str | None]:
     counts = Counter(column.counts())
     spellings: dict[str, str] = {}
     for text, _ in counts.most_common():
-        spellings.setdefault(category_key(text), text)
+        spellings.setdefault(category_key(text), unicodedata.normalize("NFC", text))
     if spellings.keys() <= {"true", "false"}:
         return column.read_each(category_key)
     return column.read_each(lambda text: spellings[category_key(text)])

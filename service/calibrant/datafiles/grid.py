@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import dropwhile, islice
 
 import numpy as np
 import pyarrow as pa
@@ -67,19 +67,18 @@ class Grid:
         self.columns = tuple(self._names.values())
 
     def batches(self, records: Iterator[Record], progress: Callable[[], float]) -> Iterator[Batch]:
-        data = (
-            (
-                number,
-                cells if len(cells) == self._width and not self._unnamed else self._fitted(number, cells),
-            )
-            for number, cells in records
-            if number > self._header_row
-        )
-        while batch := list(islice(data, batch_rows(self._width))):
-            numbers, rows = zip(*batch, strict=True)
-            columns = list(zip(*rows, strict=True))
-            cells = {name: pa.array(columns[place], pa.string()) for place, name in self._names.items()}
-            yield Batch(pa.table(cells), np.array(numbers, dtype=np.int64), progress())
+        width, data = self._width, dropwhile(lambda record: record[0] <= self._header_row, records)
+        while True:
+            # One flat list: keeping a list for each row would set the garbage collector off all the time.
+            numbers: list[int] = []
+            flat: list[str] = []
+            for number, cells in islice(data, batch_rows(width)):
+                numbers.append(number)
+                flat += cells if len(cells) == width and not self._unnamed else self._fitted(number, cells)
+            if not numbers:
+                return
+            columns = {name: pa.array(flat[place::width], pa.string()) for place, name in self._names.items()}
+            yield Batch(pa.table(columns), np.array(numbers, dtype=np.int64), progress())
 
     def _fitted(self, number: int, cells: list[str]) -> list[str]:
         fitted = cells[: self._width] + [""] * (self._width - len(cells))

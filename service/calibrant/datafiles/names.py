@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 _WORD_BREAKS = re.compile(r"[\s_-]+")
-_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)[.,]0+")
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)(?:[.,]0+)?(?:[eE]\+00)?")
 
 
 def folded(text: str) -> str:
@@ -17,6 +17,6 @@ def name_key(name: str) -> str:
 
 
 def without_zero_fraction(text: str) -> str:
-    """A column of whole numbers is saved as 1.0, 2.0 by any tool that met a gap in it."""
+    """pandas saves 1 as 1.0 in a column with a gap, and NumPy as 1.000e+00."""
     match = _WHOLE_NUMBER.fullmatch(text)
     return match[1] if match else text

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calibrant.datafiles.column import Column, as_bools
+from calibrant.datafiles.column import Column
 from calibrant.datafiles.options import DecimalMark
 from calibrant.domain.arrays import Bools, Floats
 
@@ -30,10 +30,14 @@ def tidied(column: Column) -> Column:
     column = column.without_gap_words()
     if (column.matches(_PLAIN) | column.gaps).all():
         return column
-    cells = pc.replace_substring(pc.utf8_normalize(column.cells, "NFKC"), "\N{MINUS SIGN}", "-")
+    return column.with_cells(column.transformed(_with_plain_signs))
+
+
+def _with_plain_signs(cells: pa.Array) -> pa.Array:
+    cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\N{MINUS SIGN}", "-")
     for negative in (r"^\(([\d.,' ]+)\)$", r"^([\d.,' ]+)-$"):
         cells = pc.replace_substring_regex(cells, negative, r"-\1")
-    return column.with_cells(cells)
+    return cells
 
 
 def look_like_numbers(tidy: Column) -> Bools:
@@ -41,7 +45,7 @@ def look_like_numbers(tidy: Column) -> Bools:
 
 
 def has_marks(tidy: Column) -> Bools:
-    return as_bools(pc.match_substring_regex(tidy.cells, "[.,]"))
+    return tidy.matches(".*[.,].*")
 
 
 def decimal_mark_shown(tidy: Column) -> DecimalMark | None:

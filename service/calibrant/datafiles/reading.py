@@ -108,7 +108,8 @@ def _open_source(path: Path, options: ReadOptions, expect: Sequence[str]) -> Sou
         encoding = options.encoding or find_encoding(content.stream)
     with open_content() as content:
         first_line = next(filter(None, map(str.strip, read_lines(content.stream, encoding))), "")
-    if first_line.startswith(("{", "[{")) or first_line == "[":
+    named_json = {".jsonl", ".ndjson"}.intersection(map(str.lower, path.suffixes[-2:]))
+    if first_line.startswith(("{", "[{")) or first_line == "[" or (first_line and named_json):
         return open_json_lines(open_content, encoding)
     return open_delimited(open_content, encoding, expect)
 
