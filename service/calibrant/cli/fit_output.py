@@ -31,7 +31,7 @@ def table(*headers: str) -> Table:
 
 
 def show_table(filled: Table) -> None:
-    console().print(Padding.indent(filled, 2))
+    console().print(Padding(filled, (0, 0, 0, 2), expand=False))
 
 
 def tell(text: str, *, style: str | None = None) -> None:

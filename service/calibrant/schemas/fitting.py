@@ -108,11 +108,14 @@ class RunMetrics(Reply):
     positive_rate_val: float | None
     held_out: str = Field(description="Which rows were held out, or why none were, in words.")
     dataset_hash: str
+    seed: int
     calibration: CalibrationReport
     data: FitData
     scoring: Scoring = Field(description="As found when the version was made.")
     bins: list[Bin]
     bins_before: list[Bin]
+    cells: list[Bin] = Field(description="As `bins`, but finer near 0 and 1, where rare events live.")
+    cells_before: list[Bin]
     sweep: list[SweepPoint] = Field(description="By rising threshold, up to about 120 of them.")
     warnings: list[FitWarning]
 

@@ -10,7 +10,7 @@ from calibrant.schemas.fitting import FitReport, Method, Origin, Rule, RunMetric
 from calibrant.schemas.gate import GateResult
 from calibrant.schemas.outcomes import Label
 
-Action = Literal[Origin, "promote", "force_promote", "refuse_promotion", "rollback", "policy"]
+Action = Literal[Origin, "promote", "force_promote", "refuse_promotion", "rollback", "policy", "repair"]
 Reason = Annotated[Line | None, Field(description="Why, for the audit trail.")]
 MissingLabel = Literal["ignore", "negative"]
 
@@ -99,6 +99,20 @@ class Activation(Reply):
     gate: GateResult | None = None
 
 
+class Deleted(Reply):
+    model: str
+    cases: int
+
+
+class Workload(Reply):
+    """What the new and the old version flag among recent predictions."""
+
+    predictions: int
+    predictions_per_day: float
+    flag_rate: float
+    previous_flag_rate: float
+
+
 class Candidate(Reply):
     """A version made from the active one, and what the gate says of it."""
 
@@ -108,6 +122,7 @@ class Candidate(Reply):
     promoted: bool
     threshold: float
     previous_threshold: float
+    workload: Workload | None
     fit: FitReport | None
     gate: GateResult
 

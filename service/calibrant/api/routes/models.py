@@ -1,3 +1,198 @@
-from fastapi import APIRouter
+"""The registry: models, their versions, and the changes between them. No route takes an estimator."""
 
-router = APIRouter()
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path
+
+from calibrant.api.dependencies import Actor, Running
+from calibrant.domain.threshold import ThresholdRule
+from calibrant.errors import CalibrantError, Conflict, FieldProblem, InvalidInput, Unavailable
+from calibrant.operations.fitting.options import Author, FitOptions
+from calibrant.operations.lifecycle import describe
+from calibrant.operations.lifecycle.policy import change_policy
+from calibrant.operations.lifecycle.rollback import roll_back
+from calibrant.runtime.service import Service
+from calibrant.schemas import models as wire
+from calibrant.schemas.base import ModelName, Request
+from calibrant.schemas.fitting import FitReport
+from calibrant.schemas.gate import GateResult
+
+# The operations that fit or gate are imported when first called: they load SciPy's optimisers or pandas.
+
+router = APIRouter(tags=["Models"])
+
+Name = Annotated[ModelName, Path(examples=["steady"])]
+Number = Annotated[int, Path(ge=1, le=2**31 - 1, examples=[1])]
+
+_REFUSAL: dict[int | str, dict[str, Any]] = {
+    409: {"description": "`gate_failed` and `no_verdict` come with `checks`, `gate` and `version`."}
+}
+
+
+@router.get("/models")
+def list_models(service: Running) -> wire.ModelList:
+    """Every model, with its active version and policy."""
+    return describe.list_models(service.database)
+
+
+@router.get("/models/{name}")
+def get_model(name: Name, service: Running) -> wire.ModelDetail:
+    """A model's versions, and the trail of who changed what, when and why."""
+    return describe.describe_model(service.database, name, _loader(service))
+
+
+@router.get("/models/{name}/versions/{n}")
+def get_version(name: Name, n: Number, service: Running) -> wire.VersionDetail:
+    """A version's features, calibrator and threshold, and its evaluation when it was fitted."""
+    return describe.describe_version(service.database, name, n, _loader(service))
+
+
+@router.post("/models/{name}/versions", status_code=201)
+def register_version(name: Name, body: wire.RegisterRequest, service: Running, actor: Actor) -> FitReport:
+    """Register a score-only version. A new name makes a model; a later version is a candidate."""
+    from calibrant.datafiles.memory import table_of
+    from calibrant.operations.fitting.register_scores import register_scores
+
+    has_times = any(row.predicted_at for row in body.rows)
+    columns = ("score", "label", *["predicted_at"] * has_times)
+    with _changing(service, body):
+        options = FitOptions(
+            name,
+            "label",
+            _rule(body),
+            positive=body.positive,
+            time_column="predicted_at" if has_times else None,
+            calibration=body.calibration,
+            true_base_rate=body.true_base_rate,
+            seed=body.seed,
+        )
+        table = table_of({column: [getattr(row, column) for row in body.rows] for column in columns})
+        return register_scores(service.database, table, "score", options, Author(actor, body.reason))
+
+
+@router.post("/models/{name}/promote", responses=_REFUSAL)
+def promote_version(name: Name, body: wire.PromoteRequest, service: Running, actor: Actor) -> wire.Activation:
+    """Make a version active, if the gate finds it no worse than the active one on the same rows."""
+    from calibrant.operations.lifecycle.promote import promote
+
+    file = None
+    if body.rows is not None:
+        from calibrant.datafiles.memory import table_of
+        from calibrant.operations.lifecycle.file_pairs import GateFile
+
+        table = table_of(
+            {column: [getattr(row, column) for row in body.rows] for column in wire.PairedRow.model_fields}
+        )
+        file = GateFile(table, "label", "score", "baseline_score")
+    with _changing(service, body):
+        result = promote(
+            service.database,
+            name,
+            body.version,
+            Author(actor, body.reason),
+            service.settings,
+            file=file,
+            force=body.force,
+            load=_loader(service),
+        )
+    if result.gate is not None and result.active_version != result.version:
+        raise _refusal(result.version, result.gate)
+    return result
+
+
+@router.post("/models/{name}/rollback")
+def rollback(
+    name: Name, service: Running, actor: Actor, body: wire.RollbackRequest | None = None
+) -> wire.Activation:
+    """Restore the version that was active before."""
+    body = body or wire.RollbackRequest()
+    with _changing(service, body):
+        author = Author(actor, body.reason)
+        return roll_back(
+            service.database, name, author, from_version=body.from_version, load=_loader(service)
+        )
+
+
+@router.post("/models/{name}/recalibrate", responses=_REFUSAL)
+def recalibrate_model(
+    name: Name, service: Running, actor: Actor, body: wire.RecalibrateRequest | None = None
+) -> wire.Candidate:
+    """Refit the calibrator on recent mature labels, store it as a candidate, and gate it on the newest."""
+    from calibrant.operations.lifecycle.recalibrate import recalibrate
+
+    body = body or wire.RecalibrateRequest()
+    with _changing(service, body):
+        candidate = recalibrate(service.database, name, body, service.settings, actor, _loader(service))
+    if body.promote and not candidate.promoted:
+        raise _refusal(candidate.version, candidate.gate)
+    return candidate
+
+
+@router.post("/models/{name}/threshold", responses=_REFUSAL)
+def set_threshold(name: Name, body: wire.ThresholdRequest, service: Running, actor: Actor) -> wire.Candidate:
+    """Store a candidate that differs only in its threshold, and so keeps the drift evidence."""
+    from calibrant.operations.lifecycle.threshold import change_threshold
+
+    with _changing(service, body):
+        candidate = change_threshold(
+            service.database,
+            name,
+            _rule(body, body.max_flags_per_day),
+            Author(actor, body.reason),
+            service.settings,
+            promote=body.promote,
+            load=_loader(service),
+        )
+    if body.promote and not candidate.promoted:
+        raise _refusal(candidate.version, candidate.gate)
+    return candidate
+
+
+@router.patch("/models/{name}")
+def set_policy(name: Name, body: wire.PolicyChange, service: Running, actor: Actor) -> wire.ModelDetail:
+    """Change how the model's labels are read and its drift is judged."""
+    with _changing(service, body):
+        change_policy(service.database, name, body, actor)
+    return describe.describe_model(service.database, name)
+
+
+def _loader(service: Service) -> describe.Loader:
+    return lambda name, number: service.catalog.load((name, number))
+
+
+def _rule(body: wire.RuleRequest, max_flags_per_day: float | None = None) -> ThresholdRule:
+    return ThresholdRule(
+        body.fp_cost, body.fn_cost, body.sweep, body.max_flag_rate, max_flags_per_day, body.threshold
+    )
+
+
+def _refusal(version: int, gate: GateResult) -> Conflict:
+    stated = gate.model_dump(mode="json")
+    return Conflict(
+        f"Version {version} stays a candidate. {gate.summary}",
+        code="gate_failed" if gate.verdict == "failed" else "no_verdict",
+        extra={"version": version, "checks": stated["checks"], "gate": stated},
+    )
+
+
+@contextmanager
+def _changing(service: Service, body: Request) -> Iterator[None]:
+    """Lets this worker's next request see the change, and makes errors name fields instead of options."""
+    try:
+        yield
+    except CalibrantError as error:
+        _name_fields(error, set(type(body).model_fields))
+        raise
+    with suppress(Unavailable):  # the change is committed, and the next periodic refresh will find it
+        service.catalog.refresh()
+
+
+def _name_fields(error: CalibrantError, fields: set[str]) -> None:
+    options = {f"--{field.replace('_', '-')}": field for field in fields}
+    named = [options[option] for option in re.findall(r"--[a-z-]+", error.detail) if option in options]
+    error.detail = re.sub(r"--[a-z-]+", lambda option: options.get(option[0], option[0]), error.detail)
+    if isinstance(error, InvalidInput) and not error.errors:
+        error.errors = [FieldProblem(f"/{named[0]}" if named else "/rows" * ("rows" in fields), error.detail)]

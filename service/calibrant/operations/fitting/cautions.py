@@ -14,15 +14,21 @@ _FEW_TO_EVALUATE = 20
 _AUC_LOSS = 0.002  # more than clipping at the ends can cause
 _AUC_TOO_GOOD = 0.999
 
+FLAG_RATE_CODES = ("flags_nothing", "flags_everything")
+
 Caution = tuple[str, str]
 
 
 def cautions_for(fitted: Fitted, held_out: Sample | None, evaluation: RunMetrics) -> list[FitWarning]:
-    found = (*_of_rows(fitted, held_out), *_of_ranking(fitted, evaluation), *of_flag_rate(_flag_rate(fitted)))
+    found = (
+        *_of_rows(fitted, held_out),
+        *_of_ranking(fitted, evaluation),
+        *_of_flag_rate(_flag_rate(fitted)),
+    )
     return [FitWarning(code=code, detail=detail) for code, detail in found]
 
 
-def of_flag_rate(flag_rate: float) -> Iterator[Caution]:
+def _of_flag_rate(flag_rate: float) -> Iterator[Caution]:
     if flag_rate == 0:
         yield "flags_nothing", "No row reaches the threshold, so expect no case to be flagged. See the sweep."
     elif flag_rate == 1:

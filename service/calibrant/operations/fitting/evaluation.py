@@ -1,10 +1,12 @@
 """What a fit is found to do on rows that it never saw."""
 
 from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from calibrant.domain.arrays import Floats
+from calibrant.domain.cells import EDGES
 from calibrant.domain.tally import decide
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import to_datetime
@@ -23,6 +25,7 @@ from calibrant.schemas.fitting import (
     ThresholdReport,
 )
 from calibrant.schemas.reliability import Bin
+from calibrant.stats.bins import Bins
 from calibrant.stats.calibrators import compare_calibrators
 from calibrant.stats.metrics import quality_of
 from calibrant.stats.ranking import ranking_of
@@ -42,6 +45,12 @@ class Trial:
     threshold: float
 
 
+class _Measured(NamedTuple):
+    metrics: FitMetrics
+    bins: list[Bin]
+    cells: list[Bin]
+
+
 def evaluate(
     fitted: Fitted,
     trial: Trial | None,
@@ -51,26 +60,27 @@ def evaluate(
     dataset_hash: str,
     seed: int,
 ) -> RunMetrics:
-    after, before = FitMetrics(), FitMetrics()
-    bins: list[Bin] = []
-    bins_before: list[Bin] = []
+    after = before = _Measured(FitMetrics(), [], [])
     if trial is not None:
-        after, bins = _measure(trial.after, trial.sample, is_probability=True)
-        before, bins_before = _measure(trial.before, trial.sample, is_probability=trial.before_is_probability)
+        after = _measure(trial.after, trial.sample, is_probability=True)
+        before = _measure(trial.before, trial.sample, is_probability=trial.before_is_probability)
     cheapest = [fitted.sweep.cheapest(*rule.costs)] if rule.costs else []
     evaluation = RunMetrics(
-        metrics=after,
-        metrics_before=before,
+        metrics=after.metrics,
+        metrics_before=before.metrics,
         threshold=report_threshold(fitted.threshold, rule, trial),
         n_val=len(trial.sample) if trial else 0,
         positive_rate_val=trial.sample.base_rate if trial else None,
         held_out=trial.description if trial else "none, because the rest would have lacked a class",
         dataset_hash=dataset_hash,
+        seed=seed,
         calibration=_compare(fitted, seed),
         data=_describe(fitted.sample),
         scoring=scoring,
-        bins=bins,
-        bins_before=bins_before,
+        bins=after.bins,
+        bins_before=before.bins,
+        cells=after.cells,
+        cells_before=before.cells,
         sweep=sweep_points(fitted.sweep.thinned(fitted.threshold, *cheapest), rule),
         warnings=[],
     )
@@ -104,16 +114,17 @@ def sweep_points(sweep: Sweep, rule: ThresholdRule) -> list[SweepPoint]:
     ]
 
 
-def _measure(values: Floats, sample: Sample, *, is_probability: bool) -> tuple[FitMetrics, list[Bin]]:
+def _measure(values: Floats, sample: Sample, *, is_probability: bool) -> _Measured:
     ranking = ranking_of(values, sample.labels, sample.weights)
     metrics = FitMetrics(roc_auc=ranking.roc_auc, average_precision=ranking.average_precision)
     if not is_probability:
-        return metrics, []
+        return _Measured(metrics, [], [])
     quality = quality_of(values, sample.labels, sample.weights)
     metrics.brier, metrics.log_loss = quality.brier, quality.log_loss
     metrics.ece_15_bins, metrics.ece_noise_floor = quality.error.ece, quality.error.noise_floor
     metrics.mean_probability = quality.mean_probability
-    return metrics, listed_bins(quality.bins)
+    cells = Bins.of(EDGES, values, sample.labels, sample.weights)
+    return _Measured(metrics, listed_bins(quality.bins), listed_bins(cells))
 
 
 def _compare(fitted: Fitted, seed: int) -> CalibrationReport:

@@ -12,7 +12,7 @@ from calibrant.operations.fitting.dataset import Data, read_dataset
 from calibrant.operations.fitting.options import Author, FitOptions, Progress, silently
 from calibrant.operations.fitting.versions import Packed, Scored, store_fit
 from calibrant.schemas.fitting import FitReport
-from calibrant.stats.splits import hold_out
+from calibrant.stats.splits import FOLDS, deal_folds, hold_out
 from calibrant.storage.database import Database
 
 
@@ -32,7 +32,7 @@ def train(
     schema, left_out = infer_schema(frame)
     rows = rows_of(frame, schema)
     holdout = hold_out(sample.labels, sample.times, sample.groups, options.seed)
-    done, fits = count(1), (training.FOLDS + 1) * (2 if holdout else 1)
+    done, fits = count(1), (FOLDS + 1) * (2 if holdout else 1)
 
     def step() -> None:
         progress("Training", next(done) / fits)
@@ -40,7 +40,13 @@ def train(
     def fit(kept: Bools) -> tuple[object, Floats]:
         part, known = frame[kept], sample.take(kept)
         scores = training.out_of_fold_scores(
-            recipe, part, schema, known.labels, known.groups, options.seed, step
+            recipe,
+            part,
+            schema,
+            known.labels,
+            deal_folds(known.labels, known.groups, options.seed),
+            options.seed,
+            step,
         )
         estimator = training.fit_estimator(recipe, part, schema, known.labels, options.seed)
         step()

@@ -20,6 +20,7 @@ from calibrant.operations.fitting.sample import Fitted, Sample, choose_method, f
 from calibrant.operations.lifecycle import audit
 from calibrant.operations.lifecycle.describe import fit_report, scoring_of
 from calibrant.schemas.fitting import FitReport, Origin, RunMetrics
+from calibrant.schemas.gate import GateResult
 from calibrant.stats.calibrators import is_bounded
 from calibrant.stats.drift.reference import fit_reference
 from calibrant.stats.fingerprints import fingerprint_of
@@ -94,7 +95,9 @@ def store_fit(
     def store(connection: Connection) -> FitReport:
         model = _model_for(connection, options.model, dataset.classes)
         summary = f"Fitted on {len(sample):,} rows with {sample.positives:,} positives."
-        version = add_version(connection, model, draft, author, summary, packed.skops if packed else None)
+        version = add_version(
+            connection, model, draft, author, summary, skops=packed.skops if packed else None
+        )
         return fit_report(model, version)
 
     return database.write(store)
@@ -140,7 +143,9 @@ def add_version(
     draft: Version,
     author: Author,
     summary: str,
+    *,
     skops: bytes | None = None,
+    gate: GateResult | None = None,
 ) -> Version:
     """`model` must be locked."""
     number = model.latest_version + 1
@@ -151,7 +156,7 @@ def add_version(
         probabilities_of=draft.probabilities_of or number,
     )
     registry.add_version(connection, model.id, version, skops)
-    audit.record(connection, model, author, version.origin, number, summary)
+    audit.record(connection, model, author, version.origin, number, summary, gate)
     return version
 
 

@@ -6,7 +6,7 @@ from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.estimator import Scorer
 from calibrant.domain.features import Row
 from calibrant.errors import InvalidInput
-from calibrant.operations.predict import _scores as scores_or_nan
+from calibrant.operations.predict import scores_or_nan
 
 
 def score_rows(scorer: Scorer, rows: list[Row], row_numbers: Ints) -> Floats:

@@ -1,0 +1,59 @@
+"""`promote`: making a version active, if the gate finds it no worse than the one that is."""
+
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+from calibrant.errors import InvalidInput, Unavailable
+from calibrant.operations.fitting.options import Author
+from calibrant.operations.lifecycle.activation import lock_unchanged, require_loadable, settle_promotion
+from calibrant.operations.lifecycle.comparison import Paired, compare
+from calibrant.operations.lifecycle.describe import Loader
+from calibrant.operations.lifecycle.production_pairs import pair_production
+from calibrant.operations.serving import load_served
+from calibrant.schemas.models import Activation
+from calibrant.settings import Settings
+from calibrant.storage import registry
+from calibrant.storage.database import Database
+
+if TYPE_CHECKING:
+    from calibrant.operations.lifecycle.file_pairs import GateFile
+
+
+def promote(
+    database: Database,
+    name: str,
+    number: int,
+    author: Author,
+    limits: Settings,
+    *,
+    file: "GateFile | None" = None,
+    force: bool = False,
+    load: Loader | None = None,
+) -> Activation:
+    """A refusal is a result, with the old `active_version`. Promoting the active version changes nothing."""
+    if force and not (author.reason or "").strip():
+        raise InvalidInput("--force needs --reason, so that the audit trail says why the gate was overruled.")
+    load = load or cache(partial(load_served, database))
+    with database.read() as connection:
+        model = registry.get_model(connection, name)
+        baseline, candidate = (
+            registry.get_version(connection, model.id, n) for n in (model.active_version, number)
+        )
+    if number == model.active_version:
+        return Activation(model=model.name, version=number, active_version=number, previous_version=number)
+    require_loadable(database, model, number, author, load)
+    if file is None:
+        paired = pair_production(database, model, baseline, candidate, limits, load)
+    else:
+        try:
+            paired = file.pair(model, baseline, candidate, load)
+        except Unavailable as error:
+            if error.code != "version_unloadable":
+                raise
+            paired = Paired.nothing(f"The active version cannot score the file. {error.detail}")
+    gate = compare(baseline, candidate, paired, limits)
+    return database.write(
+        lambda connection: settle_promotion(
+            connection, lock_unchanged(connection, model), number, gate, author, force=force
+        )
+    )
