@@ -1,3 +1,136 @@
+"""`calibrant check` and `calibrant health`."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
 import typer
+from pydantic_core import to_json
+
+from calibrant.cli import file_options as file
+from calibrant.cli import fit_options as fit
+from calibrant.cli.console import BAD_INPUT, CHECK_FAILED, AsJson, opened_database, print_json, say
+from calibrant.cli.fit_output import prepare_folder, tell
+from calibrant.cli.verdicts import show_check, show_health
+from calibrant.datafiles.options import ReadOptions
+from calibrant.domain.model import Policy
+from calibrant.schemas.check import CheckReport
+from calibrant.schemas.health import HealthQuery, Status, is_at_least
+from calibrant.schemas.reliability import ReliabilityQuery
 
 commands = typer.Typer()
+
+_TABLE_ROWS = 6
+_TIME = "A date or a time; UTC unless it has an offset."
+
+
+@commands.command()
+def check(
+    data: Annotated[Path, typer.Argument(metavar="FILE", help="Rows of probabilities and their outcomes.")],
+    score_column: Annotated[str, typer.Option(metavar="COL", help="The probability of the positive class.")],
+    target: fit.TargetOption,
+    positive: fit.PositiveOption = None,
+    time_column: Annotated[
+        str | None, typer.Option(metavar="COL", help="When each row was scored; the verdict then says when.")
+    ] = None,
+    tolerance: Annotated[
+        float, typer.Option(help="The factor by which the true odds may differ from the stated ones.")
+    ] = Policy().tolerance,
+    out: fit.OutOption = None,
+    timezone: file.TimezoneOption = None,
+    date_order: file.DateOrderOption = None,
+    decimal: file.DecimalOption = None,
+    encoding: file.EncodingOption = None,
+    sheet: file.SheetOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Audit a file of probabilities and labels, with no set-up.
+
+    Exit status: 1 if they are miscalibrated, 2 if there are too few for a verdict, else 0.
+    """
+    prepare_folder(out)
+    from calibrant.operations.monitoring.check import CheckOptions, check_file
+
+    reading = ReadOptions(timezone, date_order, decimal, encoding, sheet)
+    report = check_file(data, CheckOptions(score_column, target, positive, time_column, tolerance, reading))
+    if out is not None:
+        _write_check(report, out)
+    if as_json:
+        print_json(report)
+    else:
+        show_check(report)
+        if out is not None:
+            say(f"Wrote {out / 'report.html'} and {out / 'run_metrics.json'}.")
+    raise typer.Exit(_exit_status(report.status, "drift"))
+
+
+@commands.command()
+def health(
+    model: Annotated[
+        str | None, typer.Argument(metavar="[MODEL]", help="The default is every model.")
+    ] = None,
+    window: Annotated[
+        str | None, typer.Option(help="For the figures, not the verdict. Default: 30d.")
+    ] = None,
+    last: Annotated[
+        int | None, typer.Option(metavar="N", help="The newest N labelled cases instead.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help=_TIME)] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help=_TIME)] = None,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Judge as of then, with the labels known today.")
+    ] = None,
+    version: Annotated[int | None, typer.Option(metavar="N", help="The default is the active one.")] = None,
+    segment: Annotated[str | None, typer.Option(metavar="KEY=VALUE", help="Judge one segment.")] = None,
+    fail_on: Annotated[
+        Literal["drift", "stale", "warning"], typer.Option(help="Exit with 1 at this status or a worse one.")
+    ] = "stale",
+    as_json: AsJson = False,
+) -> None:
+    """Say whether the probabilities still hold.
+
+    Exit status: 1 for drift or stale, 2 if there is too little to judge, else 0.
+    """
+    from calibrant.operations.monitoring.health import read_health
+    from calibrant.operations.monitoring.reliability import read_reliability
+
+    asked = {"window": window, "last": last, "version": version, "segment": segment}
+    asked |= {"since": _time(since), "until": _time(until), "as_of": _time(as_of)}
+    with opened_database() as database:
+        reply = read_health(database, HealthQuery.model_validate(asked | {"model": model}))
+        if as_json:
+            print_json(reply)
+        elif not reply.models:
+            tell(reply.summary)
+        for place, each in enumerate([] if as_json else reply.models):
+            table = {"model": each.model, "pooled": True, "strategy": "adaptive", "bins": _TABLE_ROWS}
+            if place:
+                say()
+            show_health(each, read_reliability(database, ReliabilityQuery.model_validate(asked | table)).bins)
+    raise typer.Exit(_exit_status(reply.status, fail_on))
+
+
+def _time(text: str | None) -> str | None:
+    """What is not ISO 8601 goes on as it is, for the query to refuse with its reason."""
+    try:
+        moment = datetime.fromisoformat(text or "")
+    except ValueError:
+        return text
+    return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
+
+
+def _exit_status(status: Status, fail_on: Status) -> int:
+    return CHECK_FAILED if is_at_least(status, fail_on) else BAD_INPUT if status == "insufficient_data" else 0
+
+
+def _write_check(report: CheckReport, out: Path) -> None:
+    from calibrant.dashboard.files import render_check
+
+    run_metrics = report.model_dump() | {
+        "metrics": dict(report.metrics) | {"ece_15_bins": report.metrics.ece},
+        "n_val": report.counts.labelled,
+        "positive_rate_val": report.base_rate.observed,
+        "calibration": {"method": "none"},
+    }
+    (out / "run_metrics.json").write_bytes(to_json(run_metrics, indent=2) + b"\n")
+    (out / "report.html").write_text(render_check(report), encoding="utf-8")

@@ -25,5 +25,6 @@ class CheckReport(Verdict):
     decomposition: Decomposition
     base_rate: BaseRate = Field(description="A file has no fitted rate.")
     bins: list[Bin]
+    cells: list[Bin] = Field(description="43 fixed bins that are finer near 0 and 1, for rare events.")
     periods: list[Period]
     episodes: list[DriftEpisode]

@@ -26,6 +26,19 @@ ReasonCode = Literal[
     "labels_immature",
     "one_class_reported",
 ]
+STATUS_OF_REASON: dict[ReasonCode, Status] = {  # in the order in which reasons are listed
+    "miscalibrated": "drift",
+    "outcomes_stopped": "stale",
+    "segment_drift": "warning",
+    "suspected": "warning",
+    "unmatched_outcomes": "warning",
+    "base_rate_shift": "warning",
+    "score_shift": "warning",
+    "over_capacity": "warning",
+    "one_class_reported": "insufficient_data",
+    "labels_immature": "insufficient_data",
+    "few_labels": "insufficient_data",
+}
 
 
 def worst(statuses: Iterable[Status]) -> Status:

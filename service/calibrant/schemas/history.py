@@ -52,7 +52,7 @@ class StatusChange(Reply):
 
 
 class VersionChange(Reply):
-    """`version` became the one that served most predictions."""
+    """The first hour or day on which `version` served, or served again."""
 
     at: datetime
     version: int

@@ -11,14 +11,17 @@ from calibrant.schemas.windows import CaseCounts, WindowQuery
 MAX_BINS = 1000
 MAX_RANKED_ROWS = 50_000
 
-Strategy = Literal["uniform", "quantile"]
+Strategy = Literal["uniform", "quantile", "adaptive"]
 
 
 class ReliabilityQuery(WindowQuery):
     bins: int = Field(15, ge=1, le=MAX_BINS)
     strategy: Strategy = Field(
-        "uniform", description="Quantile bins never split ties, so there may be fewer."
+        "uniform",
+        description="Quantile bins never split ties, so there may be fewer. Adaptive bins hold about equal "
+        "information, which suits rare positives, and are as fast as the default ones.",
     )
+    pooled: bool = Field(False, description="Count the versions that health judges, predecessors included.")
 
 
 class CalibrationMetrics(Reply):
@@ -102,3 +105,4 @@ class Reliability(Reply):
     base_rate: BaseRate
     decisions: Decisions
     bins: list[Bin]
+    cells: list[Bin] = Field(description="43 fixed bins that are finer near 0 and 1, for rare events.")

@@ -24,7 +24,7 @@ class WindowQuery(Request):
     since: Time | None = None
     until: Time | None = None
     as_of: PastTime | None = Field(
-        None, description="Replaces now, with the labels known today. Rounded down to the hour."
+        None, description="Replaces now, with the labels known today. A verdict uses whole hours."
     )
     version: VersionNumber | None = Field(
         None, description="The default is the active one, with those that differ from it only in threshold."
@@ -33,10 +33,10 @@ class WindowQuery(Request):
 
 
 class CaseCounts(Reply):
-    """`predictions` is `labelled + immature + treated`, plus the mature cases that have no label."""
+    """`predictions` is `labelled + immature + treated`, plus the cases that have no label."""
 
     predictions: int = 0
     labelled: int = Field(0, description="The cases that the metrics rest on.")
     positives: int = 0
-    immature: int = Field(0, description="Cases too young to count, with or without a label.")
+    immature: int = Field(0, description="Labels left out because their predictions are too young.")
     treated: int = 0

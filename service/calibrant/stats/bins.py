@@ -54,6 +54,25 @@ class Bins:
         edges = np.append(self.edges[0], self.edges[1:][kept])
         return Bins(edges, self.count[kept], self.weight[kept], self.expected[kept], self.observed[kept])
 
+    def merged(self, group: Ints) -> "Bins":
+        """Joins the neighbours that have the same `group`."""
+        first = np.flatnonzero(np.diff(group, prepend=group[0] - 1))
+        sums = (self.count, self.weight, self.expected, self.observed)
+        edges = np.append(self.edges[first], self.edges[-1])
+        return Bins(edges, *(np.add.reduceat(values, first) for values in sums))
+
+    def balanced(self, most: int) -> "Bins":
+        """At most so many bins of about equal variance, so that rare positives get several."""
+        if not self.count.any():
+            return self.without_empty()
+        first = int(np.flatnonzero(self.count)[0])
+        used = self.without_empty()
+        used.edges[0] = self.edges[first]
+        # Errors count too, or a confident model's mistakes would be merged out of sight.
+        share = used.expected * (1 - used.expected / used.weight) + np.abs(used.observed - used.expected)
+        middle = (share.cumsum() - share / 2) / (share.sum() or 1.0)
+        return used.merged(np.clip((middle * most).astype(np.int64), 0, most - 1))
+
     def calibration_error(self) -> CalibrationError | None:
         """ECE (Naeini et al. 2015). The floor adds up de Moivre's mean absolute deviation of each bin."""
         used = self.weight > 0

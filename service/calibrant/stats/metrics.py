@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from calibrant.domain.arrays import Bools, Floats
-from calibrant.domain.cells import BIN_OF_CELL, ECE_BINS
+from calibrant.domain.cells import BIN_OF_CELL, ECE_BINS, EDGES
 from calibrant.domain.tally import LOG_LOSS_CLIP, State, Sum
 from calibrant.stats.bins import Bins, CalibrationError, uniform_edges
 
@@ -48,7 +48,8 @@ def squared_errors(probability: Floats, labels: Bools) -> Floats:
 
 def log_losses(probability: Floats, labels: Bools) -> Floats:
     likelihood = np.where(labels, probability, 1 - probability)
-    return -np.log(np.clip(likelihood, LOG_LOSS_CLIP, 1 - LOG_LOSS_CLIP))
+    losses: Floats = -np.log(np.clip(likelihood, LOG_LOSS_CLIP, 1 - LOG_LOSS_CLIP))
+    return losses
 
 
 def quality_of(probability: Floats, labels: Bools, weights: Floats | None = None) -> Quality:
@@ -66,15 +67,19 @@ def quality_of(probability: Floats, labels: Bools, weights: Floats | None = None
 
 def quality_of_sums(sums: Floats) -> Quality | None:
     """Of the labelled cases in a tally's sums, once the policy has been applied. None if there are none."""
-    negative, positive = sums[:, :, State.NEGATIVE].sum(axis=1), sums[:, :, State.POSITIVE].sum(axis=1)
-    both = negative + positive
-    count, expected, observed = (
-        np.bincount(BIN_OF_CELL, cells).astype(np.float64)
-        for cells in (both[:, Sum.COUNT], both[:, Sum.PROBABILITY], positive[:, Sum.COUNT])
-    )
-    bins = Bins(uniform_edges(ECE_BINS), count, count, expected, observed)
+    bins = cell_bins(sums).merged(BIN_OF_CELL)
     if (error := bins.calibration_error()) is None:
         return None
-    squares = both[:, Sum.SQUARE].sum() - 2 * positive[:, Sum.PROBABILITY].sum() + observed.sum()
-    brier = max(float(squares / count.sum()), 0.0)
-    return Quality(bins, error, brier, float(both[:, Sum.LOG_LOSS].sum() / count.sum()))
+    totals = sums.sum(axis=(0, 1))
+    positive, both = totals[State.POSITIVE], totals[State.POSITIVE] + totals[State.NEGATIVE]
+    squares = both[Sum.SQUARE] - 2 * positive[Sum.PROBABILITY] + positive[Sum.COUNT]
+    brier = max(float(squares / both[Sum.COUNT]), 0.0)
+    return Quality(bins, error, brier, float(both[Sum.LOG_LOSS] / both[Sum.COUNT]))
+
+
+def cell_bins(sums: Floats) -> Bins:
+    """The finest bins that a tally holds."""
+    cells = sums.sum(axis=1)
+    positive, both = cells[:, State.POSITIVE], cells[:, State.POSITIVE] + cells[:, State.NEGATIVE]
+    count = both[:, Sum.COUNT]
+    return Bins(EDGES, count, count, both[:, Sum.PROBABILITY], positive[:, Sum.COUNT])

@@ -1,19 +1,57 @@
 """Exact sums over any window: whole days and hours from rollups, and raw rows for the ragged edges."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from sqlalchemy import func, select
+from sqlalchemy import Row, func, select
 
+from calibrant.domain.arrays import Floats
 from calibrant.domain.selection import ALL_TRAFFIC, Selection
 from calibrant.domain.tally import Series, Tally
 from calibrant.domain.times import DAY, HOUR, ceil_to, floor_to
 from calibrant.storage import cases, rollups, tables
 from calibrant.storage.database import Connection
 
+_ROLLUPS_AT_ONCE = 500  # bounds memory, however long the window
 
-def read_tally(connection: Connection, selection: Selection) -> Tally:
+
+def read_tally(connection: Connection, selection: Selection, first: cases.Position | None = None) -> Tally:
+    """`first` starts the window at one case, among others that were predicted at the same instant."""
     spans = (DAY, HOUR) if selection.segment == ALL_TRAFFIC else (DAY,)
-    return sum(_pieces(connection, selection, spans), start=rollups.series_of([]).total())
+    total = rollups.series_of([]).total()
+    if first is not None and selection.since == first[0]:
+        instant = selection.during(first[0], first[0] + 1)
+        for chunk in cases.scan_cases(connection, instant, where=cases.starting_at(first)):
+            total += Series.from_cases(chunk, DAY).total()
+        selection = selection.during(first[0] + 1, selection.until)
+    return sum(_pieces(connection, selection, spans), start=total)
+
+
+def read_periods(connection: Connection, selection: Selection, origin: int, length: int) -> dict[int, Floats]:
+    """A tally's sums for each period that has rollups, by its start. Periods are whole hours or days."""
+    assert selection.since is not None
+    assert selection.until is not None
+    span = HOUR if length % DAY else DAY
+    first = min(ceil_to(selection.since, span), selection.until)
+    end = max(floor_to(selection.until, span), first)
+    periods: dict[int, Floats] = {}
+
+    def period_of(time: int) -> int:
+        return origin + floor_to(time - origin, length)
+
+    for since, until in ((selection.since, first), (end, selection.until)):
+        if since < until:
+            edge = read_tally(connection, selection.during(since, until)).sums
+            periods[period_of(since)] = periods.get(period_of(since), 0) + edge
+    for rows in _rollups(connection, selection.during(first, end), span):
+        series = rollups.series_of((period_of(start), packed) for start, packed in rows)
+        for start, sums in zip(series.starts.tolist(), series.sums, strict=True):
+            periods[start] = periods.get(start, 0) + sums
+    return periods
+
+
+def _rollups(connection: Connection, selection: Selection, span: int) -> Iterator[Sequence[Row[int, bytes]]]:
+    query = select(tables.rollups.c.start, tables.rollups.c.slots).where(*rollups.matching(selection, span))
+    yield from connection.execute(query).partitions(_ROLLUPS_AT_ONCE)
 
 
 def _pieces(connection: Connection, selection: Selection, spans: tuple[int, ...]) -> Iterator[Tally]:
@@ -29,8 +67,8 @@ def _pieces(connection: Connection, selection: Selection, spans: tuple[int, ...]
     if first is not None and end is not None and first >= end:
         yield from _pieces(connection, selection, spans[1:])
         return
-    query = select(tables.rollups.c.slots).where(*rollups.matching(selection.during(first, end), spans[0]))
-    yield rollups.series_of((0, packed) for packed in connection.scalars(query)).total()
+    for rows in _rollups(connection, selection.during(first, end), spans[0]):
+        yield rollups.series_of((0, packed) for _, packed in rows).total()
     if first is not None:
         yield from _pieces(connection, selection.during(since, first), spans[1:])
     if end is not None:

@@ -1,3 +1,59 @@
-from fastapi import APIRouter
+"""How true the probabilities are: the curve, the verdict, its history, segments and thresholds."""
 
-router = APIRouter()
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from calibrant.api.dependencies import Running
+from calibrant.operations.monitoring.health import read_health
+from calibrant.operations.monitoring.history import read_history
+from calibrant.operations.monitoring.reliability import read_reliability
+from calibrant.operations.monitoring.segments import read_segments
+from calibrant.operations.monitoring.thresholds import read_thresholds
+from calibrant.schemas.health import Health, HealthQuery, is_at_least
+from calibrant.schemas.history import History, HistoryQuery
+from calibrant.schemas.reliability import Reliability, ReliabilityQuery
+from calibrant.schemas.segments import Segments
+from calibrant.schemas.thresholds import Thresholds, ThresholdsQuery
+from calibrant.schemas.windows import WindowQuery
+
+router = APIRouter(prefix="/calibration", tags=["Calibration"])
+
+_FAILED = "The status is `fail_on` or worse; or, with problem details, the database is away."
+
+
+@router.get("/health", responses={503: {"model": Health, "description": _FAILED}})
+def health(service: Running, query: Annotated[HealthQuery, Query()], response: Response) -> Health:
+    """Whether the probabilities still hold, and if not, since when, where and what to do.
+
+    The answer is 200 whatever the status, unless `fail_on` is given. `window`, `last`, `since` and `until`
+    change the counts and metrics, never the verdict.
+    """
+    reply = read_health(service.database, query, service.segment_cache.drifting)
+    if query.fail_on is not None and is_at_least(reply.status, query.fail_on):
+        response.status_code = 503
+    return reply
+
+
+@router.get("/reliability")
+def reliability(service: Running, query: Annotated[ReliabilityQuery, Query()]) -> Reliability:
+    """The reliability curve of a window, with its metrics and the errors of the decisions made."""
+    return read_reliability(service.database, query)
+
+
+@router.get("/history")
+def history(service: Running, query: Annotated[HistoryQuery, Query()]) -> History:
+    """Counts, ECE, rates and evidence for each period, with drift episodes and other changes."""
+    return read_history(service.database, query)
+
+
+@router.get("/segments")
+def segments(service: Running, query: Annotated[WindowQuery, Query()]) -> Segments:
+    """A verdict for each monitored segment."""
+    return read_segments(service.database, query)
+
+
+@router.get("/thresholds")
+def thresholds(service: Running, query: Annotated[ThresholdsQuery, Query()]) -> Thresholds:
+    """For each threshold: cases flagged a day, and the errors and cost, expected and realised."""
+    return read_thresholds(service.database, query)

@@ -1,0 +1,128 @@
+"""Verdicts and reliability tables in the terminal."""
+
+from collections.abc import Sequence
+
+from calibrant.cli.console import say
+from calibrant.cli.fit_output import figure, show_table, table, tell
+from calibrant.dashboard.formats import count, evidence, percent, span
+from calibrant.schemas.check import CheckReport
+from calibrant.schemas.health import LabelDelay, ModelHealth, Status, Verdict
+from calibrant.schemas.reliability import Bin, CalibrationMetrics
+from calibrant.schemas.windows import CaseCounts
+
+_STYLES: dict[Status, str] = {
+    "drift": "bold red",
+    "stale": "bold red",
+    "warning": "bold yellow",
+    "insufficient_data": "bold",
+    "ok": "bold green",
+}
+_FILE_VERDICTS: dict[Status, str] = {"drift": "miscalibrated", "insufficient_data": "no verdict"}
+_CROWDED = 0.8  # with this share of the rows in the first of the equal bins, they show nothing
+
+
+def show_health(health: ModelHealth, bins: Sequence[Bin]) -> None:
+    segment = "" if health.segment is None else f", {health.segment}"
+    _show_verdict(f"{health.model} version {health.version}{segment}: {health.status}", health)
+    if not health.counts.predictions:
+        return
+    say()
+    during = (
+        "All predictions"
+        if health.since is None or health.until is None
+        else span(health.since, health.until)
+    )
+    provisional = " None is mature yet, so the figures below are provisional." * health.provisional
+    tell(f"{during}: {_counts(health.counts)}.{provisional if health.counts.labelled else ''}")
+    if health.counts.labelled:
+        _show_bins(bins)
+        _show_figures(health)
+
+
+def _show_figures(health: ModelHealth) -> None:
+    tell(_ece(health.metrics))
+    rates, flagged, labels = health.base_rate, health.among_flagged, health.labels
+    tell(
+        f"Base rate: {percent(rates.fitted)} fitted, {percent(rates.predicted)} predicted, "
+        f"{percent(rates.observed)} observed."
+    )
+    if flagged.labelled:
+        tell(
+            f"Among {count(flagged.labelled)} flagged cases: {count(flagged.observed)} positive, "
+            f"{count(flagged.expected)} expected."
+        )
+    coverage = "" if labels.coverage is None else f"{percent(labels.coverage)} of mature cases have one; "
+    source = "stated" if labels.maturity_stated else "automatic"
+    tell(
+        f"Labels: {coverage}maturity {labels.maturity} ({source}); median delay "
+        f"{_delay(labels.positive_delay)} for positives, {_delay(labels.negative_delay)} for negatives."
+    )
+    if not health.provisional:
+        drift = health.drift
+        tell(f"Evidence of drift: {evidence(drift.evidence)}; the alarm is at {drift.alarm_at:g}.")
+
+
+def show_check(report: CheckReport) -> None:
+    during = f", {span(report.since, report.until)}" if report.since and report.until else ""
+    tell(f"{report.file}{during}: {_counts(report.counts)}.")
+    crowded = report.bins[0].count > _CROWDED * report.counts.labelled
+    _show_bins([*_up_to(report.cells, report.bins[0].upper), *report.bins[1:]] if crowded else report.bins)
+    metrics, rates = report.metrics, report.base_rate
+    tell(_ece(metrics))
+    tell(f"Base rate: {percent(rates.predicted)} predicted, {percent(rates.observed)} observed.")
+    tell(
+        f"Brier score {figure(metrics.brier)}, log loss {figure(metrics.log_loss)}, "
+        f"ROC AUC {figure(metrics.roc_auc)}, average precision {figure(metrics.average_precision)}."
+    )
+    say()
+    _show_verdict(f"Verdict: {_FILE_VERDICTS.get(report.status, report.status)}", report)
+
+
+def _up_to(cells: Sequence[Bin], edge: float) -> list[Bin]:
+    return [cell for cell in cells if cell.upper <= edge]
+
+
+def _show_verdict(title: str, verdict: Verdict) -> None:
+    tell(title, style=_STYLES[verdict.status])
+    if not verdict.reasons:
+        tell(verdict.summary)
+    for place, reason in enumerate(verdict.reasons):
+        if place:
+            say()
+        tell(reason.detail if place == 0 else f"Also ({reason.code}): {reason.detail}")
+        if reason.advice:
+            tell(f"Next: {reason.advice}")
+        if reason.command:
+            say(f"  {reason.command}", style="cyan")
+
+
+def _show_bins(bins: Sequence[Bin]) -> None:
+    rows = table("Probability", ">Cases", ">Predicted", ">Observed", "95% interval", "")
+    for each in bins:
+        if each.interval is not None and each.mean_probability is not None:
+            low, high = each.interval
+            remark = "too low" * (each.mean_probability < low) + "too high" * (each.mean_probability > high)
+            rows.add_row(
+                f"{percent(each.lower)} to {percent(each.upper)}",
+                count(each.count),
+                percent(each.mean_probability),
+                percent(each.observed_rate),
+                f"{percent(low)} to {percent(high)}",
+                remark and f"predicted {remark}",
+            )
+    show_table(rows)
+
+
+def _counts(counts: CaseCounts) -> str:
+    aside = {"immature": counts.immature, "treated": counts.treated}
+    left_out = "".join(f", {number:,} {name}" for name, number in aside.items() if number)
+    labelled = f"{counts.labelled:,} labelled ({counts.positives:,} positive)"
+    return f"{counts.predictions:,} predicted, {labelled}{left_out}"
+
+
+def _ece(metrics: CalibrationMetrics) -> str:
+    return f"ECE {figure(metrics.ece)}; a perfect model would show about {figure(metrics.ece_noise_floor)}."
+
+
+def _delay(delay: LabelDelay | None) -> str:
+    return "unknown" if delay is None else f"{delay.median_days}d{' or more' * (delay.median_days >= 365)}"

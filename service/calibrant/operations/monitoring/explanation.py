@@ -1,0 +1,271 @@
+"""Each reason for a status, in words for the person on call: what happened, and what to do next."""
+
+import shlex
+from collections.abc import Sequence
+from typing import Literal
+
+from calibrant.domain.tally import State, Sum
+from calibrant.domain.times import DAY, format_duration
+from calibrant.operations.monitoring.figures import LABELLED
+from calibrant.operations.monitoring.judgement import Judgement
+from calibrant.operations.monitoring.pace import Excess
+from calibrant.operations.monitoring.subject import Subject
+from calibrant.operations.monitoring.wording import (
+    counted,
+    date,
+    describe,
+    diagnose,
+    duration,
+    may_be_chance,
+    moment,
+    percent,
+    seen_and_expected,
+    too_few,
+    version_range,
+)
+from calibrant.schemas.health import Reason
+from calibrant.stats.drift.base_rate import Shift
+from calibrant.stats.drift.feed import Stale, Unmatched
+from calibrant.stats.drift.finding import Finding
+
+Cause = Literal["case_mix", "miscalibration", "both"]
+
+_MINOR = 1 / 3  # a part this much smaller than the other is not worth naming as a cause
+_WELL_COVERED = 0.9  # with fewer labels than this, the missing ones could explain a drift
+_SEGMENTS_NAMED = 3
+
+
+def all_clear(subject: Subject, judgement: Judgement) -> str:
+    labelled, expected = judgement.judged[LABELLED].sum(axis=0)[[Sum.COUNT, Sum.PROBABILITY]]
+    observed, days = judgement.judged[State.POSITIVE, Sum.COUNT], judgement.assessment.drift.days
+    span = date(days[0]) if len(days) == 1 else f"{date(days[0])} to {date(days[-1])}"
+    return (
+        f"No evidence of drift in {counted(labelled, 'label')} for predictions of {span} "
+        f"(positives: {seen_and_expected(observed, expected)}).{_pooling(subject, judgement)}"
+    )
+
+
+def miscalibrated(subject: Subject, judgement: Judgement, finding: Finding, tag: str | None) -> Reason:
+    drift = judgement.assessment.drift
+    when = f"Since {moment(finding.since)}"
+    if drift.state == "recovering":
+        last_high = drift.days[drift.daily_evidence >= drift.alarm_at]
+        when = f"From {moment(finding.since)} to {date(last_high[-1])}" if len(last_high) else when
+    elif len(drift.days) and finding.since == drift.days[0] and not finding.from_first_day:
+        when += " or earlier"
+    detail = f"{when}, {describe(finding, lower_bound=drift.early_warning)}."
+    if drift.state == "recovering":
+        detail += " The evidence has fallen since; the alarm clears after a calm week of labels."
+    else:
+        detail += f" The probabilities are {diagnose(finding)}."
+    if finding.from_first_day:
+        detail += " They have been wrong from the first labelled day, so the fit was wrong; nothing drifted."
+    if drift.early_warning:
+        detail += " These labels are not mature yet, but late ones can only add positives."
+    advice, command = _repair(subject, judgement, finding, tag)
+    return Reason(
+        code="miscalibrated", detail=detail + _pooling(subject, judgement), advice=advice, command=command
+    )
+
+
+def _repair(subject: Subject, judgement: Judgement, finding: Finding, tag: str | None) -> tuple[str, str]:
+    assessment = judgement.assessment
+    if tag is not None:
+        advice = "One calibrator serves all segments: check this one's inputs, or make it a feature."
+        return advice, _health_command(subject, tag)
+    if assessment.drift.state == "recovering":
+        return "Wait: recalibrating now would fit a spell that may be over.", _report_command(subject)
+    if assessment.drift.early_warning:
+        advice = "Find what changed in the traffic or the inputs. Recalibrate once these labels are mature."
+        return advice, _report_command(subject)
+    advice = "Rule out broken inputs or labels, then recalibrate. That only makes a candidate."
+    if finding.from_first_day:
+        advice = (
+            "Check that the fit rows were like live traffic (not resampled, no leaked feature), then "
+            "recalibrate. That only makes a candidate."
+        )
+    share = assessment.coverage.share
+    if subject.policy.missing_label == "negative":
+        if finding.direction == "lower":
+            advice = f"Missing labels count as negatives, so first check that all positives arrive. {advice}"
+    elif share is not None and share < _WELL_COVERED:
+        advice = (
+            f"Only {percent(share)} of the cases have a label; if one class is reported sooner or more often, "
+            f"set the label policy instead. {advice}"
+        )
+    return advice, f"calibrant recalibrate {subject.model.name}"
+
+
+def suspected(subject: Subject, judgement: Judgement, finding: Finding) -> Reason:
+    drift = judgement.assessment.drift
+    return Reason(
+        code="suspected",
+        detail=f"Since {moment(finding.since)}, {describe(finding)}. {may_be_chance(drift)}"
+        + _pooling(subject, judgement),
+        advice="Nothing to repair yet; further labels will settle it.",
+    )
+
+
+def cause_of(shift: Shift) -> Cause:
+    mix, error = abs(shift.case_mix), abs(shift.miscalibration or 0.0)
+    return "case_mix" if error <= _MINOR * mix else "miscalibration" if mix <= _MINOR * error else "both"
+
+
+def base_rate_shift(shift: Shift, observed: float) -> Reason:
+    predicted = percent(shift.predicted)
+    why = {
+        "case_mix": f"The model predicted {predicted}, so this is case mix, priced correctly.",
+        "miscalibration": f"The model still predicted {predicted}, so this is miscalibration, not case mix.",
+        "both": f"The model predicted {predicted}: that much is case mix, and the rest is miscalibration.",
+    }[cause_of(shift)]
+    harmless = "Nothing to repair; the number of flags moves with it."
+    return Reason(
+        code="base_rate_shift",
+        detail=f"Since {date(shift.since)}, the base rate has been {percent(observed)}, against "
+        f"{percent(shift.fitted)} when fitted. {why}",
+        advice=harmless if cause_of(shift) == "case_mix" else None,
+    )
+
+
+def score_shift(shift: Shift) -> Reason:
+    return Reason(
+        code="score_shift",
+        detail=f"Since {date(shift.since)}, the mean probability has been {percent(shift.predicted)}, against "
+        f"{percent(shift.fitted)} when fitted. The cases have changed, or an input has broken.",
+        advice="If no change in traffic explains it, check the inputs. Only labels can show miscalibration.",
+    )
+
+
+def segment_drift(subject: Subject, drifting: Sequence[tuple[str, Finding]]) -> Reason:
+    (tag, finding), others = drifting[0], [tag for tag, _ in drifting[1:]]
+    detail = f"In {tag}, since {date(finding.since)}, {describe(finding)}."
+    if others:
+        unnamed = f" and {len(others) - _SEGMENTS_NAMED} more" if len(others) > _SEGMENTS_NAMED else ""
+        detail += f" Also in drift: {', '.join(others[:_SEGMENTS_NAMED])}{unnamed}."
+    return Reason(
+        code="segment_drift",
+        detail=detail,
+        advice="Look at the segment.",
+        command=_health_command(subject, tag),
+    )
+
+
+def outcomes_stopped(subject: Subject, stale: Stale) -> Reason:
+    silence = "No outcome has ever arrived"
+    if stale.last_outcome is not None:
+        silence = (
+            f"No outcome has been observed since {date(stale.last_outcome)} "
+            f"(the limit is {duration(stale.allowed)})"
+        )
+    return Reason(
+        code="outcomes_stopped",
+        detail=f"{silence}, though {counted(stale.overdue, 'prediction')} fell due. Drift would go unseen.",
+        advice="Check the job that sends outcomes. If such pauses are normal, raise the limit.",
+        command=f"calibrant policy {subject.model.name} --stale-after {format_duration(2 * stale.allowed)}",
+    )
+
+
+def unmatched_outcomes(unmatched: Unmatched) -> Reason:
+    return Reason(
+        code="unmatched_outcomes",
+        detail=f"{unmatched.pending:,} of the {unmatched.pending + unmatched.matched:,} outcomes observed "
+        f"since {date(unmatched.since)} name an id that this model has not predicted.",
+        advice="Check that outcomes name this model and carry its ids exactly, leading zeros and all.",
+    )
+
+
+def over_capacity(subject: Subject, excess: Excess) -> Reason:
+    if excess.cap == "max_flag_rate":
+        flagged = (
+            f"{percent(excess.actual)} of cases were flagged, against a cap of {percent(excess.allowed)}"
+        )
+    else:
+        flagged = f"{counted(excess.actual, 'case')} a day were flagged, against a cap of {excess.allowed:,g}"
+    rule = subject.version.rule
+    options = "".join(
+        f" --{name.replace('_', '-')} {value:.15g}"
+        for name in ("fp_cost", "fn_cost", "max_flag_rate", "max_flags_per_day")
+        if (value := getattr(rule, name)) is not None
+    )
+    return Reason(
+        code="over_capacity",
+        detail=f"Since {date(excess.since)}, {flagged}.",
+        advice="Choose the threshold again on recent predictions.",
+        command=f"calibrant threshold {subject.model.name}{options}",
+    )
+
+
+def few_labels(subject: Subject, judgement: Judgement) -> Reason:
+    assessment = judgement.assessment
+    coverage, labelled = assessment.coverage, judgement.judged[LABELLED, Sum.COUNT].sum()
+    waiting = coverage.mature + coverage.immature
+    if labelled:
+        detail = too_few(labelled, assessment.information)
+        return Reason(code="few_labels", detail=detail + _pooling(subject, judgement))
+    if waiting:
+        return Reason(
+            code="few_labels",
+            detail=f"No outcome has arrived yet for {counted(waiting, 'prediction')}.",
+            advice="Send outcomes to POST /outcomes, or import a file of ids and labels.",
+            command=f"calibrant outcomes FILE --model {subject.model.name}",
+        )
+    if coverage.treated:
+        return Reason(code="few_labels", detail="Every case so far was treated, so none can be judged.")
+    return Reason(
+        code="few_labels", detail=f"Version {subject.version.number} has no predictions to judge yet."
+    )
+
+
+def labels_immature(subject: Subject, judgement: Judgement) -> Reason:
+    maturity, coverage = judgement.assessment.maturity, judgement.assessment.coverage
+    have = f"{coverage.immature_reported:,} of {counted(coverage.immature, 'prediction')} have a label"
+    if maturity.stated:
+        detail = f"{have}, but none is mature: the policy waits {duration(maturity.age)}."
+        if subject.policy.missing_label == "negative":
+            detail += " Missing labels count as negatives only up to that long before the latest outcome."
+        return Reason(code="labels_immature", detail=detail)
+    return Reason(
+        code="labels_immature",
+        detail=f"{have}. Early labels may favour one class, so none counts until the rest arrive or the "
+        f"share settles, which takes about 45 days. The maturity is {duration(maturity.age)} for now.",
+        advice="For a verdict sooner, state how long the slowest labels take; 0d for a random sample.",
+        command=f"calibrant policy {subject.model.name} --label-maturity {format_duration(maturity.age)}",
+    )
+
+
+def one_class_reported(subject: Subject, judgement: Judgement) -> Reason:
+    assessment = judgement.assessment
+    positive, negative = assessment.coverage.positive_delay, assessment.coverage.negative_delay
+    positives, negatives = (delay.labels if delay else 0 for delay in (positive, negative))
+    detail = (
+        f"The labels are {counted(positives, 'positive')} and {counted(negatives, 'negative')}, and other "
+        "cases have none: one class seems to be reported late or never."
+    )
+    age = assessment.maturity.age if assessment.maturity.stated else 30 * DAY
+    command = f"calibrant policy {subject.model.name} --label-maturity {format_duration(age)}"
+    if positives <= negatives:
+        advice = "Check that positives are sent. If they only come later, state how long they take."
+        return Reason(code="one_class_reported", detail=detail, advice=advice, command=command)
+    advice = (
+        "If negatives are never sent, count silence as one, after the longest time that a positive takes."
+    )
+    return Reason(
+        code="one_class_reported", detail=detail, advice=advice, command=f"{command} --missing-label negative"
+    )
+
+
+def _pooling(subject: Subject, judgement: Judgement) -> str:
+    if judgement.versions == subject.own:
+        return ""
+    return (
+        f" Version {subject.version.number} has too few mature labels of its own, so this judges "
+        f"{version_range(judgement.versions)}."
+    )
+
+
+def _health_command(subject: Subject, tag: str) -> str:
+    return f"calibrant health {subject.model.name} --segment {shlex.quote(tag)}"
+
+
+def _report_command(subject: Subject) -> str:
+    return f"calibrant report {subject.model.name} --out report.html"

@@ -1,0 +1,123 @@
+"""Whether each model's probabilities still hold."""
+
+from collections.abc import Callable, Hashable
+
+from calibrant.domain import times
+from calibrant.domain.times import format_duration, to_datetime
+from calibrant.operations.monitoring import explanation, figures
+from calibrant.operations.monitoring.judgement import Judgement, judge, judge_segment, stale_feed
+from calibrant.operations.monitoring.pace import find_excess
+from calibrant.operations.monitoring.segments import Drifting, drifting_segments
+from calibrant.operations.monitoring.subject import Subject
+from calibrant.operations.monitoring.verdict import verdict_of
+from calibrant.operations.monitoring.windows import check_window, find_window, read_sums
+from calibrant.schemas.health import (
+    BaseRateHealth,
+    Health,
+    HealthQuery,
+    LabelDelay,
+    Labels,
+    ModelHealth,
+    Reason,
+    worst,
+)
+from calibrant.schemas.reliability import BaseRate
+from calibrant.stats.drift.assessment import Assessment
+from calibrant.stats.drift.coverage import Delay
+from calibrant.stats.drift.feed import find_unmatched, last_outcome
+from calibrant.stats.metrics import quality_of_sums
+from calibrant.storage import registry
+from calibrant.storage.database import Database
+
+# Given what the answer depends on besides the data, and the way to compute it, may return a recent one.
+SegmentDrift = Callable[[Hashable, Callable[[], Drifting]], Drifting]
+
+
+def read_health(database: Database, query: HealthQuery, segment_drift: SegmentDrift | None = None) -> Health:
+    """Of every model, unless the query names one, or a version or segment of the default one."""
+    check_window(query)
+    with database.read() as connection:
+        if query.model is None and query.version is None and query.segment is None:
+            models = registry.list_models(connection)
+        else:
+            models = [registry.get_model(connection, query.model)]
+        now = times.now()
+        reports = [_examine(Subject(connection, model, query, now), query, segment_drift) for model in models]
+    status = worst(report.status for report in reports)
+    summary = next(
+        (f"{report.model}: {report.summary}" for report in reports if report.status == status),
+        registry.no_such_model(None).detail,
+    )
+    return Health(status=status, as_of=query.as_of or to_datetime(now), summary=summary, models=reports)
+
+
+def _examine(subject: Subject, query: HealthQuery, segment_drift: SegmentDrift | None) -> ModelHealth:
+    judgement = judge(subject)
+    reasons = [explanation.outcomes_stopped(subject, stale)] if (stale := stale_feed(subject)) else []
+    if subject.tag is None:
+        reasons += _warnings(subject, judgement, segment_drift)
+    else:
+        judgement = judge_segment(subject, judgement, subject.segment)
+    window = find_window(subject, judgement.versions, query)
+    sums = read_sums(subject, window)
+    quality = quality_of_sums(sums.values)
+    rates = figures.base_rates(sums.values, quality, subject.version.reference.base_rate)
+    return ModelHealth(
+        model=subject.model.name,
+        version=subject.version.number,
+        judged_versions=list(judgement.versions),
+        segment=subject.tag,
+        **dict(verdict_of(subject, judgement, reasons, subject.tag)),
+        base_rate=_base_rate(subject, judgement.assessment, rates),
+        labels=_labels(subject, judgement.assessment),
+        **window.bounds(),
+        counts=sums.counts(),
+        metrics=figures.calibration_metrics(quality),
+        among_flagged=figures.among_flagged(sums.values),
+    )
+
+
+def _warnings(subject: Subject, judgement: Judgement, segment_drift: SegmentDrift | None) -> list[Reason]:
+    """Those that are about all traffic: a segment, for one, has no fitted base rate to leave."""
+    reasons = []
+    if (shift := judgement.assessment.base_rate_shift) and shift.observed is not None:
+        reasons.append(explanation.base_rate_shift(shift, shift.observed))
+    if shift := judgement.assessment.score_shift:
+        reasons.append(explanation.score_shift(shift))
+    if segment_drift is None or subject.stated_as_of is not None:
+        drifting = drifting_segments(subject, judgement)
+    else:
+        key = (subject.model.id, judgement.versions, subject.policy)
+        drifting = segment_drift(key, lambda: drifting_segments(subject, judgement))
+    if drifting:
+        reasons.append(explanation.segment_drift(subject, drifting))
+    if unmatched := find_unmatched(subject.feed, subject.as_of):
+        reasons.append(explanation.unmatched_outcomes(unmatched))
+    if excess := find_excess(subject):
+        reasons.append(explanation.over_capacity(subject, excess))
+    return reasons
+
+
+def _base_rate(subject: Subject, assessment: Assessment, rates: BaseRate) -> BaseRateHealth:
+    if subject.tag is None and (shift := assessment.base_rate_shift):
+        return BaseRateHealth(**dict(rates), status="shifted", cause=explanation.cause_of(shift))
+    known = subject.tag is None and assessment.shortfall is None
+    return BaseRateHealth(**dict(rates), status="steady" if known else "unknown")
+
+
+def _labels(subject: Subject, assessment: Assessment) -> Labels:
+    maturity, coverage, last = assessment.maturity, assessment.coverage, last_outcome(subject.feed)
+    return Labels(
+        maturity=format_duration(maturity.age),
+        maturity_stated=maturity.stated,
+        mature_until=to_datetime(maturity.cutoff),
+        coverage=coverage.share,
+        positive_delay=_delay(coverage.positive_delay),
+        negative_delay=_delay(coverage.negative_delay),
+        last_outcome_at=None if last is None else to_datetime(last),
+        pending=int(subject.feed.pending.sum()),
+    )
+
+
+def _delay(delay: Delay | None) -> LabelDelay | None:
+    return None if delay is None else LabelDelay.model_validate(delay, from_attributes=True)

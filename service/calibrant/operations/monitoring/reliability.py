@@ -1,0 +1,84 @@
+"""The reliability curve and the metrics of a window."""
+
+from dataclasses import replace
+
+from calibrant.domain.cells import BIN_OF_CELL, ECE_BINS
+from calibrant.domain.tally import State, Sum
+from calibrant.domain.times import DAY
+from calibrant.operations.monitoring import figures
+from calibrant.operations.monitoring.judgement import judge
+from calibrant.operations.monitoring.lineage import Versions
+from calibrant.operations.monitoring.subject import Subject, open_subject
+from calibrant.operations.monitoring.windows import Sums, Window, find_window, read_sums
+from calibrant.schemas.reliability import MAX_RANKED_ROWS, Decisions, Reliability, ReliabilityQuery
+from calibrant.stats.bins import Bins, quantile_bins, uniform_bins
+from calibrant.stats.metrics import cell_bins, quality_of_sums, ratio
+from calibrant.stats.ranking import ranking_of
+from calibrant.storage import labelled
+from calibrant.storage.database import Database
+
+
+def read_reliability(database: Database, query: ReliabilityQuery) -> Reliability:
+    with open_subject(database, query) as subject:
+        versions = judge(subject).versions if query.pooled else subject.own
+        window = find_window(subject, versions, query)
+        sums = read_sums(subject, window)
+        counts = sums.counts()
+        rows = _rows_while_serving(subject, versions, window)
+        bins = _bins(subject, rows, sums, query)
+        probability, labels = labelled.read_newest(
+            subject.connection, rows, min(counts.labelled, MAX_RANKED_ROWS)
+        )
+    quality = quality_of_sums(sums.values)
+    ranking = ranking_of(probability, labels) if len(labels) else None
+    return Reliability(
+        model=subject.model.name,
+        version=subject.version.number,
+        versions=list(versions),
+        segment=subject.tag,
+        **window.bounds(),
+        counts=counts,
+        metrics=figures.all_metrics(quality and quality.binned(bins), ranking),
+        decomposition=figures.decomposition(ranking),
+        ranked_rows=len(labels),
+        base_rate=figures.base_rates(sums.values, quality, subject.version.reference.base_rate),
+        decisions=_decisions(subject, sums),
+        bins=figures.listed_bins(bins),
+        cells=figures.listed_bins(cell_bins(sums.values)),
+    )
+
+
+def _rows_while_serving(subject: Subject, versions: Versions, window: Window) -> labelled.Labelled:
+    """Or a retired version's rows would be sought among all the later ones."""
+    end = max((subject.served[number][1] for number in versions if number in subject.served), default=0)
+    if end + DAY > window.until:
+        return window.labelled
+    return replace(window.during(window.selection.since, end), first=window.first).labelled
+
+
+def _bins(subject: Subject, rows: labelled.Labelled, sums: Sums, query: ReliabilityQuery) -> Bins:
+    cells = cell_bins(sums.values)
+    if query.strategy == "adaptive":
+        return cells.balanced(query.bins)
+    if query.strategy == "quantile":
+        ascending = labelled.scan(subject.connection, rows, ascending=True)
+        return quantile_bins(ascending, round(cells.count.sum()), query.bins)
+    if ECE_BINS % query.bins == 0:
+        return cells.merged(BIN_OF_CELL // (ECE_BINS // query.bins))
+    return uniform_bins(labelled.scan(subject.connection, rows), query.bins)
+
+
+def _decisions(subject: Subject, sums: Sums) -> Decisions:
+    passed, flagged = sums.values[..., Sum.COUNT].sum(axis=0)
+    false_positives, false_negatives = flagged[State.NEGATIVE], passed[State.POSITIVE]
+    cost = None
+    if costs := subject.version.rule.costs:
+        cost = ratio(costs[0] * false_positives + costs[1] * false_negatives, sums.counts().labelled)
+    return Decisions(
+        threshold=subject.version.threshold,
+        flagged=round(flagged.sum()),
+        false_positives=round(false_positives),
+        false_negatives=round(false_negatives),
+        cost_per_case=cost,
+        among_flagged=figures.among_flagged(sums.values),
+    )

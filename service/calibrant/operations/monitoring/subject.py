@@ -1,0 +1,160 @@
+"""One model at one moment: its versions, its rollups and the maturity of its labels, each read once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from calibrant.domain import times
+from calibrant.domain.arrays import Floats, Ints
+from calibrant.domain.model import Model
+from calibrant.domain.selection import ALL_TRAFFIC, Selection
+from calibrant.domain.tally import Feed, Series, Sum
+from calibrant.domain.times import DAY, HOUR, floor_to, to_micros
+from calibrant.errors import FieldProblem, InvalidInput, NotFound
+from calibrant.operations.monitoring.figures import LABELLED
+from calibrant.operations.monitoring.lineage import Lineage, Versions
+from calibrant.schemas.base import MAX_MONITORED_SEGMENTS
+from calibrant.schemas.windows import WindowQuery
+from calibrant.stats.drift.assessment import HISTORY_DAYS
+from calibrant.stats.drift.evidence import YEAR_DAYS
+from calibrant.stats.drift.maturity import Maturity, find_maturity
+from calibrant.storage import registry, rollups, segments, tenures
+from calibrant.storage.database import Connection, Database
+from calibrant.storage.feed import read_feed
+
+
+@dataclass(frozen=True)
+class Record:
+    """The history that a verdict needs. A segment's unfinished day is among its `days`."""
+
+    days: Series
+    hours: Series
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.concatenate([self.days.starts, self.hours.starts])
+
+    @cached_property
+    def totals(self) -> Floats:
+        """For each of `starts`, the sums by decision and state."""
+        return np.concatenate([self.days.sums.sum(axis=1), self.hours.sums.sum(axis=1)])
+
+    def has_labels(self) -> bool:
+        return bool(self.totals[:, :, LABELLED, Sum.COUNT].any())
+
+
+class Subject:
+    def __init__(self, connection: Connection, model: Model, query: WindowQuery, now: int) -> None:
+        self.connection, self.model, self.policy = connection, model, model.policy
+        self.stated_as_of = None if query.as_of is None else to_micros(query.as_of)
+        self.now = now if self.stated_as_of is None else self.stated_as_of
+        self.as_of = now if self.stated_as_of is None else floor_to(self.stated_as_of, HOUR)  # for verdicts
+        self.today = floor_to(self.as_of, DAY)
+
+        summaries = {each.number: each for each in registry.list_versions(connection, model.id)}
+        self.lineage = Lineage(summaries, model.activations)
+        self.served = tenures.days_served(connection, Selection(model.id, until=self.stated_as_of))
+        self.is_pinned = query.version is not None
+        self.version = registry.get_version(connection, model.id, query.version or self._standing_version())
+        number = self.version.number
+        self.own = (number,) if self.is_pinned else self.that_served(self.lineage.twins(number), number)
+
+        self.tag = query.segment
+        self.segment = ALL_TRAFFIC if self.tag is None else self._segment_number(self.tag)
+        self._records: dict[Versions, Record] = {}
+
+    @cached_property
+    def segments(self) -> dict[str, int]:
+        return segments.monitored(self.connection, self.model.id)
+
+    @cached_property
+    def feed(self) -> Feed:
+        return read_feed(self.connection, self.model.id)
+
+    @cached_property
+    def maturity(self) -> Maturity:
+        """A new version's labels take as long as its predecessors' did, unless they prove quicker."""
+        ancestry = self.record(self.lineage.ancestry(self.version.number))
+        own = self.record(self.own)
+        records = [own, ancestry] if own is not ancestry and own.has_labels() else [ancestry]
+        found = (
+            find_maturity(
+                each.days, each.hours, self.version.reference, self.policy, self.as_of, feed=self.feed
+            )
+            for each in records
+        )
+        return max(found, key=lambda maturity: maturity.cutoff)
+
+    @property
+    def cutoff(self) -> int | None:
+        """Predictions from here on are immature. None if every label counts at once."""
+        return self.maturity.cutoff if self.maturity.cutoff < self.as_of else None
+
+    def that_served(self, versions: Versions, always: int) -> Versions:
+        return tuple(number for number in versions if number in self.served or number == always)
+
+    def select(self, versions: Versions) -> Selection:
+        return Selection(self.model.id, versions, self.segment)
+
+    def record(self, versions: Versions) -> Record:
+        """Of all traffic."""
+        served = tuple(sorted(self.served.keys() & versions))
+        if served not in self._records:
+            selection = Selection(self.model.id, served)
+            self._records[served] = Record(
+                self._read(selection.during(self._horizon(served), self.today), DAY),
+                self._read(selection.during(self.today, self.as_of), HOUR),
+            )
+        return self._records[served]
+
+    def segment_record(self, versions: Versions, segment: int) -> Record:
+        """Not kept, since a hundred of these would fill the memory."""
+        selection = Selection(self.model.id, versions, segment, self._horizon(versions), self.today + DAY)
+        return Record(self._read(selection, DAY), rollups.series_of([]))
+
+    def _horizon(self, versions: Versions) -> int:
+        """Back from the newest prediction rather than from today, so that old history gets a verdict."""
+        newest = max((self.served[number][1] for number in versions if number in self.served), default=0)
+        return newest - max(HISTORY_DAYS * DAY, (YEAR_DAYS + 1) * DAY + (self.policy.label_maturity or 0))
+
+    def _read(self, selection: Selection, span: int) -> Series:
+        series = rollups.read_series(self.connection, selection, span)
+        used = series.sums[..., Sum.COUNT].any(axis=(1, 2, 3))  # erasing cases leaves empty rollups behind
+        return series if used.all() else Series(series.starts[used], series.sums[used], series.delays[used])
+
+    def _standing_version(self) -> int:
+        """The active version; but if it took over only after `as_of`, the one that was serving then."""
+        active = self.model.active_version
+        if self.stated_as_of is None or not self.served:
+            return active
+        later = tenures.days_served(self.connection, Selection(self.model.id, (active,), since=self.today))
+        unborn = self.model.created_at <= self.stated_as_of < self.lineage.summaries[active].created_at
+        last_day = max(end for _, end in self.served.values()) - DAY
+        lately = Selection(self.model.id, since=last_day - DAY, until=self.stated_as_of)
+        hours = tenures.versions_by_bucket(self.connection, lately, HOUR)
+        if not hours or not (later or unborn):
+            return active
+        newest = max(hours)
+        return self.lineage.foremost(set().union(*(hours[start] for start in hours if start > newest - DAY)))
+
+    def _segment_number(self, tag: str) -> int:
+        if "=" not in tag:
+            detail = "segment must be key=value, such as region=eu."
+            raise InvalidInput(detail, errors=[FieldProblem("/segment", detail)], value=tag)
+        if tag not in self.segments:
+            raise NotFound(
+                f"That segment is not among the model's first {MAX_MONITORED_SEGMENTS} tags, which are the "
+                "monitored ones. GET /calibration/segments lists them.",
+                code="segment_not_found",
+                value=tag,
+            )
+        return self.segments[tag]
+
+
+@contextmanager
+def open_subject(database: Database, query: WindowQuery) -> Iterator[Subject]:
+    with database.read() as connection:
+        yield Subject(connection, registry.get_model(connection, query.model), query, times.now())

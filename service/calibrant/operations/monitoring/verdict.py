@@ -1,0 +1,61 @@
+"""From what the detector found to a status with its reasons."""
+
+import re
+from collections.abc import Sequence
+
+from calibrant.domain.times import to_datetime
+from calibrant.operations.monitoring import explanation
+from calibrant.operations.monitoring.judgement import Judgement
+from calibrant.operations.monitoring.subject import Subject
+from calibrant.schemas.health import STATUS_OF_REASON, DriftReport, Reason, Verdict
+from calibrant.stats.drift.calibration import Drift
+
+_SHORTFALLS = {
+    "few_labels": explanation.few_labels,
+    "labels_immature": explanation.labels_immature,
+    "one_class_reported": explanation.one_class_reported,
+}
+
+
+def verdict_of(subject: Subject, judgement: Judgement, others: Sequence[Reason], tag: str | None) -> Verdict:
+    """`others` are the reasons that do not come from the test of calibration."""
+    drift, shortfall = judgement.assessment.drift, judgement.assessment.shortfall
+    reasons = list(others)
+    if drift.finding and drift.alarmed:
+        reasons.append(explanation.miscalibrated(subject, judgement, drift.finding, tag))
+    elif drift.finding:
+        reasons.append(explanation.suspected(subject, judgement, drift.finding))
+    if shortfall and not drift.alarmed:
+        reasons.append(_SHORTFALLS[shortfall](subject, judgement))
+    if not reasons:
+        summary = explanation.all_clear(subject, judgement)
+        return Verdict(status="ok", summary=summary, reasons=[], drift=drift_report(drift))
+    reasons.sort(key=lambda reason: list(STATUS_OF_REASON).index(reason.code))
+    return verdict_from(reasons, drift_report(drift))
+
+
+def verdict_from(reasons: list[Reason], drift: DriftReport) -> Verdict:
+    """The worst reason comes first, and its first sentence is the summary."""
+    summary = re.split(r"(?<=\.) (?=[A-Z])", reasons[0].detail, maxsplit=1)[0]
+    if drift.recovering:
+        summary += " It is recovering."
+    return Verdict(status=STATUS_OF_REASON[reasons[0].code], summary=summary, reasons=reasons, drift=drift)
+
+
+def drift_report(drift: Drift) -> DriftReport:
+    if (finding := drift.finding) is None:
+        return DriftReport(evidence=drift.evidence, alarm_at=drift.alarm_at)
+    return DriftReport(
+        evidence=drift.evidence,
+        alarm_at=drift.alarm_at,
+        recovering=drift.state == "recovering",
+        early_warning=drift.early_warning,
+        since=to_datetime(finding.since),
+        pattern=finding.pattern,
+        direction=finding.direction,
+        score_range=finding.score_range,
+        labelled=finding.labelled,
+        observed=finding.observed,
+        expected=finding.expected,
+        from_first_day=finding.from_first_day,
+    )

@@ -1,0 +1,170 @@
+"""From the window that was asked for to the predictions in it, and their sums as the policy reads them."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Self, TypedDict
+
+from calibrant.domain.arrays import Floats
+from calibrant.domain.model import Policy
+from calibrant.domain.selection import ALL_TRAFFIC, Selection
+from calibrant.domain.tally import State, Sum
+from calibrant.domain.times import DAY, HOUR, parse_duration, to_datetime, to_micros
+from calibrant.errors import FieldProblem, InvalidInput
+from calibrant.operations.monitoring.figures import LABELLED
+from calibrant.operations.monitoring.lineage import Versions
+from calibrant.operations.monitoring.subject import Subject
+from calibrant.schemas.windows import CaseCounts, WindowQuery
+from calibrant.stats.drift.counts import apply_policy
+from calibrant.storage import windows
+from calibrant.storage.cases import Position
+from calibrant.storage.labelled import Labelled, nth_newest
+
+DEFAULT_WINDOW = 30 * DAY
+
+
+class Bounds(TypedDict):
+    since: datetime | None
+    until: datetime
+    provisional: bool
+
+
+@dataclass(frozen=True)
+class Window:
+    selection: Selection  # open at the top unless the query closes it, which spares a ragged edge
+    cutoff: int | None  # labels of predictions from here on are left out
+    provisional: bool
+    policy: Policy
+    now: int
+    first: Position | None = None  # where `last` starts, among cases predicted at the same instant
+
+    @property
+    def counted(self) -> Selection:
+        return self.selection.during(self.selection.since, _earlier(self.selection.until, self.cutoff))
+
+    @property
+    def immature(self) -> Selection | None:
+        if self.cutoff is None:
+            return None
+        since = self.cutoff if self.selection.since is None else max(self.selection.since, self.cutoff)
+        return self.selection.during(since, self.selection.until)
+
+    @property
+    def labelled(self) -> Labelled:
+        return Labelled(self.counted, self.policy, not self.provisional, self.first)
+
+    @property
+    def until(self) -> int:
+        return self.now if self.selection.until is None else self.selection.until
+
+    def during(self, since: int | None, until: int | None) -> Self:
+        return replace(self, selection=self.selection.during(since, until), first=None)
+
+    def bounds(self) -> Bounds:
+        since = None if self.selection.since is None else to_datetime(self.selection.since)
+        return Bounds(since=since, until=to_datetime(self.until), provisional=self.provisional)
+
+    def read_as(self, counted: Floats, immature: Floats) -> "Sums":
+        """From the stored sums on either side of the cut-off."""
+        young = apply_policy(immature, self.policy, mature=False)
+        left_out = young[..., LABELLED, :].sum(axis=-2)
+        young[..., State.UNLABELLED, :] += left_out
+        young[..., LABELLED, :] = 0
+        old = apply_policy(counted, self.policy, mature=not self.provisional)
+        return Sums(old + young, round(left_out[..., Sum.COUNT].sum()))
+
+
+@dataclass(frozen=True)
+class Sums:
+    values: Floats  # a tally's sums, in which only the labels that count are labels
+    immature: int
+
+    def counts(self) -> CaseCounts:
+        by_state = self.values[..., Sum.COUNT].reshape(-1, len(State)).sum(axis=0).round()
+        return CaseCounts(
+            predictions=by_state.sum(),
+            labelled=by_state[LABELLED].sum(),
+            positives=by_state[State.POSITIVE],
+            immature=self.immature,
+            treated=by_state[State.TREATED],
+        )
+
+
+def read_sums(subject: Subject, window: Window) -> Sums:
+    counted = windows.read_tally(subject.connection, window.counted, window.first).sums
+    if window.immature is None:
+        return window.read_as(counted, 0 * counted)
+    return window.read_as(counted, windows.read_tally(subject.connection, window.immature).sums)
+
+
+def refusal(field: str, detail: str) -> InvalidInput:
+    return InvalidInput(detail, errors=[FieldProblem(f"/{field}", detail)])
+
+
+def positive_duration(text: str, field: str) -> int:
+    try:
+        duration = parse_duration(text, field)
+    except InvalidInput as error:
+        error.errors = [FieldProblem(f"/{field}", error.detail)]
+        raise
+    if duration == 0:
+        raise refusal(field, f"{field} must be longer than zero, such as 7d.")
+    return duration
+
+
+def check_window(query: WindowQuery) -> None:
+    given = [name for name in ("window", "last", "since", "until") if getattr(query, name) is not None]
+    if len(given) > 1 and given != ["since", "until"]:
+        raise refusal(
+            given[1], f"{given[0]} and {given[1]} conflict. Give one of window, last, and since with until."
+        )
+    if query.since is not None:
+        for name, end in (("until", query.until), ("as_of", query.as_of)):
+            if end is not None and end <= query.since:
+                raise refusal("since", f"since must be earlier than {name}.")
+    if query.window is not None:
+        positive_duration(query.window, "window")
+
+
+def find_window(subject: Subject, versions: Versions, query: WindowQuery) -> Window:
+    check_window(query)
+    everything = subject.select(versions).during(None, subject.stated_as_of)
+    window = Window(everything, subject.cutoff, False, subject.policy, subject.now)
+    newest = _newest_labelled(subject, versions, window)
+    if newest is None:
+        window = replace(window, cutoff=None, provisional=True)
+        newest = _newest_labelled(subject, versions, window)
+
+    if query.since is not None or query.until is not None:
+        since, until = (None if time is None else to_micros(time) for time in (query.since, query.until))
+        return window.during(since, _earlier(until, everything.until))
+    if query.last is not None:
+        if newest is None:
+            return window
+        # Bounded above, so that a retired version's rows are found without passing those of later ones.
+        first = nth_newest(subject.connection, window.during(None, newest + 1).labelled, query.last)
+        return window if first is None else replace(window.during(first[0], everything.until), first=first)
+    if newest is None:
+        newest = windows.newest_prediction(subject.connection, everything)
+    length = DEFAULT_WINDOW if query.window is None else positive_duration(query.window, "window")
+    return window.during((subject.now if newest is None else newest + 1) - length, everything.until)
+
+
+def _newest_labelled(subject: Subject, versions: Versions, window: Window) -> int | None:
+    """Rollups name the bucket to look in, so that no unlabelled backlog is passed row by row."""
+    by_segment = subject.segment != ALL_TRAFFIC
+    record = subject.segment_record(versions, subject.segment) if by_segment else subject.record(versions)
+    totals = apply_policy(record.totals, subject.policy, mature=not window.provisional)
+    starts: list[int] = record.starts[totals[:, :, LABELLED, Sum.COUNT].any(axis=(1, 2))].tolist()
+    buckets = [(start, start + (DAY if by_segment or start < subject.today else HOUR)) for start in starts]
+    top = window.counted.until
+    for since, until in reversed([*buckets, (subject.as_of, None)]):
+        if top is None or since < top:
+            found = nth_newest(subject.connection, window.during(since, _earlier(until, top)).labelled, 1)
+            if found is not None:
+                return found[0]
+    return None
+
+
+def _earlier(one: int | None, other: int | None) -> int | None:
+    """Of two upper bounds, either of which may be open."""
+    return other if one is None else one if other is None else min(one, other)

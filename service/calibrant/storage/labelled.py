@@ -1,0 +1,84 @@
+"""Raw rows, for what rollups cannot tell: ranks, other bins and other thresholds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from sqlalchemy import ColumnElement, Select, func, select
+
+from calibrant.domain.arrays import Bools, Floats
+from calibrant.domain.model import Policy
+from calibrant.domain.selection import Selection
+from calibrant.domain.tally import TALLY_SHAPE, Sum
+from calibrant.storage.cases import CHUNK_ROWS, STATE, Position, in_order, matching, starting_at
+from calibrant.storage.database import Connection
+from calibrant.storage.tables import cases
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The selection's untreated cases that have a label, as a policy reads them."""
+
+    selection: Selection
+    policy: Policy
+    mature: bool = True  # only then can a missing label be a negative
+    first: Position | None = None
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        every_case = self.mature and self.policy.missing_label == "negative"
+        conditions = matching(self.selection, None if every_case else True)
+        conditions.append(func.coalesce(cases.c.treated, 0) == 0)
+        if self.policy.flagged_are_treated:
+            conditions.append(cases.c.decision == 0)
+        if self.first is not None:
+            conditions.append(starting_at(self.first))
+        return conditions
+
+
+def nth_newest(connection: Connection, labelled: Labelled, n: int) -> Position | None:
+    query = select(cases.c.predicted_at, cases.c.seq).where(*labelled.conditions())
+    row = connection.execute(in_order(query, newest_first=True).offset(n - 1).limit(1)).first()
+    return None if row is None else (row[0], row[1])
+
+
+def scan(
+    connection: Connection, labelled: Labelled, *, ascending: bool = False
+) -> Iterator[tuple[Floats, Bools]]:
+    """Probabilities and labels in chunks of bounded size, in order of probability if `ascending`."""
+    query = _pairs(labelled)
+    return _chunks(connection, query.order_by(cases.c.probability) if ascending else query)
+
+
+def read_newest(connection: Connection, labelled: Labelled, limit: int) -> tuple[Floats, Bools]:
+    chunks = list(_chunks(connection, in_order(_pairs(labelled), newest_first=True).limit(limit)))
+    return (
+        np.concatenate([np.zeros(0), *(probability for probability, _ in chunks)]),
+        np.concatenate([np.zeros(0, bool), *(labels for _, labels in chunks)]),
+    )
+
+
+def _pairs(labelled: Labelled) -> Select[float, int]:
+    return select(cases.c.probability, func.coalesce(cases.c.label, 0)).where(*labelled.conditions())
+
+
+def _chunks(connection: Connection, query: Select[float, int]) -> Iterator[tuple[Floats, Bools]]:
+    with connection.execute(query.execution_options(yield_per=CHUNK_ROWS)) as result:
+        for rows in result.partitions():
+            probability, labels = zip(*rows, strict=True)
+            yield np.array(probability, np.float64), np.array(labels, bool)
+
+
+def sum_from(
+    connection: Connection, selection: Selection, threshold: float, first: Position | None
+) -> Floats:
+    """Counts and probabilities of the cases at or above a threshold, in the shape of one cell of a tally."""
+    conditions = [*matching(selection), cases.c.probability >= threshold]
+    if first is not None:
+        conditions.append(starting_at(first))
+    query = select(cases.c.decision, STATE.label("state"), func.count(), func.sum(cases.c.probability))
+    sums = np.zeros(TALLY_SHAPE[1:])
+    for decision, state, *values in connection.execute(
+        query.where(*conditions).group_by("decision", "state")
+    ):
+        sums[decision, state, [Sum.COUNT, Sum.PROBABILITY]] = values
+    return sums
