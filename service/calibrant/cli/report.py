@@ -1,3 +1,42 @@
+"""`calibrant report`."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from calibrant.cli import window_options as choose
+from calibrant.cli.console import ModelArgument, opened_database, say
+from calibrant.errors import InvalidInput
+from calibrant.schemas.dashboard import DEFAULT_WINDOW, PageQuery
+
 commands = typer.Typer()
+
+
+@commands.command()
+def report(
+    model: ModelArgument,
+    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The file to write.")],
+    window: Annotated[
+        str | None, typer.Option(help=f"For the charts, not the verdict. Default: {DEFAULT_WINDOW}.")
+    ] = None,
+    last: choose.LastOption = None,
+    since: choose.TimeOption = None,
+    until: choose.TimeOption = None,
+    as_of: choose.AsOfOption = None,
+    version: choose.VersionOption = None,
+    segment: choose.SegmentOption = None,
+) -> None:
+    """Write a model's dashboard page as one HTML file, which opens with no server or network."""
+    # The ending also keeps a slip of the shell's completion from overwriting the data or the database.
+    if out.suffix.lower() not in (".html", ".htm") or not out.parent.is_dir():
+        raise InvalidInput("--out must name a .html file in a folder that exists.", value=str(out))
+    from calibrant.dashboard.pages import render_model_file
+    from calibrant.operations.dashboard import read_model_page
+
+    asked = {"model": model, "window": window, "last": last, "since": since, "until": until}
+    query = PageQuery.model_validate(asked | {"as_of": as_of, "version": version, "segment": segment})
+    with opened_database() as database:
+        page = read_model_page(database, query)
+    out.write_text(render_model_file(page), encoding="utf-8")
+    say(f"Wrote {out}.")

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.util import find_spec
+from importlib.resources import files
 from pathlib import Path
 
 from calibrant.errors import NotFound
@@ -18,10 +18,7 @@ class Asset:
 
     @cached_property
     def path(self) -> Path:
-        """Found without importing the package."""
-        spec = find_spec(self.package)
-        assert spec is not None and spec.origin is not None
-        return Path(spec.origin).parent / self.file
+        return Path(str(files(self.package) / self.file))
 
     @property
     def media_type(self) -> str:

@@ -88,21 +88,20 @@ def _chart(
     pairs = list(zip(thresholds, flag_rates, strict=True))
     first = max((at for at, rate in pairs if rate >= _NEARLY_ALL and at <= chosen), default=thresholds[0])
     last = min((at for at, rate in pairs if rate <= _NEARLY_NONE and at >= chosen), default=thresholds[-1])
-    kept = [index for index, at in enumerate(thresholds) if first <= at <= last]
+    kept = slice(thresholds.index(first), thresholds.index(last) + 1)
     x = Scale.covering([first, last, chosen], in_log_odds=is_lopsided(mean_probability), margin=0.1)
-
+    places = [x.place(at) for at in thresholds[kept]]
     keys: list[Key] = []
     data: list[Json] = []
     for panel, y_axis in ((upper, "y"), (lower, "y2")):
         for key, values in panel.lines.items():
-            if any(values[index] is not None for index in kept):
+            if any(value is not None for value in values[kept]):
                 hover = [
-                    f"Threshold {formats.percent(thresholds[index])}<br>{key.label} {panel.write(values[index])}"
-                    for index in kept
+                    f"Threshold {formats.percent(at)}<br>{key.label} {panel.write(value)}"
+                    for at, value in zip(thresholds[kept], values[kept], strict=True)
                 ]
-                places, heights = [x.place(thresholds[i]) for i in kept], [values[i] for i in kept]
                 keys.append(key)
-                data.append(series(key, places, heights, hover, mode="lines", yaxis=y_axis))
+                data.append(series(key, places, values[kept], hover, mode="lines", yaxis=y_axis))
     layout = {
         "xaxis": x.axis("Threshold") | {"anchor": "y2"},
         "yaxis": axis(upper.title, domain=[0.43, 1], rangemode="tozero", tickformat=upper.tick_format),
