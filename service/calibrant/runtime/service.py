@@ -9,11 +9,13 @@ from typing import Any, TypeVar
 from calibrant.errors import CalibrantError, Unavailable
 from calibrant.operations.predict import Answer, Result, predict_together
 from calibrant.operations.serving import Served
+from calibrant.runtime.alerts import alert_loops
 from calibrant.runtime.catalog import Catalog, Choice
 from calibrant.runtime.keyring import Keyring
 from calibrant.runtime.lane import Lane
 from calibrant.runtime.meters import Meters
 from calibrant.runtime.repeater import Repeater
+from calibrant.runtime.segment_cache import SegmentCache
 from calibrant.schemas.predictions import PredictItem
 from calibrant.settings import Settings
 from calibrant.storage.database import Database
@@ -35,6 +37,7 @@ class Service:
         self.catalog = Catalog(self.database)
         self.keyring = Keyring(self.database, settings)
         self.meters = Meters()
+        self.segment_cache = SegmentCache()
         self.opened = False  # the schema is checked and the keys are known
         self._answered_at: float | None = None
         self.predictions: Lane[PredictJob, list[Answer]] = Lane(
@@ -51,7 +54,7 @@ class Service:
         service = cls(settings)
         refresher = Repeater("database", service._refresh, REFRESH_SECONDS)
         await asyncio.to_thread(refresher.run_once)
-        repeaters = [refresher]
+        repeaters = [refresher, *alert_loops(service.database, settings, service.segment_cache.drifting)]
         for repeater in repeaters:
             repeater.start()
         try:
@@ -64,8 +67,13 @@ class Service:
             service.catalog.close()
             service.database.close()
 
+    @property
+    def database_answers(self) -> bool:
+        answered_at = self._answered_at
+        return answered_at is not None and time.monotonic() - answered_at <= _SILENCE_SECONDS
+
     def require_ready(self) -> None:
-        if self._answered_at is None or time.monotonic() - self._answered_at > _SILENCE_SECONDS:
+        if not self.database_answers:
             raise Unavailable("The database is unavailable.", code="database_unavailable")
         if not self.catalog.warm:
             raise Unavailable("Models are still loading.", code="loading")

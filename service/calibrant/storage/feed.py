@@ -31,6 +31,11 @@ def apply(connection: Connection, model_id: int, shard: int, changes: Iterable[F
         counts[0 if matched else 1] += sign
         if matched and sign > 0 and observed_at > counts[2]:
             counts[2] = observed_at
+    add_counts(connection, model_id, shard, days)
+
+
+def add_counts(connection: Connection, model_id: int, shard: int, days: dict[int, list[int]]) -> None:
+    """For each day: more matched, more pending, and a newest time. Uses `days` up."""
     keys = [(model_id, shard, day) for day in sorted(days)]
     updates = []
     for day, matched, pending, newest in bulk.select_locked(

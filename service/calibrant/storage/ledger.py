@@ -59,8 +59,9 @@ _PREDICTION_COLUMNS = (*NewPrediction._fields[1:-1], "segment_ids")
 _OUTCOME_COLUMNS = ("label", "treated", "observed_at", "first_labelled_at", "reports")
 _FIRST = itemgetter(0)
 
-# What rollups need of a case: sign, version, predicted_at, probability, decision, segment_ids, label,
-# treated and first_labelled_at. A plain tuple, since a request makes up to 20,000.
+COUNTED_COLUMNS = (*Held._fields[2:9], "first_labelled_at")
+
+# What rollups need of a case: a sign, then COUNTED_COLUMNS. A plain tuple, since a request makes 20,000.
 Entry = tuple[Any, ...]
 
 

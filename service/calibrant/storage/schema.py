@@ -1,11 +1,13 @@
 """Opening a database: creating or migrating its schema, or refusing one that this release cannot use."""
 
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from sqlalchemy import inspect
 
-from calibrant.errors import Conflict
+from calibrant.errors import Conflict, NotFound
 from calibrant.storage.database import Connection, Database
+from calibrant.storage.engines import parse_url
 
 REVISION = "0001"
 # Its own name, so that a database shared with another Alembic project works.
@@ -24,6 +26,21 @@ def open_database(url: str) -> Database:
     except Exception:
         database.close()
         raise
+    return database
+
+
+def open_existing(url: str) -> Database:
+    """Creates and migrates nothing, so that a mistyped path is not taken for an empty, sound database."""
+    place = parse_url(url)
+    absent = NotFound(f"There is no Calibrant database at {place.database}. Check CALIBRANT_DATABASE_URL.")
+    if place.drivername == "sqlite" and not Path(str(place.database)).is_file():
+        raise absent
+    with ExitStack() as on_failure:
+        database = on_failure.enter_context(closing(Database(url)))
+        with database.read() as connection:
+            if current_revision(connection) is None:
+                raise absent
+        on_failure.pop_all()
     return database
 
 

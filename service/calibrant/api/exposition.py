@@ -1,0 +1,127 @@
+"""The workers' meters and the database's readings, in Prometheus's text format."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from prometheus_client import Metric, disable_created_metrics, generate_latest, multiprocess
+from prometheus_client.core import GaugeMetricFamily
+
+from calibrant.domain import times
+from calibrant.operations.readings import Readings
+from calibrant.runtime.meters import Meters
+from calibrant.schemas.health import STATUSES, ModelHealth
+from calibrant.schemas.outcomes import OutcomeCounts
+
+# Several workers cannot report these, and one worker should give the same series as several.
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+
+def _age(moment: datetime | None) -> float | None:
+    return None if moment is None else max(0, times.now() - times.to_micros(moment)) / times.SECOND
+
+
+_OF_A_MODEL: dict[str, tuple[str, Callable[[ModelHealth], float | None]]] = {
+    "active_version": ("The version that answers.", lambda h: h.version),
+    "drift_evidence": ("The evidence against the probabilities.", lambda h: h.drift.evidence),
+    "drift_alarm_at": ("The evidence at which drift is declared.", lambda h: h.drift.alarm_at),
+    "ece": ("Expected calibration error, over 30 days.", lambda h: h.metrics.ece),
+    "ece_noise_floor": ("The ECE that a perfect model would average.", lambda h: h.metrics.ece_noise_floor),
+    "pending_outcomes": ("Outcomes that await their prediction.", lambda h: h.labels.pending),
+    "newest_label_age_seconds": (
+        "Since a label was last observed.",
+        lambda h: _age(h.labels.last_outcome_at),
+    ),
+}
+
+
+@dataclass
+class _Families:
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
+
+
+def render(meters: Meters, readings: Readings | None, refused: Collection[str]) -> bytes:
+    """No readings means that the database is away."""
+    families = [_gauge("database_up", "Whether the database answers.", (), {(): readings is not None})]
+    if readings is not None:
+        families += _of_models(readings.health, refused)
+        families += _of_webhooks(*readings.webhooks)
+        for model in readings.health:  # rate() misses the first rise of a counter that was absent
+            meters.count_predictions(model, [])
+            meters.count_outcomes(model, OutcomeCounts())
+    return generate_latest(_Families([*families, *_of_workers(meters)]))
+
+
+def _gauge(
+    name: str, meaning: str, labels: tuple[str, ...], values: Mapping[tuple[str, ...], float | None]
+) -> Metric:
+    """An undefined value is left out, since 0 would be a claim."""
+    family = GaugeMetricFamily(f"calibrant_{name}", meaning, labels=labels)
+    for key, value in values.items():
+        if value is not None:
+            family.add_metric(key, value)
+    return family
+
+
+def _of_models(health: dict[str, ModelHealth | None], refused: Collection[str]) -> Iterator[Metric]:
+    judged = [each for each in health.values() if each is not None]
+    yield _gauge(
+        "status",
+        "1 for the model's status, 0 for the others.",
+        ("model", "status"),
+        {(each.model, status): each.status == status for each in judged for status in STATUSES},
+    )
+    for name, (meaning, read) in _OF_A_MODEL.items():
+        yield _gauge(name, meaning, ("model",), {(each.model,): read(each) for each in judged})
+    kinds = ("fitted", "predicted", "observed")
+    yield _gauge(
+        "base_rate",
+        "The share of positives: at the fit, and predicted and observed over 30 days.",
+        ("model", "kind"),
+        {(each.model, kind): getattr(each.base_rate, kind) for each in judged for kind in kinds},
+    )
+    yield _gauge(
+        "version_refused",
+        "Whether the active version failed to load.",
+        ("model",),
+        {(model,): model in refused for model in health},
+    )
+    yield _gauge(
+        "verdict_failed",
+        "Whether the model's health could not be computed.",
+        ("model",),
+        {(model,): each is None for model, each in health.items()},
+    )
+
+
+def _of_webhooks(events: int, oldest_at: int | None) -> Iterator[Metric]:
+    age = 0 if oldest_at is None else _age(times.to_datetime(oldest_at))
+    yield _gauge("undelivered_webhooks", "Events in the outbox.", (), {(): events})
+    yield _gauge("oldest_webhook_age_seconds", "How long the oldest of them has waited.", (), {(): age})
+
+
+def _of_workers(meters: Meters) -> Iterable[Metric]:
+    folder = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
+    if not folder:
+        return meters.registry.collect()
+    # A killed worker's counts stay in the totals, but its queue is gone.
+    for file in Path(folder).glob("gauge_live*.db"):
+        if not _is_running(int(file.stem.rpartition("_")[2])):
+            file.unlink(missing_ok=True)
+    merged: Iterable[Metric] = multiprocess.MultiProcessCollector(None).collect()  # type: ignore[no-untyped-call]
+    return merged
+
+
+def _is_running(pid: int) -> bool:
+    if os.name != "posix":
+        return True  # on Windows, signal 0 is Ctrl-C
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True

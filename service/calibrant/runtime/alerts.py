@@ -1,0 +1,52 @@
+"""The loops that notice changes of status and deliver their webhooks, with nobody polling."""
+
+import time
+
+from calibrant.errors import NotFound, Unavailable
+from calibrant.operations.alerts import record_status
+from calibrant.operations.monitoring.health import SegmentDrift
+from calibrant.operations.webhooks import Receiver, deliver_next
+from calibrant.runtime.repeater import Repeater
+from calibrant.settings import Settings
+from calibrant.storage import registry
+from calibrant.storage.database import Database
+
+_DELIVERY_SECONDS = 1.0  # the pause between turns, and the longest that a turn starts new attempts
+
+
+def alert_loops(database: Database, settings: Settings, segment_drift: SegmentDrift) -> list[Repeater]:
+    """Separate threads, so that a slow receiver never delays a verdict."""
+    url, secret = settings.webhook_url, settings.webhook_secret
+    watch = Repeater(
+        "alerts",
+        lambda: record_statuses(database, segment_drift, announce=url is not None),
+        settings.alert_interval,
+    )
+    if url is None or secret is None:
+        return [watch]
+    receiver = Receiver(url.get_secret_value(), secret.get_secret_value())
+    return [watch, Repeater("webhooks", lambda: _deliver(database, receiver), _DELIVERY_SECONDS)]
+
+
+def record_statuses(database: Database, segment_drift: SegmentDrift, *, announce: bool) -> None:
+    """A model's failure is raised only once the others have had their turn."""
+    with database.read() as connection:
+        models = registry.list_models(connection)
+    failure = None
+    for model in models:
+        try:
+            record_status(database, model, segment_drift, announce=announce)
+        except Unavailable:
+            raise
+        except NotFound:
+            continue  # deleted a moment ago
+        except Exception as error:
+            failure = failure or error
+    if failure is not None:
+        raise failure
+
+
+def _deliver(database: Database, receiver: Receiver) -> None:
+    deadline = time.monotonic() + _DELIVERY_SECONDS  # a shutdown waits for the turn to end
+    while deliver_next(database, receiver) and time.monotonic() < deadline:
+        pass

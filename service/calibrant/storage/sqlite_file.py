@@ -1,0 +1,30 @@
+"""Copying and checking the SQLite file itself."""
+
+from pathlib import Path
+
+from sqlalchemy.exc import DBAPIError
+
+from calibrant.errors import InvalidInput
+from calibrant.storage.database import Connection, Database
+
+_MOST_FINDINGS = 10
+
+
+def copy_into(database: Database, empty_file: Path) -> None:
+    """One snapshot, as a single compact file. Writers go on meanwhile."""
+    with database.read() as connection:
+        connection.rollback()  # VACUUM takes its own snapshot, and refuses to run inside another
+        try:
+            connection.exec_driver_sql("VACUUM INTO ?", (str(empty_file.absolute()),))
+        except DBAPIError as error:
+            raise InvalidInput(f"The backup failed, and no file was left: {error.orig}.") from None
+
+
+def find_damage(connection: Connection) -> list[str]:
+    try:
+        findings = connection.exec_driver_sql(f"PRAGMA integrity_check({_MOST_FINDINGS})").scalars().all()
+    except DBAPIError as error:  # some damage stops the check itself
+        if "CORRUPT" not in getattr(error.orig, "sqlite_errorname", ""):
+            raise
+        return [str(error.orig)]
+    return [finding for finding in findings if finding != "ok"]
