@@ -32,7 +32,8 @@ class Feature:
         unambiguous = {text: found[0] for text, found in folded.items() if len(found) == 1}
         # pandas writes a column of whole numbers as 3.0 once it has a gap.
         decimals = {f"{text}.0": text for text in self.categories if text.removeprefix("-").isdecimal()}
-        return decimals | unambiguous | {category: category for category in self.categories}
+        bits = {"0": "false", "1": "true"} if set(self.categories) == {"false", "true"} else {}
+        return bits | decimals | unambiguous | {category: category for category in self.categories}
 
     def read(self, given: object) -> Value:
         """The value as a row holds it. Raises ValueError with the rule that was broken."""

@@ -1,38 +1,151 @@
 """An estimator as a version stores it, and the scorer that a stored one becomes."""
 
+import ctypes
+import gc
 import hashlib
-from importlib.metadata import version
+import sys
+import threading
+import warnings
+from importlib import metadata
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.pipeline import Pipeline
 
 from calibrant.domain.estimator import EstimatorSpec, Scorer
 from calibrant.domain.features import FeatureSchema
+from calibrant.errors import InvalidInput, Unavailable
 from calibrant.estimators import skops_file
+from calibrant.estimators.columns import library_of, unwrap
+from calibrant.estimators.compiled.plan import NotCompilable
+from calibrant.estimators.compiled.scorer import compile_scorer
 from calibrant.estimators.library_scorer import LibraryScorer, response_of
+from calibrant.estimators.parts import make_quiet_and_serial, parts_of
 from calibrant.estimators.probes import probe_rows
+
+# One load at a time bounds the peak of memory, and warning filters belong to the whole process.
+_LOADING = threading.Lock()
+# Another processor or BLAS moves float32 models by about this much; a changed model moves by far more.
+_PROBE_TOLERANCE = 1e-6
+# Each library under the names that it is distributed by.
+_DISTRIBUTIONS = {
+    "scikit-learn": ("scikit-learn",),
+    "skops": ("skops",),
+    "numpy": ("numpy",),
+    "lightgbm": ("lightgbm",),
+    "xgboost": ("xgboost", "xgboost-cpu"),
+}
 
 
 def pack(
     estimator: Any, schema: FeatureSchema, positive_index: int, sample_frame: pd.DataFrame
 ) -> tuple[EstimatorSpec, bytes]:
-    """The spec and the skops file of a fitted estimator, once the file is seen to give the same scores."""
+    """The spec and the skops file of a fitted estimator, once the file is seen to give the same scores.
+
+    `sample_frame` is a typed frame that shows the range of each number; none of its rows is kept.
+    """
+    estimator = unwrap(estimator)
+    make_quiet_and_serial(estimator)
     blob = skops_file.to_bytes(estimator)
+    original = LibraryScorer(estimator, schema, positive_index)
     rows = probe_rows(schema, sample_frame)
-    scores = LibraryScorer(skops_file.from_bytes(blob), schema, positive_index).score(rows)
+    if not original.takes(rows):  # values that are fine apart may not be together
+        rows = [row for row in rows if original.takes([row])]
+    scores = original.score(rows)
+    reloaded = LibraryScorer(skops_file.from_bytes(blob), schema, positive_index)
+    if not (rows and reloaded.takes(rows) and _reproduces(reloaded.score(rows), scores)):
+        raise InvalidInput(
+            "The estimator does not give the same scores after it is saved and loaded again, so it cannot "
+            "be stored. Register its scores with --score-column."
+        )
+    libraries = {"scikit-learn", "skops", "numpy"} | {library_of(part) for part in parts_of(estimator)}
     spec = EstimatorSpec(
-        hashlib.sha256(blob).hexdigest(),
-        type(estimator).__name__,
-        schema,
-        response_of(estimator),
-        positive_index,
-        {"scikit-learn": version("scikit-learn")},
-        rows,
-        scores.tolist(),
+        digest=hashlib.sha256(blob).hexdigest(),
+        description=_describe(estimator),
+        schema=schema,
+        response=response_of(estimator),
+        positive_index=positive_index,
+        packages={name: _installed(name) for name in _DISTRIBUTIONS if name in libraries},
+        probe_rows=rows,
+        probe_scores=scores.tolist(),
     )
     return spec, blob
 
 
 def load_scorer(spec: EstimatorSpec, blob: bytes) -> Scorer:
-    """A warm scorer. Raises Unavailable(code="version_unloadable") unless the probes reproduce."""
-    return LibraryScorer(skops_file.from_bytes(blob), spec.schema, spec.positive_index, "not compiled")
+    """A scorer that is ready to serve: compiled if that agrees with scikit-learn, else scikit-learn itself.
+
+    Raises Unavailable(code="version_unloadable") if the file does not load or the probes do not reproduce.
+    """
+    # Libraries warn of any change of version; the probes decide whether it matters.
+    with _LOADING, warnings.catch_warnings(action="ignore"):
+        scorer = _fastest_scorer(spec, blob)
+    _return_memory()
+    return scorer
+
+
+def _return_memory() -> None:
+    """A compiled forest is a small part of what loading it took, and glibc would keep the rest."""
+    gc.collect()
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
+
+
+def _fastest_scorer(spec: EstimatorSpec, blob: bytes) -> Scorer:
+    estimator, reference = _verified(spec, blob)
+    try:
+        return compile_scorer(estimator, spec, reference)
+    except NotCompilable as obstacle:
+        reference.reason = f"It runs through scikit-learn because {obstacle}."
+    except Exception as error:  # the compiler reads private attributes, which any release may change
+        reference.reason = f"It runs through scikit-learn because compiling it raised {type(error).__name__}."
+    return reference
+
+
+def _verified(spec: EstimatorSpec, blob: bytes) -> tuple[Any, LibraryScorer]:
+    if hashlib.sha256(blob).hexdigest() != spec.digest:
+        raise Unavailable(
+            "The stored estimator does not match its digest, so it was damaged or altered. Restore the "
+            "database from a backup, or register the model again.",
+            code="version_unloadable",
+        )
+    try:
+        estimator = skops_file.from_bytes(blob)
+        make_quiet_and_serial(estimator)
+        reference = LibraryScorer(estimator, spec.schema, spec.positive_index)
+        scores = reference.unchecked_scores(spec.probe_rows)
+    except Exception as error:  # another release of a library can fail in any way
+        raise _unloadable(spec, f"failed to load ({type(error).__name__})") from error
+    if not _reproduces(scores, spec.probe_scores):
+        raise _unloadable(spec, "no longer gives the scores that it gave when it was stored")
+    return estimator, reference
+
+
+def _reproduces(scores: Any, expected: Any) -> bool:
+    return bool(np.allclose(scores, expected, rtol=_PROBE_TOLERANCE, atol=_PROBE_TOLERANCE))
+
+
+def _unloadable(spec: EstimatorSpec, what_happened: str) -> Unavailable:
+    stored = ", ".join(f"{name} {version}" for name, version in spec.packages.items())
+    installed = ", ".join(f"{name} {_installed(name)}" for name in spec.packages)
+    return Unavailable(
+        f"The estimator {what_happened}. It was stored with {stored}; this installation has {installed}. "
+        "Install the former, or train or register the model again.",
+        code="version_unloadable",
+    )
+
+
+def _installed(library: str) -> str:
+    found = (each for name in _DISTRIBUTIONS[library] for each in metadata.distributions(name=name))
+    return next((each.version for each in found), "(not installed)")
+
+
+def _describe(estimator: Any) -> str:
+    estimator = unwrap(estimator)
+    if isinstance(estimator, CalibratedClassifierCV):
+        return f"CalibratedClassifierCV({_describe(estimator.calibrated_classifiers_[0].estimator)})"
+    if isinstance(estimator, Pipeline):
+        return f"Pipeline({_describe(estimator.steps[-1][1])})"
+    return type(estimator).__name__

@@ -14,8 +14,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.model_selection._search import BaseSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
+
+from calibrant.estimators.boosters import lightgbm_categories, xgboost_categories
 
 
 @dataclass
@@ -63,7 +66,7 @@ def first_step(estimator: Any) -> Any:
     step = unwrap(estimator)
     if isinstance(step, CalibratedClassifierCV):
         return first_step(step.calibrated_classifiers_[0].estimator)
-    if isinstance(step, VotingClassifier | StackingClassifier):
+    if isinstance(step, VotingClassifier | StackingClassifier | OneVsRestClassifier):
         return first_step(step.estimators_[0])
     if isinstance(step, Pipeline):
         return first_step(next((s for _, s in step.steps if s not in (None, "passthrough")), None))
@@ -92,13 +95,13 @@ def column_uses(estimator: Any) -> list[ColumnUse]:
     return uses
 
 
-def branches(transformer: ColumnTransformer) -> list[tuple[Any, list[int], slice]]:
-    """Each branch that has output: its step, the positions that it reads and those that it writes."""
+def branches(transformer: ColumnTransformer) -> list[tuple[str, Any, list[int], slice]]:
+    """Each branch that has output: its name, its step, and the positions that it reads and writes."""
     found = []
     for name, step, _ in transformer.transformers_:
         written = transformer.output_indices_[name]
         if written.stop > written.start:
-            found.append((step, list(transformer._transformer_to_input_indices[name]), written))
+            found.append((name, step, list(transformer._transformer_to_input_indices[name]), written))
     return found
 
 
@@ -128,7 +131,7 @@ def _members(step: Any) -> list[Any]:
         return [fold.estimator for fold in step.calibrated_classifiers_]
     if isinstance(step, StackingClassifier) and step.passthrough:
         return [*step.estimators_, "passthrough"]
-    if isinstance(step, VotingClassifier | StackingClassifier):
+    if isinstance(step, VotingClassifier | StackingClassifier | OneVsRestClassifier):
         return list(step.estimators_)
     if isinstance(step, FeatureUnion):
         return [member for _, member in step.transformer_list if member != "drop"]
@@ -137,7 +140,7 @@ def _members(step: Any) -> list[Any]:
 
 def _follow_branches(transformer: ColumnTransformer, sources: _Sources) -> _Sources:
     output: _Sources = []
-    for step, read, written in branches(transformer):
+    for _, step, read, written in branches(transformer):
         passed = _follow(step, [sources[i] if i < len(sources) else None for i in read])
         output += passed + [None] * (written.stop - written.start - len(passed))
     return output
@@ -181,11 +184,6 @@ def _vocabularies(step: Any) -> dict[int, list[Any]]:
     if isinstance(step, HistGradientBoostingClassifier) and step.is_categorical_ is not None:
         known = _vocabularies(step._preprocessor.named_transformers_["encoder"])
         return dict(zip(np.flatnonzero(step.is_categorical_).tolist(), known.values(), strict=True))
-    if library_of(step) == "lightgbm" and step.booster_.pandas_categorical:
-        params = step.booster_.params
-        positions = sorted(params.get("categorical_column") or params.get("categorical_feature") or [])
-        return dict(zip(positions, step.booster_.pandas_categorical, strict=False))
-    if library_of(step) == "xgboost" and "c" in (step.get_booster().feature_types or ()):
-        columns = step.get_booster().get_categories(export_to_arrow=True).to_arrow()
-        return {i: known.to_pylist() for i, (_, known) in enumerate(columns) if known is not None}
-    return {}
+    if library_of(step) == "lightgbm":
+        return lightgbm_categories(step)
+    return xgboost_categories(step) if library_of(step) == "xgboost" else {}

@@ -1,8 +1,10 @@
 """Scores through the estimator's own code: the general path, and the truth for the compiled one."""
 
+import warnings
 from typing import Any, Literal
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from calibrant.domain.arrays import Floats
 from calibrant.domain.estimator import Response
@@ -11,6 +13,9 @@ from calibrant.errors import InvalidInput
 from calibrant.estimators.layout import Layout
 
 _CHUNK_ROWS = 10_000  # bounds the memory of wide encodings and of distance matrices
+
+# The reply to the request already carries this warning.
+warnings.filterwarnings("ignore", "Found unknown categories", UserWarning, "sklearn")
 
 
 def unscorable() -> InvalidInput:
@@ -34,11 +39,13 @@ class LibraryScorer:
         self._response = response_of(estimator)
         self._respond = getattr(estimator, self._response)
         self._positive_index = positive_index
+        # OpenMP's threads spin while they wait, which starves a busy server. The limit is per thread.
+        self._openmp = ThreadpoolController().select(user_api="openmp")
 
     def score(self, rows: list[Row]) -> Floats:
         try:
             scores = self.unchecked_scores(rows)
-        except ValueError as refusal:  # its text may quote the input, so it is not passed on
+        except (ValueError, LookupError, ArithmeticError) as refusal:  # its text may quote the input
             raise unscorable() from refusal
         if not np.isfinite(scores).all():
             raise unscorable()
@@ -48,7 +55,7 @@ class LibraryScorer:
         """Raises whatever the estimator raises."""
         scores = np.empty(len(rows))
         for start in range(0, len(rows), _CHUNK_ROWS):
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), self._openmp.limit(limits=1):
                 answer = self._respond(self.layout.table(rows[start : start + _CHUNK_ROWS]))
             if self._response == "predict_proba":
                 scores[start : start + _CHUNK_ROWS] = answer[:, self._positive_index]

@@ -24,6 +24,7 @@ from calibrant.estimators import skops_file
 from calibrant.estimators.columns import ColumnUse, column_uses, first_step, input_names, library_of, unwrap
 from calibrant.estimators.layout import BOOLEANS, known_categories
 from calibrant.estimators.library_scorer import LibraryScorer
+from calibrant.estimators.parts import has_sound_trees, shed_leftovers_of_fitting
 from calibrant.estimators.probes import UNSEEN, plain_rows, with_value
 
 __all__ = ["class_names", "feature_columns", "input_names", "read_estimator", "schema_of", "text_columns"]
@@ -56,7 +57,10 @@ def read_estimator(path: Path, trust_pickle: bool) -> Any:
 
 def _load(content: bytes, trust_pickle: bool) -> Any:
     if content.startswith(b"PK"):
-        return _usable(skops_file.from_bytes(content))
+        estimator = _usable(skops_file.from_bytes(content))
+        if not has_sound_trees(estimator):
+            raise InvalidInput("The estimator file is damaged: a tree points outside itself. Save it again.")
+        return estimator
     if not content.startswith(_PICKLE_STARTS):
         raise InvalidInput(
             "The estimator file is not a skops, pickle or joblib file. Save the fitted estimator with "
@@ -68,7 +72,9 @@ def _load(content: bytes, trust_pickle: bool) -> Any:
             "add --trust-pickle; or save the estimator with skops.io.dump.",
             code="untrusted_estimator",
         )
-    return skops_file.from_bytes(skops_file.to_bytes(_usable(joblib.load(io.BytesIO(content)))))
+    estimator = _usable(joblib.load(io.BytesIO(content)))
+    shed_leftovers_of_fitting(estimator)
+    return skops_file.from_bytes(skops_file.to_bytes(estimator))
 
 
 def _missing_module(module: str) -> InvalidInput:

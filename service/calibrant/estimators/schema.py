@@ -113,7 +113,9 @@ def _bound_column(column: pd.Series, feature: Feature) -> np.ndarray:
         numbers = column.to_numpy()
         gaps = np.isnan(numbers)
         if (feature.accepts_gaps or not gaps.any()) and not (np.abs(numbers) > LARGEST_NUMBER).any():
-            return np.where(gaps, None, numbers.astype(object))  # type: ignore[call-overload,no-any-return]
+            bound: np.ndarray = numbers.astype(object)
+            bound[gaps] = None
+            return bound
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
     bound = np.empty(len(distinct), dtype=object)
     for code, value in enumerate(distinct.tolist()):

@@ -1,4 +1,4 @@
-"""Estimators to bytes and back, with no pickle: only the types listed here are ever built."""
+"""Estimators to bytes and back, with no pickle: only allowed types are ever built."""
 
 import zipfile
 from typing import Any
@@ -7,19 +7,7 @@ import skops.io
 from skops.io.exceptions import UntrustedTypesFoundException
 
 from calibrant.errors import InvalidInput
-
-# Beyond what skops trusts by itself: scikit-learn's public estimators, arrays, ufuncs and builtins.
-# Never extend this from what a file asks for.
-ALLOWED_TYPES = [
-    "sklearn.tree._tree.Tree",
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "numpy.dtype",
-    "functools.partial",
-    "sklearn.utils.validation.check_array",
-    "sklearn.calibration._CalibratedClassifier",
-    "sklearn.calibration._SigmoidCalibration",
-    "sklearn.calibration._TemperatureScaling",
-]
+from calibrant.estimators.allowlist import ALLOWED_TYPES
 
 
 def to_bytes(estimator: Any) -> bytes:
@@ -29,9 +17,15 @@ def to_bytes(estimator: Any) -> bytes:
 
 def from_bytes(blob: bytes) -> Any:
     try:
-        return skops.io.loads(blob, trusted=ALLOWED_TYPES)
+        return skops.io.loads(blob, trusted=list(ALLOWED_TYPES))
     except UntrustedTypesFoundException:
         foreign = sorted(set(skops.io.get_untrusted_types(data=blob)) - set(ALLOWED_TYPES))
+        if any(name.startswith("scipy.stats.") for name in foreign):
+            raise InvalidInput(
+                "The estimator holds a randomised search's SciPy distributions, which are not safe to load. "
+                "Save the search's best_estimator_ instead.",
+                code="untrusted_estimator",
+            ) from None
         raise foreign_code(", ".join(foreign)) from None
 
 

@@ -17,7 +17,6 @@ from calibrant.domain.features import FeatureSchema
 from calibrant.estimators.schema import columns_of
 
 Recipe = Literal["boosting", "forest", "logistic"]
-FOLDS = 5
 POSITIVE_INDEX = 1  # labels are booleans, so classes_ is [False, True]
 
 
@@ -33,42 +32,24 @@ def out_of_fold_scores(
     frame: pd.DataFrame,
     schema: FeatureSchema,
     labels: Bools,
-    groups: np.ndarray | None,
+    folds: Ints,
     seed: int,
     on_fold: Callable[[], object] = lambda: None,
 ) -> Floats:
-    """Each row's probability from an estimator that saw neither it nor its group.
-
-    `on_fold()` is called FOLDS times, once after each fold.
-    """
+    """Each row's probability from an estimator fitted without its fold. Calls `on_fold` after each."""
     inputs = _inputs(frame, schema)
-    folds = _assign_folds(labels, groups, seed)
     scores = np.empty(len(labels))
-    for fold in range(FOLDS):
+    for fold in np.unique(folds):
         held = folds == fold
         known = labels[~held]
         if known.all() or not known.any():
             # Nothing to rank by. Laplace's rule keeps the score off 0 and 1.
             scores[held] = (known.sum() + 1) / (len(known) + 2)
-        elif held.any():
+        else:
             fitted = _fit(recipe, inputs[~held], schema, known, seed, _leaf_size(labels))
             scores[held] = fitted.predict_proba(inputs[held])[:, POSITIVE_INDEX]
         on_fold()
     return scores
-
-
-def _assign_folds(labels: Bools, groups: np.ndarray | None, seed: int) -> Ints:
-    """Deals groups out in order of their positives, which spreads both classes however few they are.
-
-    StratifiedGroupKFold refuses tiny classes and takes minutes on 100,000 groups.
-    """
-    group = np.arange(len(labels)) if groups is None else pd.factorize(groups, use_na_sentinel=False)[0]
-    sizes, positives = np.bincount(group), np.bincount(group, weights=labels)
-    order = np.lexsort((np.random.default_rng(seed).random(len(sizes)), -sizes, -positives))
-    # Back and forth, so that the first fold does not get the largest group of every round.
-    rounds, seats = np.divmod(np.argsort(order), FOLDS)
-    folds: Ints = np.where(rounds % 2, FOLDS - 1 - seats, seats)[group]
-    return folds
 
 
 def _inputs(frame: pd.DataFrame, schema: FeatureSchema) -> pd.DataFrame:

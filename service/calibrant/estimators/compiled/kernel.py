@@ -1,0 +1,223 @@
+"""Runs a program over rows. Importing this module imports numba and compiles, or reads numba's cache.
+
+No function allocates, and none uses fast maths: a row's arithmetic is the same alone as in any batch.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba import float32, types, uint64
+
+from calibrant.estimators.compiled.nodes import CHILD_BITS, SLOT_BITS
+from calibrant.estimators.compiled.plan import Op
+from calibrant.estimators.compiled.program import COLUMN, MEMBER, STEP
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Walks, each of one row down one tree, that advance together so that their cache misses overlap. A large
+# batch fills them with rows for one tree, which then stays in cache; a single row fills them with trees.
+_LANE_BITS = 8
+LANES = 1 << _LANE_BITS
+BLOCK_ROWS = LANES // 2  # few enough that their slots stay in cache beside the trees
+_STRIDE = 4  # levels between two sweeps for finished walks
+_CHILD_MASK = (1 << CHILD_BITS) - 1
+_TURN_SHIFT = CHILD_BITS + SLOT_BITS
+_SLOT_MASK = (1 << SLOT_BITS) - 1
+
+
+# Counting references to the arrays at each call would cost more than the work, hence no runtime (_nrt).
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Called by hand because numba's own nogil option would compile everything a second time.
+_release_gil = types.ExternalFunction("PyEval_SaveThread", types.intp())
+_take_gil = types.ExternalFunction("PyEval_RestoreThread", types.void(types.intp))
+
+
+def _inner(function: _Function) -> _Function:
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)  # type: ignore[no-any-return]
+
+
+@_inner
+def _count_below(numbers: Any, at: Any, end: Any, x: float) -> Any:
+    """A binary search in numbers[at:end] whose only branch is its loop."""
+    low, size = at, end - at
+    while size > uint64(1):
+        half = size >> uint64(1)
+        low += half * uint64(numbers[low + half - uint64(1)] < x)
+        size -= half
+    return low - at + uint64(size > uint64(0) and numbers[low] < x)
+
+
+@_inner
+def _interpolate(numbers: Any, at: Any, end: Any, x: float) -> Any:
+    knots = (end - at) >> uint64(1)
+    above = at + _count_below(numbers, at, at + knots, x)
+    below = above - uint64(1)
+    if above == at:
+        return numbers[at + knots] if x == x else x
+    if above == at + knots:
+        return numbers[end - uint64(1)]
+    slope = (numbers[above + knots] - numbers[below + knots]) / (numbers[above] - numbers[below])
+    return slope * (x - numbers[below]) + numbers[below + knots]
+
+
+@_inner
+def _find(numbers: Any, at: Any, end: Any, x: float) -> float:
+    place = _count_below(numbers, at, end, x)
+    if at + place < end and numbers[at + place] == x:
+        return float(place)
+    return float(end - at) + (1.0 if x == x else 0.0)
+
+
+@_inner
+def _compute(steps: Any, at: Any, end: Any, numbers: Any, x: Any) -> Any:  # noqa: C901 - one case an Op
+    for i in range(at, end):
+        step = steps[i]
+        op, a = step.op, step.a
+        if op == Op.LOOK_UP.value:
+            x = numbers[step.table_at + uint64(x)]
+        elif op == Op.TO_FLOAT32.value:
+            x = float32(x)
+        elif op == Op.ADD.value:
+            x += a
+        elif op == Op.MULTIPLY.value:
+            x *= a
+        elif op == Op.DIVIDE.value:
+            x /= a
+        elif op == Op.REPLACE.value:
+            x = step.b if (x == a) | ((x != x) & (a != a)) else x
+        elif op == Op.EQUALS.value:
+            x = 1.0 if (x == a) | ((x != x) & (a != a)) else 0.0
+        elif op == Op.CLIP.value:
+            x = a if x < a else step.b if x > step.b else x
+        elif op == Op.FIND.value:
+            x = _find(numbers, step.table_at, step.table_end, x)
+        elif op == Op.EXPIT.value:
+            x = 1.0 / (1.0 + math.exp(-x))
+        elif op == Op.LOG_ODDS.value:
+            x = math.log(x + a) - math.log(1.0 - x + a)
+        else:
+            x = _interpolate(numbers, step.table_at, step.table_end, x)
+    return x
+
+
+@_inner
+def _read_columns(member: Any, columns: Any, steps: Any, numbers: Any, row: Any, slots: Any) -> Any:
+    """Fills the row's slots for trees, or adds up its columns for a linear model. Returns the sum so far."""
+    total = member.start
+    slots[0] = 0
+    slot = uint64(1)
+    for i in range(member.columns_at, member.columns_end):
+        column = columns[i]
+        x = _compute(steps, column.steps_at, column.steps_end, numbers, row[column.feature])
+        if member.roots_at == member.roots_end:
+            total += column.weight * x
+        else:
+            rank = _count_below(numbers, column.points_at, column.points_end, x)
+            slots[slot] = rank
+            slots[slot + uint64(1)] = rank if x == x else column.points_end - column.points_at
+            slot += uint64(2)
+    return total
+
+
+@_inner
+def _descend(nodes: Any, turns: Any, slots: Any, node: Any, slots_at: Any) -> Any:
+    rank = slots[uint64(slots_at + (node >> CHILD_BITS & _SLOT_MASK))]
+    return nodes[uint64((node & _CHILD_MASK) + turns[uint64((node >> _TURN_SHIFT) + rank)])]
+
+
+@_inner
+def _walk(nodes: Any, turns: Any, slots: Any, lanes: Any, count: Any) -> None:
+    """Takes each lane from its root to its leaf. Those still walking are kept together at the front."""
+    current, tags, reached = lanes, lanes[LANES:], lanes[2 * LANES :]
+    while count:
+        for _ in range(_STRIDE):
+            for i in range(count):
+                current[i] = _descend(nodes, turns, slots, current[i], tags[i] >> _LANE_BITS)
+        walking = uint64(0)
+        for i in range(count):
+            node, tag = current[i], tags[i]
+            reached[uint64(tag & LANES - 1)], current[walking], tags[walking] = node, node, tag
+            walking += uint64(node >> CHILD_BITS & _SLOT_MASK != 0)
+        count = walking
+
+
+@_inner
+def _add_leaves(
+    member: Any, numbers: Any, nodes: Any, turns: Any, slots: Any, width: int, lanes: Any, totals: Any
+) -> None:
+    """Adds in the order of the trees, as scikit-learn does: an isotonic step can hang on the last bit."""
+    rows = len(totals)
+    roots, leaves = nodes[member.roots_at : member.roots_end], numbers[member.leaves_at :]
+    nodes, turns = nodes[member.nodes_at :], turns[member.turns_at :]
+    current, tags, reached = lanes, lanes[LANES:], lanes[2 * LANES :]
+    for first in range(0, len(roots), LANES // rows):
+        group = roots[first : first + LANES // rows]
+        lane = 0
+        for row in range(rows):
+            for root in group:
+                # A tag holds where the row's slots start, and the lane's first position.
+                current[uint64(lane)], tags[uint64(lane)] = root, row * width << _LANE_BITS | lane
+                lane += 1
+        _walk(nodes, turns, slots, lanes, uint64(lane))
+        for row in range(rows):
+            total = totals[uint64(row)]
+            for lane in range(row * len(group), (row + 1) * len(group)):
+                total += leaves[uint64(reached[uint64(lane)] >> _TURN_SHIFT)]
+            totals[uint64(row)] = total
+
+
+def _run(
+    members: Any, columns: Any, steps: Any, numbers: Any, nodes: Any, turns: Any,
+    values: Any, scores: Any, totals: Any, slots: Any, lanes: Any, without_gil: bool,
+) -> bool:  # fmt: skip
+    """Adds each row's score to `scores`, and says whether all are finite.
+
+    `values` holds the rows end to end. `totals`, `slots` and `lanes` are scratch, for a block of rows.
+    """
+    thread = _release_gil() if without_gil else 0
+    features, width = len(values) // len(scores), len(slots) // len(totals)
+    for m in range(len(members)):
+        member = members[m]
+        for first in range(0, len(scores), len(totals)):
+            block = totals[: len(scores) - first]
+            for i in range(len(block)):
+                row = values[(first + i) * features :]
+                block[i] = _read_columns(member, columns, steps, numbers, row, slots[i * width :])
+            _add_leaves(member, numbers, nodes, turns, slots, width, lanes, block)
+            for i in range(len(block)):
+                score = _compute(steps, member.steps_at, member.steps_end, numbers, block[i])
+                scores[first + i] += member.weight * score
+    finite = True
+    for score in scores:
+        finite &= math.isfinite(score)
+    if without_gil:
+        _take_gil(thread)
+    return finite
+
+
+def _compiled_run() -> Callable[..., bool]:
+    """The bare entry point: numba's dispatch on argument types would take longer than scoring a row."""
+    dtypes = (
+        MEMBER,
+        COLUMN,
+        STEP,
+        np.float64,
+        np.int64,
+        np.uint8,
+        np.float64,
+        np.float64,
+        np.float64,
+        np.uint32,
+        np.int64,
+    )
+    signature = (*(numba.from_dtype(np.dtype(dtype))[::1] for dtype in dtypes), types.boolean)
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(_run).compile(signature)  # type: ignore[no-any-return]
+    except (RuntimeError, OSError):  # nowhere to keep a cache, as in a read-only container
+        return numba.njit(**_OPTIONS)(_run).compile(signature)  # type: ignore[no-any-return]
+
+
+run = _compiled_run()
