@@ -10,16 +10,20 @@ from calibrant.domain.times import DAY, HOUR
 # A capped threshold sits right at its cap, and health is polled all the time: only a clear excess warns.
 _MARGIN = 1.1
 _STANDARD_ERRORS = 3
+_SHORTEST = HOUR // 2  # a daily rate cannot be told from less
 
 
-def days_spanned(hours: Ints, previous_day: int | None) -> float:
+def days_spanned(hours: Ints, since_previous: int | None) -> float | None:
     """From the first hour with predictions to when the next is due, so a monthly batch counts as a month.
 
-    A lone batch shows no rhythm; the `previous_day` with predictions then gives it.
+    Less than a day shows no rhythm. It stands for the time `since_previous`, from the prediction before it to
+    its own last; for a day if it is the first; and for nothing if it is a slice of a batch.
     """
     span = int(hours[-1] - hours[0])
-    if span < DAY - HOUR:
-        return 1.0 if previous_day is None else float(hours[0] // DAY - previous_day // DAY)
+    if span < DAY:
+        return (
+            1.0 if since_previous is None else since_previous / DAY if since_previous >= _SHORTEST else None
+        )
     gaps = np.sort(np.diff(hours))
     if len(gaps) > 1 and span - gaps[-1] >= DAY:
         gaps = gaps[:-1]  # one outage is no rhythm

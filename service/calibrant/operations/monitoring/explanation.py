@@ -71,7 +71,7 @@ def miscalibrated(subject: Subject, judgement: Judgement, finding: Finding, tag:
 def _repair(subject: Subject, judgement: Judgement, finding: Finding, tag: str | None) -> tuple[str, str]:
     assessment = judgement.assessment
     if tag is not None:
-        advice = "One calibrator serves all segments: check this one's inputs, or make it a feature."
+        advice = "One calibrator serves all segments: check its inputs, or make it a feature."
         return advice, _health_command(subject, tag)
     if assessment.drift.state == "recovering":
         return "Wait: recalibrating now would fit a spell that may be over.", _report_command(subject)
@@ -114,7 +114,7 @@ def cause_of(shift: Shift) -> Cause:
 def base_rate_shift(shift: Shift, observed: float) -> Reason:
     predicted = percent(shift.predicted)
     why = {
-        "case_mix": f"The model predicted {predicted}, so this is case mix, priced correctly.",
+        "case_mix": f"The model predicted {predicted}, so this is case mix, well priced.",
         "miscalibration": f"The model still predicted {predicted}, so this is miscalibration, not case mix.",
         "both": f"The model predicted {predicted}: that much is case mix, and the rest is miscalibration.",
     }[cause_of(shift)]

@@ -1,10 +1,11 @@
 """How fast predictions are made and flagged."""
 
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from calibrant.domain.selection import Selection
+from calibrant.domain.selection import ALL_TRAFFIC, Selection
 from calibrant.domain.tally import Sum
 from calibrant.domain.times import DAY, HOUR, WEEK, floor_to
 from calibrant.operations.monitoring.subject import Subject
@@ -23,19 +24,18 @@ class Excess(NamedTuple):
 
 
 def days_covered(connection: Connection, selection: Selection) -> float | None:
-    """What a figure "a day" is divided by; None without predictions. A segment has the model's pace."""
-    since = None if selection.since is None else floor_to(selection.since, HOUR)
-    traffic = Selection(selection.model_id, selection.versions, since=since, until=selection.until)
-    if (
-        oldest := windows.oldest_prediction(connection, traffic.during(selection.since, traffic.until))
-    ) is None:
-        return None
-    hours = tenures.versions_by_bucket(
-        connection, traffic.during(floor_to(oldest, HOUR), traffic.until), HOUR
+    """What a figure "a day" is divided by; None if too little shows it. A segment has the model's."""
+    traffic = replace(selection, segment=ALL_TRAFFIC)
+    oldest, newest = (
+        windows.oldest_prediction(connection, traffic),
+        windows.newest_prediction(connection, traffic),
     )
-    before = Selection(selection.model_id, since=oldest - _LONGEST_RHYTHM, until=floor_to(oldest, DAY))
-    previous_day = max(tenures.versions_by_bucket(connection, before, DAY), default=None)
-    return days_spanned(np.array(list(hours), np.int64), previous_day)
+    if oldest is None or newest is None:
+        return None
+    hours = tenures.versions_by_bucket(connection, traffic.during(floor_to(oldest, HOUR), newest + 1), HOUR)
+    before = Selection(selection.model_id, since=oldest - _LONGEST_RHYTHM, until=oldest)
+    previous = windows.newest_prediction(connection, before)
+    return days_spanned(np.array(list(hours), np.int64), None if previous is None else newest - previous)
 
 
 def find_excess(subject: Subject) -> Excess | None:
@@ -58,7 +58,7 @@ def find_excess(subject: Subject) -> Excess | None:
     ):
         return Excess("max_flag_rate", rate, flagged / predictions, since)
     if (daily := rule.max_flags_per_day) is not None:
-        days = days_covered(subject.connection, week) or 1.0
+        days = max(days_covered(subject.connection, week) or 1.0, 1.0)  # one busy hour is no excess
         if exceeds(flagged, daily * days, predictions, fit_rows):
             return Excess("max_flags_per_day", daily, flagged / days, since)
     return None

@@ -1,0 +1,80 @@
+"""Two teams, week by week and day by day, each with the policy that the docs advise for it."""
+
+import numpy as np
+import pytest
+
+from calibrant.domain import times
+from calibrant.domain.model import Policy
+from calibrant.domain.times import DAY, HOUR
+from calibrant.stats.drift.reference import fit_reference
+from tests.support.models import store_model
+from tests.support.traffic import START, draw, health_of, label, score
+
+FRAUD = {"centre": -6.85, "spread": 1.5}  # 0.3% positives
+
+
+@pytest.fixture
+def set_day(monkeypatch):
+    return lambda number: monkeypatch.setattr(times, "now", lambda: START + number * DAY + HOUR)
+
+
+def test_fraud_with_late_chargebacks_blocked_cases_and_weekly_versions(database, set_day):
+    policy = Policy(label_maturity=90 * DAY, missing_label="negative", flagged_are_treated=True)
+    fit = draw(1, 200_000, **FRAUD)
+    reference, random = fit_reference(fit.scores, fit.labels), np.random.default_rng(0)
+    tripled_from, feed_dies = 20, 35
+    chargebacks, statuses = [], []
+    for week in range(38):
+        set_day(7 * week + 7)
+        served = store_model(database, threshold=0.1, reference=reference, policy=policy)
+        sales = draw(7, 350, first_day=7 * week, odds=3 if week >= tripled_from else 1, **FRAUD)
+        score(database, served, sales)
+        frauds = sales[sales.labels & (sales.scores < 0.1)]
+        chargebacks.append((frauds, frauds.times + random.integers(DAY, 90 * DAY, len(frauds.ids))))
+        for frauds, due in chargebacks if week < feed_dies else []:
+            arrived = (times.now() - 7 * DAY <= due) & (due < times.now())
+            if arrived.any():
+                label(database, served, frauds[arrived], due[arrived])
+        health = health_of(database)
+        statuses.append((health.status, {reason.code for reason in health.reasons}))
+
+    assert not {status for status, _ in statuses[:tripled_from]} & {"drift", "stale"}
+    assert statuses[tripled_from - 1][0] == "ok"
+    assert statuses[feed_dies - 1][0] == "drift"
+    assert "outcomes_stopped" not in set().union(*(codes for _, codes in statuses[:feed_dies]))
+    assert "outcomes_stopped" in statuses[-1][1]
+    assert health.judged_versions == list(range(1, 39))
+
+
+def test_fraud_with_a_dead_feed_is_stale_rather_than_drift(database, set_day):
+    policy = Policy(label_maturity=90 * DAY, missing_label="negative", flagged_are_treated=True)
+    fit = draw(1, 200_000, **FRAUD)
+    served = store_model(
+        database, threshold=0.1, reference=fit_reference(fit.scores, fit.labels), policy=policy
+    )
+    sales = draw(260, 60, **FRAUD)
+    score(database, served, sales)
+    frauds = sales[sales.labels & (sales.scores < 0.1)]
+    due = frauds.times + np.random.default_rng(0).integers(DAY, 90 * DAY, len(frauds.ids))
+    sent = due < START + 130 * DAY
+    label(database, served, frauds[sent], due[sent])
+    set_day(260)
+    assert health_of(database).status == "stale"
+
+
+@pytest.mark.parametrize(("trouble", "last_status"), [(None, "ok"), ("odds", "drift"), ("feed", "stale")])
+def test_churn_with_a_monthly_batch_and_a_few_labels_missing(database, set_day, trouble, last_status):
+    served = store_model(database, policy=Policy(label_maturity=30 * DAY))
+    statuses, previous = [], None
+    for month in range(8):
+        set_day(30 * month + 1)
+        if previous and not (trouble == "feed" and month > 4):
+            label(database, served, previous[np.arange(600) % 33 > 0])
+        previous = draw(1, 600, first_day=30 * month, odds=3 if trouble == "odds" and month > 4 else 1)
+        score(database, served, previous)
+        for later in (1, 10, 20, 30):
+            set_day(30 * month + later)
+            statuses.append(health_of(database).status)
+    assert set(statuses[4:20]) == {"ok"}
+    assert statuses[-1] == last_status
+    assert {"drift", "stale"} & set(statuses) <= {last_status}
