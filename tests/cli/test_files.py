@@ -8,10 +8,12 @@ import pytest
 from calibrant.operations import import_outcomes, predict_file
 from calibrant.operations.predict import predict
 from calibrant.operations.predictions import get_prediction, list_predictions
+from calibrant.operations.serving import load_served
 from calibrant.schemas.predictions import PredictItem
 from tests.support.databases import on_both
 from tests.support.estimators import customers
 from tests.support.models import store_model
+from tests.support.shared_data import data_file
 
 
 @pytest.fixture(autouse=True)
@@ -261,6 +263,16 @@ def test_a_file_with_no_rows_is_no_error(calibrant, served, name):
     assert "Predictions: 0" in calibrant("export", "m", "--out", name).stdout
     assert "received: 0" in calibrant("outcomes", name, "--model", "m").stdout
     assert "version 1: 0" in calibrant("predict", name, "--model", "m").stdout
+
+
+def test_the_telco_file_trains_as_it_is(calibrant, database):
+    path = data_file("Telco-Customer-Churn.csv")
+    done = calibrant("train", path, "--model", "t", "--target", "Churn", "--threshold", 0.3, "--out", "fit")
+    assert done.returncode == 0
+    assert json.loads(Path("fit/run_metrics.json").read_text())["metrics"]["roc_auc"] >= 0.82
+    kinds = {each.name: each.kind for each in load_served(database, "t").version.estimator.schema.features}
+    assert kinds["TotalCharges"] == "number"
+    assert "customerID" not in kinds
 
 
 def test_a_csv_body_is_read_as_a_file_is(api, served):

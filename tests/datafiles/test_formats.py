@@ -261,7 +261,9 @@ def test_a_stored_number_is_never_read_as_thousands(read):
 
 
 @pytest.mark.parametrize(
-    "body", [b"id\n" + b"a\n" * 11, b"id\n" + b"\n" * 1000, b"id" + b"," * 2_000_000], ids=len
+    "body",
+    [b"id\n" + b"a\n" * 11, b"id\n" + b"\n" * 1000, b"id" + b"," * 2_000_000, str([*range(501)]).encode()],
+    ids=len,
 )
 def test_a_body_has_limits(body):
     assert len(table_from_csv(b"id\n" + b"a\n" * 10, ["id"], max_rows=10)) == 10

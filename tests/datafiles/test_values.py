@@ -212,7 +212,8 @@ def test_labels_follow_the_models_classes(column_of):
     [
         (["US", "NA", ""], ["US", "NA", None]),
         (["02134", "10001"], ["02134", "10001"]),
-        (["12345678901234567890", "1"], ["12345678901234567890", "1"]),
+        (["12345678901234567890"], ["12345678901234567890"]),
+        (["007", "7", "8"], ["007", "7", "8"]),
         (["TRUE", "False"], ["true", "false"]),
         (["Paris", "paris", "Paris"], ["Paris"] * 3),
         (["Sa\u0303o Paulo", "Sa\u0303o Paulo", "SÃO PAULO"], ["São Paulo"] * 3),
@@ -228,8 +229,10 @@ def test_inferred_categories(column_of, cells, expected):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["1", "2", "12x", "4"], "Row 4.*most of the column"),
-        (["007", "12", "13", "14.5", "x"], "Row 6.*most of the column"),
+        (["1", "2", "12x", "4"], "Row 4.*not a number"),
+        (["007", "12", "13", "14.5", "x"], "Row 6.*not a number"),
+        (["5", "12", "007", "5"], "Row 4.*leading zero"),
+        ([*["unknown"] * 30, *map(str, range(20))], "Row 2.*not a number"),
         ([f"{n} kg" for n in range(20)], "Row 2.*unit"),
         ([f"${n}.50" for n in range(20)], "Row 2.*unit"),
     ],

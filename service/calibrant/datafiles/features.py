@@ -8,13 +8,13 @@ import pyarrow.compute as pc
 from calibrant.datafiles.column import Column
 from calibrant.datafiles.names import folded, without_zero_fraction
 from calibrant.datafiles.numbers import has_marks, look_like_numbers, tidied
+from calibrant.domain.arrays import Bools
 from calibrant.domain.features import Feature
 
-# Leading zeros, or more digits than a float keeps.
-_CODE = r"0\d+|\d{17,}"
+_TOO_LONG_FOR_A_FLOAT = r"\d{17,}"
 _WITH_UNIT = r"^[+-]?(?P<before>\p{Sc}?) ?[+-]?\d[\d.,' ]*(?P<after>[\pL\p{Sc}%°][\pL/]{0,7}\.?)?$"
 # "36 months" and "60 months" serve well as categories. Many such values are a measurement.
-_MOST_CATEGORIES_WITH_UNIT = 12
+_FEW_CATEGORIES = 12
 _REMEDY = "or pass --category if the column holds categories"
 
 
@@ -24,21 +24,44 @@ def holds_numbers(column: Column) -> bool:
     filled, numeric = ~tidy.gaps, look_like_numbers(tidy)
     if not filled.any():
         return bool(column.gaps.all())
-    if tidy.matches(_CODE).any() and not has_marks(tidy).any():
+    if not has_marks(tidy).any() and _holds_codes(tidy):
         return False
-    if 2 * numeric.sum() > filled.sum():
+    if 2 * numeric.sum() > filled.sum() or _mostly_placeholders(tidy, numeric):
         column.refuse_any(
             filled & ~numeric,
-            f"is not a number, although most of the column is; correct it, leave it blank, {_REMEDY}",
+            f"is not a number, unlike the column's other values; correct it, leave it blank, {_REMEDY}",
         )
         return True
     _refuse_units(tidy)
     return False
 
 
+def _distinct_count(column: Column, rows: Bools) -> int:
+    return int(pc.count_distinct(column.cells.filter(rows)).as_py())
+
+
+def _holds_codes(tidy: Column) -> bool:
+    filled, padded = ~tidy.gaps, tidy.matches(r"0\d+")
+    if not padded.any():
+        return bool(2 * tidy.matches(_TOO_LONG_FOR_A_FLOAT).sum() > filled.sum())
+    width = pc.min(pc.utf8_length(tidy.cells.filter(padded))).as_py()
+    # Codes are padded to one width. A stray 007 among 5 and 12 is not, unless the column is of identifiers.
+    unpadded = tidy.matches(rf"\d{{1,{min(width, 100) - 1}}}")
+    if unpadded.sum() > padded.sum() and _distinct_count(tidy, filled) < filled.sum():
+        tidy.refuse_any(
+            padded, f"has a leading zero, unlike the column's other numbers; remove it, {_REMEDY}"
+        )
+    return True
+
+
+def _mostly_placeholders(tidy: Column, numeric: Bools) -> bool:
+    """Many different numbers, outnumbered by a few words such as "unknown"."""
+    return _distinct_count(tidy, numeric) > max(_FEW_CATEGORIES, 2 * _distinct_count(tidy, ~numeric))
+
+
 def _refuse_units(tidy: Column) -> None:
     distinct = tidy.cells.drop_null().unique()
-    if len(distinct) <= _MOST_CATEGORIES_WITH_UNIT:
+    if len(distinct) <= _FEW_CATEGORIES:
         return
     parts = pc.extract_regex(distinct, _WITH_UNIT).drop_null()
     units = Counter(pc.binary_join_element_wise(parts.field("before"), parts.field("after"), "").to_pylist())

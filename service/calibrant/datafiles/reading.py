@@ -32,6 +32,8 @@ __all__ = ["ReadOptions", "read_table", "stream_table", "table_from_csv"]
 _GZIP, _PARQUET, _ZIP, _OLD_EXCEL = b"\x1f\x8b", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 # Blank rows do not count as rows, but each takes time to skip.
 _MOST_LINES_A_ROW = 10
+# An empty cell is one byte to send and several to hold.
+_MOST_BODY_COLUMNS = 500
 
 
 def read_table(path: Path, options: ReadOptions | None = None, expect: Sequence[str] = ()) -> Table:
@@ -73,6 +75,10 @@ def table_from_csv(body: bytes, expect: Sequence[str], max_rows: int) -> Table:
         yield Content(io.BytesIO(body), lambda: 1.0)
 
     source = open_delimited(open_content, find_encoding(io.BytesIO(body)), expect)
+    if len(source.columns) > _MOST_BODY_COLUMNS:
+        raise TooLarge(
+            f"A request may hold at most {_MOST_BODY_COLUMNS:,} columns; leave out the unused ones."
+        )
     batches: list[Batch] = []
     for batch in source.batches():
         batches.append(batch)

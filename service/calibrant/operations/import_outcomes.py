@@ -6,18 +6,16 @@ from hashlib import blake2b
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
 from pydantic_core import to_json
 
 from calibrant.datafiles.reading import ReadOptions, stream_table, table_from_csv
 from calibrant.datafiles.spool import Spool, scratch_file
 from calibrant.datafiles.table import Table
 from calibrant.domain.model import Classes
-from calibrant.domain.times import to_datetime
 from calibrant.operations.outcomes import Observation, record_outcomes
 from calibrant.operations.serving import load_model
 from calibrant.schemas.base import MAX_ITEMS
-from calibrant.schemas.outcomes import Outcome, OutcomeCounts
+from calibrant.schemas.outcomes import OutcomeCounts
 from calibrant.storage.database import Database
 
 # Each commit holds SQLite's one write lock, so this bounds how long a running server waits for it.
@@ -46,49 +44,34 @@ class OutcomeColumns:
             return table.find_optional("label")
         return table.find(self.label or "label")
 
-    def times_in(self, table: Table) -> list[int | None]:
-        name = self.time or table.find_optional("observed_at")
-        return table.optional_times(name, past=True) if name else [None] * len(table)
-
-    def read(self, table: Table, classes: Classes) -> Iterator[Fields]:
-        ids, name = table.ids(self.ids), self.labels_in(table)
-        labels = table.optional_labels(name, classes) if name else [None] * len(table)
-        return zip(ids, labels, _treated_in(table), self.times_in(table), strict=True)
+    def read(self, table: Table, classes: Classes) -> list[Fields | None]:
+        """None for an open case: a row with no label that is not treated either."""
+        ids, label_column = table.ids(self.ids), self.labels_in(table)
+        time_column = self.time or table.find_optional("observed_at")
+        absent = [None] * len(table)
+        labels = table.optional_labels(label_column, classes) if label_column else absent
+        marks = table.flags("treated") if table.find_optional("treated") else absent
+        times = table.optional_times(time_column, past=True) if time_column else absent
+        # Beside a blank label, treated = 0 is no news. In a file of marks alone, it lifts a mark.
+        news = (True,) if label_column else (True, False)
+        rows = zip(ids, labels, marks, times, strict=True)
+        return [row if row[1] is not None or row[2] in news else None for row in rows]
 
 
 class ImportCounts(OutcomeCounts):
-    skipped: int = 0  # rows with no label that are not treated either; they are not in `received`
+    skipped: int = 0  # open cases, which are not in `received`
     already_imported: int = 0  # of `unchanged`: stored by an earlier run on the same data
 
 
-def outcomes_from_csv(body: bytes) -> list[Outcome]:
-    """Columns `id` and `label`, and optionally `observed_at` and `treated`. Others are ignored."""
-    columns = OutcomeColumns()
-    table = table_from_csv(body, columns.expected(), MAX_ITEMS)
-    ids, label_column, marks = table.ids(columns.ids), columns.labels_in(table), _treated_in(table)
-    labels = table.text(label_column) if label_column else [None] * len(table)
-    silent = np.array([label is None and mark is None for label, mark in zip(labels, marks, strict=True)])
-    table.column(label_column or "treated").refuse_any(
-        silent, "a value is required; fill it in or remove the row"
-    )
-    return [
-        Outcome(
-            id=case_id, label=label, treated=mark, observed_at=None if time is None else to_datetime(time)
-        )
-        for case_id, label, mark, time in zip(ids, labels, marks, columns.times_in(table), strict=True)
-    ]
-
-
 def observations_from_csv(body: bytes, classes: Classes) -> list[Observation]:
-    """As a file with the usual columns, except that a row which says nothing is refused, as it is in JSON."""
+    """As a file with the usual columns, except that an open case is refused: the reply cannot count it."""
     columns = OutcomeColumns()
     table = table_from_csv(body, columns.expected(), MAX_ITEMS)
-    observations = list(map(Observation._make, columns.read(table, classes)))
-    silent = np.array([each.label is None and each.treated is None for each in observations], np.bool_)
-    table.column(columns.labels_in(table) or "treated").refuse_any(
-        silent, "a value is required; fill it in or remove the row"
-    )
-    return observations
+    rows = columns.read(table, classes)
+    if None in rows:
+        column = table.column(columns.labels_in(table) or "treated")
+        column.refuse(rows.index(None), "a value is required; fill it in or remove the row")
+    return [Observation(*row) for row in rows if row]
 
 
 def import_outcomes(
@@ -107,7 +90,7 @@ def import_outcomes(
         nonlocal rows
         for table in stream_table(path, options, columns.expected()):
             rows += len(table)
-            yield from _observations(table, columns, model.classes)
+            yield from filter(None, columns.read(table, model.classes))
             progress("Checking", table.progress)
 
     with scratch_file() as file:
@@ -130,14 +113,3 @@ def import_outcomes(
             progress("Storing", number / len(commits))
     counts += OutcomeCounts(received=repeated, unchanged=repeated)
     return ImportCounts(**dict(counts), skipped=rows - counts.received, already_imported=repeated)
-
-
-def _treated_in(table: Table) -> list[bool | None]:
-    return table.flags("treated") if table.find_optional("treated") else [None] * len(table)
-
-
-def _observations(table: Table, columns: OutcomeColumns, classes: Classes) -> Iterator[Fields]:
-    rows = columns.read(table, classes)
-    # Beside a blank label, treated = 0 is an open case, not news. In a file of marks alone it lifts a mark.
-    says_something = (True,) if columns.labels_in(table) else (True, False)
-    return (row for row in rows if row[1] is not None or row[2] in says_something)
