@@ -125,7 +125,7 @@ def _checked_by_delays(age: int, recent: Arrivals, days: Series, sampled: bool, 
         return waited if sampled and abs(positive - negative) > 1 else age
     # Coverage has fallen for good, which is harmless unless it fell for one class.
     thinned = recent.take((recent.ages >= waited) & (recent.ages < age))
-    if not thinned.labelled.any() or _may_await_a_class(thinned, age, tolerance):
+    if not thinned.quarter(0).labelled.any() or _may_await_a_class(thinned.opening(), age, tolerance):
         return age
     return waited
 
@@ -138,7 +138,7 @@ def _may_await_a_class(arrivals: Arrivals, waited_days: int, tolerance: float) -
     """Whether the labels lean to one class in a way that the missing ones could put right."""
     reported, expected, expected_of_all = arrivals.by_class()
     ahead = int((reported - expected).argmax())
-    noise = math.sqrt(expected.prod() / expected.sum())
+    noise = math.sqrt(expected.prod() / max(expected.sum(), 1))
     lean = (reported - expected)[ahead]
     if lean <= max(2 * noise, (tolerance - 1) / 2 * expected.min()):
         return False

@@ -68,6 +68,8 @@ def assess(
     reported, immature = counts.between(None, maturity.cutoff), counts.between(maturity.cutoff, None)
     mature = reported.missing_as_negative() if policy.missing_label == "negative" else reported
     mature = mature.with_labels()
+    for lost_from, lost_until in maturity.incomplete:
+        mature = mature.where((mature.starts < lost_from) | (mature.starts >= lost_until))
 
     span_days = int(counts.starts[-1] - counts.starts[0]) // DAY + 1 if len(counts) else 0
     clock = Clock(floor_to(as_of, DAY), max(span_days, YEAR_DAYS) if whole_history else YEAR_DAYS, segments)

@@ -59,10 +59,13 @@ def _portfolio() -> tuple[Bet, ...]:
 
 
 BETS = _portfolio()
-_PROFILE: Ints = np.array([bet.profile for bet in BETS])
-_FIRST: Ints = np.array([bet.cells.start for bet in BETS])
-_STOP: Ints = np.array([bet.cells.stop for bet in BETS])
+_FIRST_CELLS: Ints = np.array([bet.cells.start for bet in BETS])
 _TOLLS: Floats = np.array([0.0 if bet.pattern == "level" else TOLL for bet in BETS])
+_COVERS: Floats = np.array([[cell in bet.cells for cell in range(CELLS)] for bet in BETS], float)
+_BETS_OF_PROFILE = [
+    np.flatnonzero([bet.profile == profile for bet in BETS])
+    for profile in range(len(LEVEL_STAKES) + len(_SLOPES))
+]
 
 
 def bet_weights(reference: Reference) -> Floats:
@@ -105,24 +108,22 @@ def rise_gains(counts: Counts, band: Floats) -> Floats:
 def portfolio_gains(counts: Counts, band: Floats, centre: float) -> Floats:
     """(buckets, bets): each bet's log gain, after its toll. `band` is (buckets, cells)."""
     upper, lower = shifted(counts.probability, band), shifted(counts.probability, -band)
-    profiles = stake_profiles(centre)
-    # Running totals over the cells, so that any bet's range is one subtraction.
-    running = np.zeros((len(profiles), CELLS + 1, len(counts)))
-    for totals, stakes in zip(running, profiles, strict=True):
-        gains = gain(stakes, counts.labelled, counts.positives, np.where(stakes > 0, upper, lower))
-        np.cumsum(gains.T, axis=0, out=totals[1:])
-    gross = (running[_PROFILE, _STOP] - running[_PROFILE, _FIRST]).T
-    net: Floats = gross - _TOLLS * _traffic(counts)
-    return net
+    gains = _traffic(counts) * -_TOLLS[:, None]
+    for stakes, bets in zip(stake_profiles(centre), _BETS_OF_PROFILE, strict=True):
+        by_cell = gain(stakes, counts.labelled, counts.positives, np.where(stakes > 0, upper, lower))
+        gains[bets] += _COVERS[bets] @ by_cell.T
+    return gains.transpose()
 
 
 def _traffic(counts: Counts) -> Floats:
-    """(buckets, bets): the variance that an error must be material against.
+    """(bets, buckets): the variance that an error must be material against.
 
     Decisions are made among the flagged cases, so a bet within them answers to those alone. They are told by
     the lowest cell flagged so far.
     """
-    flagged = np.logical_or.accumulate(np.logical_or.accumulate(counts.flagged > 0, axis=0), axis=1)
-    among_flagged = (counts.variance * flagged).sum(axis=1, keepdims=True)
-    among_all = counts.variance.sum(axis=1, keepdims=True)
-    return np.where(flagged[:, _FIRST], among_flagged, among_all)
+    lowest_flagged = np.minimum.accumulate(np.where(counts.flagged > 0, np.arange(CELLS), CELLS).min(axis=1))
+    among_flagged = (counts.variance * (np.arange(CELLS) >= lowest_flagged[:, None])).sum(axis=1)
+    traffic: Floats = np.where(
+        _FIRST_CELLS[:, None] >= lowest_flagged, among_flagged, counts.variance.sum(axis=1)
+    )
+    return traffic

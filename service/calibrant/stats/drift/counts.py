@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from calibrant.domain.arrays import Floats, Ints
+from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.cells import CELLS
 from calibrant.domain.model import Policy
 from calibrant.domain.tally import TALLY_SHAPE, Series, State, Sum
@@ -33,7 +33,7 @@ def apply_policy(sums: Floats, policy: Policy, *, mature: bool = True) -> Floats
 
 @dataclass(frozen=True)
 class Counts:
-    """One row a bucket, oldest first. `*_sum` adds up the probabilities of the cases named."""
+    """One row a bucket that has predictions, oldest first. `*_sum` adds up those cases' probabilities."""
 
     starts: Ints
     # (buckets, cells). Treated cases are in none of these.
@@ -56,7 +56,7 @@ class Counts:
         labelled, labelled_sum, positives, untreated, untreated_sum, flagged, count, total = table.reshape(
             len(selector), -1, CELLS
         )
-        return cls(
+        every = cls(
             np.concatenate([part.starts for part in parts]),
             labelled,
             labelled_sum,
@@ -67,6 +67,7 @@ class Counts:
             count.sum(axis=1),
             total.sum(axis=1),
         )
+        return every.where(every.predictions > 0)
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -83,9 +84,11 @@ class Counts:
         first, last = (None if time is None else self.starts.searchsorted(time) for time in (since, until))
         return self.take(slice(first, last))
 
+    def where(self, kept: Bools) -> Self:
+        return self if kept.all() else self.take(np.flatnonzero(kept))
+
     def with_labels(self) -> Self:
-        has_labels = self.labelled.any(axis=1)
-        return self if has_labels.all() else self.take(np.flatnonzero(has_labels))
+        return self.where(self.labelled.sum(axis=1) > 0)
 
     def missing_as_negative(self) -> Self:
         return replace(self, labelled=self.untreated, labelled_sum=self.untreated_sum)

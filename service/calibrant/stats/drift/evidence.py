@@ -52,7 +52,8 @@ def accumulate(gains: Floats, stakes: Floats, cap: float, opening: Floats | None
     """Each bet's wealth after each bucket: `(wealth + stake) * exp(gain)`, scaled down to `cap` in all."""
     # Lowering all of a bucket's gains alike changes nothing when the cap will apply anyway.
     excess = np.maximum(gains.max(axis=1, keepdims=True) - _LARGEST_GAIN, 0)
-    wealth: Floats = np.exp(np.maximum(gains - excess, -_LARGEST_GAIN), order="C")
+    wealth: Floats = np.subtract(gains, excess, order="C")
+    np.exp(np.maximum(wealth, -_LARGEST_GAIN, out=wealth), out=wealth)
     ones = np.ones(gains.shape[1])
     held = 0 * ones if opening is None else opening
     for row, stake in zip(wealth, stakes, strict=True):

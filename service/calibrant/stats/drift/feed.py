@@ -7,12 +7,15 @@ import numpy as np
 from calibrant.domain.arrays import Ints
 from calibrant.domain.model import Policy
 from calibrant.domain.tally import Feed, Series
-from calibrant.domain.times import DAY, WEEK
+from calibrant.domain.times import DAY, HOUR, WEEK, floor_to
 from calibrant.stats.drift.counts import Counts
 
 _RHYTHM_SPAN = 180 * DAY  # of the feed's past that sets its usual gap; also the longest default wait
 _LONGEST_FIRST_GAP = 31 * DAY  # a first delivery that covers more than a month is a backfill
 _CHANCE = 1e-4  # that a living feed of rare outcomes makes one gap look like its end
+_GAPS_FOR_A_RHYTHM = 10  # from then on, the one longest gap is taken for an outage
+_CATCH_UP_SPAN = 30 * DAY
+_CAUGHT_UP = 0.8  # of an outage's outcomes; a loss of the rest stays inside the default tolerance
 _FEWEST_UNMATCHED = 10  # a few outcomes just ahead of their predictions are normal
 _UNMATCHED_SHARE = 0.1
 
@@ -36,35 +39,32 @@ def last_outcome(feed: Feed) -> int | None:
     return int(feed.newest[feed.matched > 0].max()) if feed.matched.any() else None
 
 
-def find_stale(feed: Feed, days: Series, policy: Policy, as_of: int) -> Stale | None:
+def find_stale(
+    feed: Feed, days: Series, policy: Policy, as_of: int, hours: Series | None = None
+) -> Stale | None:
     """`outcomes_stopped`: outcomes keep falling due, and none has come for too long.
 
     `feed` is the model's whole feed, days after `as_of` included: replayed history is not stale. `days`
-    should pool all the model's versions, or a new version would hide a dead feed.
+    should pool all the model's versions, or a new version would hide a dead feed. Without `hours`, a
+    `stale_after` of less than a day waits for midnight.
     """
     last = last_outcome(feed)
     if last is not None and as_of - last <= (WEEK if policy.stale_after is None else policy.stale_after):
         return None
-    counts = Counts.of(days, None, policy)
-    labelled_days = counts.with_labels().starts
+    counts = Counts.of(days, hours, policy)
     lag = policy.label_maturity
     if lag is None:
         if last is None:
             return None
-        # As the feed last showed it. An automatic maturity would grow with the silence and hide it.
-        lag = max(last - int(labelled_days[-1]), 0) if len(labelled_days) else 0
-    allowed = (
-        _allowed_silence(feed, counts.starts, labelled_days)
-        if policy.stale_after is None
-        else policy.stale_after
-    )
+        lag = _last_lag(counts, last, floor_to(as_of, DAY))
+    allowed = _allowed_silence(feed, counts, policy)
     if last is not None and as_of - last <= allowed:
         return None
 
     waiting = counts.between(None if last is None else last - lag + 1, as_of - lag)
     missing = (waiting.untreated - waiting.labelled).sum(axis=1)
     due = waiting.starts[missing > 0] + lag
-    if not len(due) or as_of - due[0] <= min(allowed, WEEK):
+    if not len(due) or as_of - due[0] < min(allowed, WEEK):
         return None
     if as_of - due[-1] > max(allowed, 2 * _usual(np.diff(counts.starts))) + DAY:
         return None  # the predictions have stopped too
@@ -85,6 +85,34 @@ def find_unmatched(feed: Feed, as_of: int) -> Unmatched | None:
     return Unmatched(int(feed.days[latest][0]), pending, matched)
 
 
+def find_outages(feed: Feed, counts: Counts, policy: Policy) -> list[tuple[int, int]]:
+    """Past silences, each [since, until), whose outcomes were not sent afterwards."""
+    arrivals, outcomes = feed.days[feed.matched > 0], feed.matched[feed.matched > 0]
+    outages = []
+    for last in np.flatnonzero(np.diff(arrivals) > _allowed_silence(feed, counts, policy)):
+        since, until = int(arrivals[last]) + DAY, int(arrivals[last + 1])
+        before, after = (
+            slice(*arrivals.searchsorted(span))
+            for span in ([since - _CATCH_UP_SPAN, since], [until, until + _CATCH_UP_SPAN])
+        )
+        rate = outcomes[before].sum() / _CATCH_UP_SPAN
+        surplus = outcomes[after].cumsum() - rate * (arrivals[after] + DAY - until)
+        if surplus.max() < _CAUGHT_UP * rate * (until - since):
+            outages.append((since, until))
+    return outages
+
+
+def _last_lag(counts: Counts, last: int, today: int) -> int:
+    """How old the newest labelled predictions were when the last outcome came.
+
+    An automatic maturity would not do: it grows with the silence, and so would hide it.
+    """
+    labelled = counts.starts[counts.labelled.any(axis=1)]
+    if not len(labelled):
+        return 0
+    return floor_to(max(last - int(labelled[-1]), 0), DAY if labelled[-1] < today else HOUR)
+
+
 def _usual(gaps: Ints) -> int:
     """The median weighted by length, so that a monthly delivery spread over three days is still monthly."""
     if not len(gaps):
@@ -93,21 +121,28 @@ def _usual(gaps: Ints) -> int:
     return int(ordered[ordered.cumsum().searchsorted(ordered.sum() / 2)])
 
 
-def _allowed_silence(feed: Feed, prediction_days: Ints, labelled_days: Ints) -> int:
+def _allowed_silence(feed: Feed, counts: Counts, policy: Policy) -> int:
+    if policy.stale_after is not None:
+        return policy.stale_after
     arrivals, outcomes = feed.days[feed.matched > 0], feed.matched[feed.matched > 0]
     if not len(arrivals):
         return WEEK
-    gaps = np.diff(arrivals, prepend=arrivals[0] - _first_gap(arrivals[0], prediction_days, labelled_days))
     recent = arrivals > arrivals[-1] - _RHYTHM_SPAN
+    gaps = np.sort(np.diff(arrivals)[recent[1:]])
+    if len(gaps) >= _GAPS_FOR_A_RHYTHM:
+        gaps = gaps[:-1]
+    if recent[0]:
+        gaps = np.append(gaps, _first_gap(arrivals[0], counts))
     # After k arrivals at random in a time T, a gap exceeds L with the chance (T / (T + L))^k.
-    by_chance = gaps[recent].sum() * (_CHANCE ** (-1 / outcomes[recent].sum()) - 1)
-    return max(WEEK, 2 * _usual(gaps[recent]), int(min(by_chance, _RHYTHM_SPAN)) // DAY * DAY)
+    by_chance = gaps.sum() * (_CHANCE ** (-1 / outcomes[recent].sum()) - 1)
+    return max(WEEK, 2 * _usual(gaps), int(min(by_chance, _RHYTHM_SPAN)) // DAY * DAY)
 
 
-def _first_gap(first_arrival: int, prediction_days: Ints, labelled_days: Ints) -> int:
+def _first_gap(first_arrival: int, counts: Counts) -> int:
     """A young feed has no rhythm yet; the stretch of predictions that it has covered stands in for one."""
+    labelled_days = counts.starts[counts.labelled.any(axis=1)]
     if not len(labelled_days):
         return DAY
-    following = prediction_days[prediction_days > labelled_days[-1]]
+    following = counts.starts[counts.starts > labelled_days[-1]]
     covered = (following[0] if len(following) else labelled_days[-1] + DAY) - labelled_days[0]
     return int(max(min(covered, first_arrival - labelled_days[0], _LONGEST_FIRST_GAP), DAY))

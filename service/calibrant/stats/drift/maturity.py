@@ -8,7 +8,7 @@ from calibrant.domain.tally import Feed, Series
 from calibrant.domain.times import DAY, HOUR, floor_to
 from calibrant.stats.drift.arrival import Arrivals, settling_age
 from calibrant.stats.drift.counts import Counts
-from calibrant.stats.drift.feed import last_outcome
+from calibrant.stats.drift.feed import find_outages, last_outcome
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Maturity:
     stated: bool  # by the policy, rather than worked out from the labels
     cutoff: int  # predictions before this time count: a midnight, an hour of the last day, or `as_of`
     one_class: bool = False  # nothing recent counts, because one class is hardly ever reported
+    # Spans of prediction time, [since, until), whose positives may have been lost in an outage of the feed.
+    incomplete: tuple[tuple[int, int], ...] = ()
 
 
 def find_maturity(
@@ -43,16 +45,18 @@ def maturity_of(
         cutoff = as_of if age == 0 else today - (age - 1) * DAY
         return Maturity(age * DAY, False, cutoff, one_class)
 
-    known_until = as_of
+    known_until, outages = as_of, []
     if policy.missing_label == "negative" and feed is not None:
         # Silence means "negative" only while the feed is known to have been alive.
         known_until = min(as_of, last_outcome(feed) or _first_day(counts, today))
+        outages = find_outages(feed, counts, policy)
     cutoff = known_until - policy.label_maturity
     if cutoff < as_of:
         cutoff = floor_to(cutoff, HOUR if cutoff >= today else DAY)
     if policy.missing_label == "ignore" and arrivals.only_positives():
         return Maturity(policy.label_maturity, True, min(cutoff, _first_day(counts, today)), one_class=True)
-    return Maturity(policy.label_maturity, True, cutoff)
+    incomplete = tuple((floor_to(since - policy.label_maturity, DAY), until) for since, until in outages)
+    return Maturity(policy.label_maturity, True, cutoff, incomplete=incomplete)
 
 
 def _first_day(counts: Counts, today: int) -> int:

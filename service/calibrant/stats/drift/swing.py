@@ -71,8 +71,11 @@ class Swing:
 
     def discount(self, gains: Floats) -> Floats:
         """Storms have heavier tails than a variance can express, so a large win is discounted further."""
-        ceiling = np.maximum(gains / self.stormy[:, None], _PLAIN_WIN)
-        return np.minimum(gains / self.usual[:, None], ceiling)
+        discounted = gains / self.usual[:, None]
+        large = np.flatnonzero(discounted.max(axis=1) > _PLAIN_WIN)
+        ceiling = np.maximum(gains[large] / self.stormy[large, None], _PLAIN_WIN)
+        discounted[large] = np.minimum(discounted[large], ceiling)
+        return discounted
 
 
 def _variance_factor(windows: Floats, used: Ints) -> Floats:

@@ -1,0 +1,176 @@
+"""Simulated models, and the ways in which their outcomes go right or wrong.
+
+Cases are drawn a cell at a time, each with its cell's mean score, so a million a day cost no more than 500.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, logit
+
+from calibrant.domain.cells import CELLS, EDGES, cell_of
+from calibrant.domain.model import Policy
+from calibrant.domain.tally import DELAYS_SHAPE, TALLY_SHAPE, Series, State, Sum
+from calibrant.domain.times import DAY
+from calibrant.stats.drift.counts import Counts
+from calibrant.stats.drift.reference import fit_reference
+
+START = 20_000 * DAY
+SCORE_SD = 1.5
+FIT_POSITIVES = 400
+FLAG_FROM = 0.1  # the threshold when a miss costs nine times a false alarm
+FLAGGED = EDGES[:-1] >= FLAG_FROM
+
+_GRID = np.linspace(-6, 6, 4001)
+_DENSITY = np.exp(-(_GRID**2) / 2) / np.exp(-(_GRID**2) / 2).sum()
+
+
+@dataclass(frozen=True)
+class Population:
+    """Scores whose logits are normal. `shares` and `scores` are by cell."""
+
+    mean_logit: float
+    shares: np.ndarray
+    scores: np.ndarray
+
+    @property
+    def centre(self):
+        variance = self.shares * self.scores * (1 - self.scores)
+        return variance @ logit(self.scores) / variance.sum()
+
+    def fit_rows(self, rng):
+        """Probabilities and labels of a calibrator's fit rows."""
+        rows = round(FIT_POSITIVES / (self.shares @ self.scores))
+        probability = expit(rng.normal(self.mean_logit, SCORE_SD, rows))
+        return probability, rng.random(rows) < probability
+
+    def reference(self, rng):
+        """Of fit rows without times, so the swing factor starts with no knowledge."""
+        return fit_reference(*self.fit_rows(rng))
+
+
+@cache
+def population(base_rate):
+    mean_logit = brentq(lambda mean: _DENSITY @ expit(mean + SCORE_SD * _GRID) - base_rate, -15, 15)
+    scores = expit(mean_logit + SCORE_SD * _GRID)
+    cell = cell_of(scores)
+    shares, sums = np.bincount(cell, _DENSITY, CELLS), np.bincount(cell, _DENSITY * scores, CELLS)
+    means = np.divide(sums, shares, out=(EDGES[:-1] + EDGES[1:]) / 2, where=shares > 0)
+    return Population(mean_logit, shares, means)
+
+
+def odds_times(factor):
+    return lambda model: np.full(CELLS, np.log(factor))
+
+
+NO_ERROR = odds_times(1)
+
+
+def slope(factor):
+    return lambda model: (factor - 1) * (logit(model.scores) - model.centre)
+
+
+def thirty_delivers_eleven(model):
+    """Only the cell of scores from 0.267 to 0.333 is wrong."""
+    return np.where(np.arange(CELLS) == cell_of(0.3), logit(0.11) - logit(0.3), 0.0)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    error: Callable[[Population], np.ndarray] = NO_ERROR  # true minus stated log-odds, by cell
+    ramp_days: int = 0  # over which the error grows to its full size
+    mix_factor: float = 1.0  # on the odds of the base rate; the scores follow it, so they stay true
+    shock_sd: float = 0.0  # of each day's own error in log-odds
+    per_day: int = 500
+
+    def draw(self, rng, base_rate, days, onset, per_day_buckets=1):
+        """Cases, the sum of their scores and positives, each (buckets, cells). `onset` is in days."""
+        before = population(base_rate)
+        after = population(expit(logit(base_rate) + np.log(self.mix_factor)))
+        ends = np.arange(1, days * per_day_buckets + 1)[:, None] / per_day_buckets
+        changed = np.clip((ends - onset) * per_day_buckets, 0, 1)  # the share of a bucket after the onset
+        shares, scores = (
+            np.where(changed > 0, getattr(after, name), getattr(before, name))
+            for name in ("shares", "scores")
+        )
+        size = np.clip((ends - onset) / self.ramp_days, 0, 1) if self.ramp_days else 1.0
+        shocks = np.repeat(rng.normal(0, self.shock_sd, (days, 1)), per_day_buckets, axis=0)
+        steady = logit(scores) + shocks
+        true_rate = (1 - changed) * expit(steady) + changed * expit(steady + size * self.error(before))
+        cases = rng.poisson(shares * self.per_day / per_day_buckets)
+        return Draw(cases.astype(float), cases * scores, rng.binomial(cases, true_rate).astype(float))
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Fully labelled buckets from START on."""
+
+    cases: np.ndarray
+    expected: np.ndarray
+    positives: np.ndarray
+
+    def in_days(self, per_day_buckets):
+        columns = (self.cases, self.expected, self.positives)
+        return Draw(*(column.reshape(-1, per_day_buckets, CELLS).sum(axis=1) for column in columns))
+
+    def counts(self, span=DAY):
+        """What the detector reads from `series`, without the cost of building that."""
+        return Counts(
+            starts=START + span * np.arange(len(self.cases)),
+            labelled=self.cases,
+            labelled_sum=self.expected,
+            positives=self.positives,
+            untreated=self.cases,
+            untreated_sum=self.expected,
+            flagged=self.cases * FLAGGED,
+            predictions=self.cases.sum(axis=1),
+            predictions_sum=self.expected.sum(axis=1),
+        )
+
+    def series(self, span=DAY):
+        buckets = len(self.cases)
+        series = Series(
+            START + span * np.arange(buckets),
+            np.zeros((buckets, *TALLY_SHAPE)),
+            np.zeros((buckets, *DELAYS_SHAPE)),
+        )
+        for state, count in ((State.POSITIVE, self.positives), (State.NEGATIVE, self.cases - self.positives)):
+            self.add(series, state, count)
+        return series
+
+    def add(self, series, state, count, buckets=slice(None)):
+        """Adds `count` (buckets, cells) of these buckets' cases to `series` in the given state."""
+        score = self.expected[buckets] / np.maximum(self.cases[buckets], 1)
+        for decision, cells in enumerate((~FLAGGED, FLAGGED)):
+            series.sums[buckets, :, decision, state, Sum.COUNT] += count * cells
+            series.sums[buckets, :, decision, state, Sum.PROBABILITY] += count * cells * score
+
+
+def to_draw(series):
+    """The labelled cases of a series."""
+    counts = Counts.of(series, None, Policy())
+    return Draw(counts.labelled, counts.labelled_sum, counts.positives)
+
+
+PERFECT = Scenario("Perfect")
+DOUBLED = Scenario("Odds x2", odds_times(2))
+STEADY = (
+    PERFECT,
+    Scenario("Odds x1.1", odds_times(1.1)),
+    Scenario("Mix shift, odds of the base rate x2", mix_factor=2),
+    Scenario("Daily shocks, sd 0.2", shock_sd=0.2),
+    Scenario("Daily shocks, sd 0.2, 10,000 a day", shock_sd=0.2, per_day=10_000),
+    Scenario("Daily shocks, sd 0.2, a million a day", shock_sd=0.2, per_day=1_000_000),
+)
+DRIFTING = (
+    Scenario("Odds x1.5", odds_times(1.5)),
+    DOUBLED,
+    Scenario("Odds x0.5", odds_times(0.5)),
+    Scenario("Slope 0.7", slope(0.7)),
+    Scenario("0.30 delivers 0.11", thirty_delivers_eleven),
+    Scenario("Ramp to x2 over 60 days", odds_times(2), ramp_days=60),
+)
