@@ -214,6 +214,7 @@ def test_labels_follow_the_models_classes(column_of):
         (["02134", "10001"], ["02134", "10001"]),
         (["12345678901234567890"], ["12345678901234567890"]),
         (["007", "7", "8"], ["007", "7", "8"]),
+        (["007", "7", "8"] * 2, ["007", "7", "8"] * 2),
         (["TRUE", "False"], ["true", "false"]),
         (["Paris", "paris", "Paris"], ["Paris"] * 3),
         (["Sa\u0303o Paulo", "Sa\u0303o Paulo", "SÃO PAULO"], ["São Paulo"] * 3),

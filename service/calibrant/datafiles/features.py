@@ -47,7 +47,9 @@ def _holds_codes(tidy: Column) -> bool:
     width = pc.min(pc.utf8_length(tidy.cells.filter(padded))).as_py()
     # Codes are padded to one width. A stray 007 among 5 and 12 is not, unless the column is of identifiers.
     unpadded = tidy.matches(rf"\d{{1,{min(width, 100) - 1}}}")
-    if unpadded.sum() > padded.sum() and _distinct_count(tidy, filled) < filled.sum():
+    distinct = _distinct_count(tidy, filled)
+    stray = padded.sum() == 1 or distinct > _FEW_CATEGORIES
+    if stray and unpadded.sum() > padded.sum() and distinct < filled.sum():
         tidy.refuse_any(
             padded, f"has a leading zero, unlike the column's other numbers; remove it, {_REMEDY}"
         )
