@@ -1,6 +1,7 @@
 """Numbers and times as a reader wants them. What is undefined is a dash."""
 
 import math
+from collections.abc import Sequence
 from datetime import UTC, datetime, time, timedelta
 
 UNDEFINED = "\N{EN DASH}"
@@ -62,4 +63,12 @@ def span(since: datetime, until: datetime) -> str:
     return first if first == last else f"{first} to {last}"
 
 
-FILTERS = {each.__name__: each for each in (number, brief, count, percent, evidence, day, minute, span)}
+def versions(numbers: Sequence[int]) -> str:
+    if len(numbers) > 3:
+        return f"{len(numbers)} versions from {min(numbers)} to {max(numbers)}"
+    return ("version " if len(numbers) == 1 else "versions ") + ", ".join(map(str, numbers))
+
+
+FILTERS = {
+    each.__name__: each for each in (number, brief, count, percent, evidence, day, minute, span, versions)
+}

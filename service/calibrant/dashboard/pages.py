@@ -38,7 +38,7 @@ def render_api_reference() -> str:
 def _model_context(page: ModelPage) -> dict[str, Any]:
     reliability, history, fit = page.reliability, page.history, page.version.evaluation
     curve = Curve(reliability.bins, reliability.cells)
-    at_fit = ("At fit time", Curve(fit.bins, fit.cells)) if fit else None
+    at_fit = (f"v{page.version.version} when fitted", Curve(fit.bins, fit.cells)) if fit else None
     return {
         **dict(page),
         "address": Address(page.query),

@@ -28,7 +28,8 @@ def read_model_page(
 ) -> ModelPage:
     health = read_overview(database, query, segment_drift).models[0]
     fields = dict(query)
-    reliability = read_reliability(database, ReliabilityQuery(**fields))
+    # Pooled, so that the diagram shows what the verdict speaks of, even just after a promotion.
+    reliability = read_reliability(database, ReliabilityQuery(**fields, pooled=True))
     return ModelPage(
         query=query,
         model=describe_model(database, health.model),

@@ -106,24 +106,31 @@ def _observed(points: list[_Point], x: Scale, y: Scale) -> Json:
     heights = [y.place(each.observed) for each in points]
     # A rate of 0 or 1 has no place in log-odds: an arrow on the edge points to it.
     symbols = [
-        ("triangle-up-open" if each.observed else "triangle-down-open")
-        if y.is_off(each.observed)
-        else "circle"
+        ("triangle-up" if each.observed else "triangle-down") if y.is_off(each.observed) else "circle"
         for each in points
     ]
+    # Larger with more cases, so that the eye does not go to the sparse tails.
+    most = max(each.bin.count for each in points)
+    sizes = [round(5 + 7 * (each.bin.count / most) ** 0.5, 1) for each in points]
     return series(
         _OBSERVED,
         [x.place(each.predicted) for each in points],
         heights,
         [_describe(each) for each in points],
         mode="markers",
-        marker={"color": paint("observed"), "size": 9, "symbol": symbols},
+        marker={
+            "color": paint("observed"),
+            "size": sizes,
+            "symbol": symbols,
+            "opacity": 1,
+            "line": {"width": 0},
+        },
         cliponaxis=False,
         error_y={
             "array": [y.place(high) - at for (_, high), at in zip(intervals, heights, strict=True)],
             "arrayminus": [at - y.place(low) for (low, _), at in zip(intervals, heights, strict=True)],
             "color": "var(--interval)",
-            "thickness": 2,
+            "thickness": 1.5,
             "width": 0,
         },
     )

@@ -31,8 +31,9 @@ def served_threshold_chart(report: Thresholds, mean_probability: float | None) -
         return None
     rows = report.thresholds
     if report.fp_cost is not None:
+        realised = [row.realised.cost_per_case if row.realised else None for row in rows]
         lines: dict[Key, Values] = {
-            Key("Realised cost", "observed"): [row.realised and row.realised.cost_per_case for row in rows],
+            Key("Realised cost", "observed"): realised,
             Key("Expected cost", "predicted", "dash"): [row.expected.cost_per_case for row in rows],
         }
         errors = Panel("Cost per case", lines)

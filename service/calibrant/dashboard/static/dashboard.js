@@ -1,6 +1,12 @@
 "use strict";
 
-const OPTIONS = { displayModeBar: false, responsive: true, showTips: false };
+const OPTIONS = {
+  displayModeBar: false,
+  responsive: true,
+  showTips: false,
+  locale: "en-GB", // day before month, as in the text around the charts
+  locales: { "en-GB": { format: { dayMonth: "%-d %b", dayMonthYear: "%-d %b %Y" } } },
+};
 
 function withColours(json) {
   const style = getComputedStyle(document.documentElement);

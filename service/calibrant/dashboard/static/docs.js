@@ -5,7 +5,6 @@ document.documentElement.classList.toggle("dark-mode", matchMedia("(prefers-colo
 SwaggerUIBundle({
   url: "openapi.json",
   dom_id: "#reference",
-  deepLinking: true,
   tryItOutEnabled: true,
   displayRequestDuration: true,
   defaultModelsExpandDepth: 0,

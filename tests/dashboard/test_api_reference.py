@@ -1,0 +1,53 @@
+"""Each route's example, sent to the demo as Swagger UI would send it."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from calibrant.api.app import create_api
+from calibrant.settings import Settings
+
+DOCUMENT = create_api(Settings(database_url="sqlite://")).openapi()
+EXAMPLES = [
+    (method.upper(), path, media_type)
+    for path, operations in DOCUMENT["paths"].items()
+    for method, operation in operations.items()
+    for media_type in operation.get("requestBody", {}).get("content", [None])
+]
+
+
+@pytest.fixture
+def database_url(demo_database_url, tmp_path):
+    """A copy, since examples change things, and each must work without the others."""
+    original = demo_database_url.removeprefix("sqlite:///")
+    with closing(sqlite3.connect(original)) as demo, closing(sqlite3.connect(tmp_path / "demo.db")) as copy:
+        demo.backup(copy)
+    yield f"sqlite:///{tmp_path / 'demo.db'}"
+    (tmp_path / "demo.db").unlink()
+
+
+def body_example(content):
+    if "example" in content:
+        return content["example"]
+    reference = content["schema"].get("anyOf", [content["schema"]])[0]["$ref"]
+    return DOCUMENT["components"]["schemas"][reference.rpartition("/")[2]]["examples"][0]
+
+
+@pytest.mark.parametrize(("method", "path", "media_type"), EXAMPLES)
+def test_every_route_has_an_example_that_works(api, method, path, media_type):
+    operation = DOCUMENT["paths"][path][method.lower()]
+    given = {"path": {}, "query": {}, "header": {}}
+    for parameter in operation.get("parameters", []):
+        assert "example" in parameter or not parameter["required"], f"{parameter['name']} has no example"
+        if "example" in parameter:
+            given[parameter["in"]][parameter["name"]] = parameter["example"]
+    body = {}
+    if media_type:
+        given["header"]["Content-Type"] = media_type
+        example = body_example(operation["requestBody"]["content"][media_type])
+        body = {"json" if media_type == "application/json" else "content": example}
+    reply = api.request(
+        method, path.format(**given["path"]), params=given["query"], headers=given["header"], **body
+    )
+    assert reply.is_success, reply.text

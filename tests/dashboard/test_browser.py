@@ -1,0 +1,58 @@
+"""The demo's dashboard, in headless Chromium."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.server import Server
+
+CHARTS = ("reliability", "evidence", "rates", "ece", "thresholds", "coverage")
+
+
+@pytest.fixture(scope="module")
+def demo(demo_database_url):
+    with Server(demo_database_url) as server:
+        yield f"{server.url}/"
+
+
+def drawn(page):
+    """Each chart's marks, as the browser laid them out."""
+    marks = "nodes => nodes.map(node => node.getAttribute('d') + node.getAttribute('transform'))"
+    for chart in CHARTS:
+        page.wait_for_selector(f"#{chart} .scatterlayer path", state="attached")
+    return {chart: page.locator(f"#{chart} .scatterlayer path").evaluate_all(marks) for chart in CHARTS}
+
+
+def test_changing_the_window_redraws_every_chart(visit, demo):
+    page = visit(demo)
+    page.get_by_role("link", name="flights").click()
+    before = drawn(page)
+    page.get_by_role("link", name="1 year").click()
+    page.wait_for_url(f"{demo}?model=flights&window=365d")
+    after = drawn(page)
+    assert [chart for chart in CHARTS if after[chart] == before[chart]] == []
+
+    page.get_by_label("Segment").select_option("origin=JFK")
+    page.get_by_role("button", name="Apply").click()
+    page.wait_for_url(f"{demo}?model=flights&window=365d&segment=origin%3DJFK")
+    assert drawn(page)["reliability"] != after["reliability"]
+
+
+def test_a_phone_needs_no_sideways_scrolling_and_charts_follow_its_colour_scheme(visit, demo):
+    page = visit(demo, "?model=flights", viewport={"width": 360, "height": 740}, color_scheme="dark")
+    drawn(page)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    for scheme in ("dark", "light"):
+        page.emulate_media(color_scheme=scheme)
+        card = page.locator("#rates").evaluate("card => getComputedStyle(card).backgroundColor")
+        assert (card == "rgb(255, 255, 255)") == (scheme == "light")
+        expect(page.locator("#rates .main-svg").first).to_have_css("background-color", card, timeout=60_000)
+
+
+def test_the_api_reference_runs_examples_as_they_stand(visit, demo):
+    page = visit(demo, "docs")
+    for name in ("predict", "get_prediction"):
+        operation = page.locator(f"#operations-Predictions-{name}")
+        operation.locator(".opblock-summary-control").click()
+        with page.expect_response(lambda response: "/predict" in response.url) as answered:
+            operation.get_by_role("button", name="Execute").click()
+        assert (answered.value.status, answered.value.json()["id"]) == (200, "order-1042")

@@ -1,0 +1,200 @@
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from calibrant.domain.model import Policy
+from calibrant.domain.threshold import ThresholdRule
+from calibrant.domain.times import DAY
+from calibrant.operations.serving import load_served
+from tests.support.dashboard import MARKUP, Parsed, send_traffic, trace
+from tests.support.databases import on_both
+from tests.support.models import store_model
+
+CHARTS = {"reliability", "evidence", "rates", "ece", "thresholds", "coverage"}
+REGIONS = ({"region": "eu"}, {"region": "us"})
+
+
+def page(api, address="", status=200):
+    reply = api.get(f"/{address}")
+    assert (reply.status_code, reply.headers["content-type"]) == (status, "text/html; charset=utf-8")
+    return Parsed(reply.text)
+
+
+def cases(shown):
+    return sum(trace(shown.figures["reliability"], "Cases")["y"])
+
+
+def test_with_no_model_the_overview_says_how_to_add_one(api):
+    assert "calibrant train data.csv" in page(api).text
+
+
+def test_a_model_with_no_predictions_says_how_to_send_some(api, database):
+    store_model(database)
+    shown = page(api, "?model=m")
+    assert "calibrant predict cases.csv --model m --id-column id --score-column score" in shown.text
+    assert shown.figures == {}
+
+
+def test_without_labels_the_charts_that_need_none_are_drawn(api, database):
+    send_traffic(database, store_model(database), days=(3, 0), labelled=False)
+    shown = page(api, "?model=m")
+    assert shown.figures.keys() == {"rates", "thresholds", "coverage"}
+    assert "No labels yet" in shown.text
+
+
+def test_the_overview_lists_the_worst_model_first(api, database):
+    send_traffic(database, store_model(database, "fine"), centre=-2.5)
+    store_model(database, "new")
+    send_traffic(database, store_model(database, "wrong"), centre=-2.5, odds=4)
+    text = page(api).text
+    assert text.index("wrong Drift") < text.index("new Too little data") < text.index("fine OK")
+
+
+@on_both
+def test_a_page_shows_what_the_api_answers(api, database):
+    served = store_model(database, rule=ThresholdRule(fp_cost=1, fn_cost=3))
+    send_traffic(database, served, days=(30, 10), segments=REGIONS)
+    send_traffic(database, served, days=(10, 0), odds=4, segments=REGIONS)
+    shown = page(api, "?model=m&window=30d")
+    health, reliability, history, thresholds = (
+        api.get(f"/calibration/{route}").json()
+        for route in ("health", "reliability", "history", "thresholds")
+    )
+
+    assert shown.figures.keys() == CHARTS
+    assert shown.text.index(health["models"][0]["summary"]) < shown.text.index("Window")
+    assert shown.text.count(health["models"][0]["summary"]) == 1
+    bins = [each for each in reliability["bins"] if each["count"]]
+    observed = trace(shown.figures["reliability"], "Observed")
+    assert observed["y"] == pytest.approx([each["observed_rate"] for each in bins], abs=1e-5)
+    tops = [y + rise for y, rise in zip(observed["y"], observed["error_y"]["array"], strict=True)]
+    assert tops == pytest.approx([each["interval"][1] for each in bins], abs=1e-5)
+    assert trace(shown.figures["ece"], "ECE")["y"] == [each["ece"] for each in history["periods"]]
+    assert max(trace(shown.figures["evidence"], "Evidence")["y"]) >= 20
+    assert [shape["type"] for shape in shown.figures["evidence"]["layout"]["shapes"]] == ["rect", "line"]
+    cost = trace(shown.figures["thresholds"], "Realised")["y"]
+    assert thresholds["current"]["realised"]["cost_per_case"] in cost
+
+
+def test_the_address_chooses_window_version_segment_and_time(api, database):
+    send_traffic(database, store_model(database), days=(40, 20), segments=REGIONS)
+    send_traffic(database, store_model(database), days=(20, 0), daily=200, segments=REGIONS)
+    then = (datetime.now(UTC) - timedelta(days=30)).date()
+    whole = page(api, "?model=m")
+    assert cases(whole) == 4000
+    assert [each["text"] for each in whole.figures["evidence"]["layout"]["annotations"]] == ["v2"]
+    assert cases(page(api, whole.links["7 days"])) == 1400
+    assert cases(page(api, whole.links["24 hours"])) == 200
+    assert cases(page(api, whole.links["v1"])) == 2000
+    assert cases(page(api, f"?model=m&version=&segment=&as_of={then}")) == 1000
+    segment = page(api, whole.links["region=eu"])
+    assert cases(segment) == 2000
+    assert cases(page(api, segment.links["24 hours"])) == 100
+    last = page(api, "?model=m&last=50")
+    assert (cases(last), cases(page(api, last.links["7 days"]))) == (50, 1400)
+
+
+def test_just_after_a_promotion_the_diagram_shows_the_versions_that_are_judged(api, database):
+    send_traffic(database, store_model(database))
+    store_model(database)
+    shown = page(api, "?model=m")
+    assert cases(shown) == 2000
+    assert "Verdict from versions 1, 2" in shown.text
+
+
+def test_the_charts_over_time_mark_labels_that_are_too_young(api, database):
+    send_traffic(database, store_model(database, policy=Policy(label_maturity=5 * DAY)))
+    shown = page(api, "?model=m")
+    assert len(shown.figures["coverage"]["layout"]["shapes"]) == 1
+    assert len(trace(shown.figures["rates"], "Observed")["y"]) < len(
+        trace(shown.figures["rates"], "Pred")["y"]
+    )
+
+
+def test_a_window_with_nothing_in_it_keeps_the_filters(api, database):
+    send_traffic(database, store_model(database), days=(3, 0))
+    shown = page(api, "?model=m&until=2001-01-01")
+    assert "no predictions in this window" in shown.text
+    assert cases(page(api, shown.links["90 days"])) == 300
+
+
+@pytest.mark.parametrize(
+    ("address", "status", "named"),
+    [
+        ("?model=absent", 404, "model"),
+        ("?model=m&version=9", 404, "version"),
+        ("?model=m&segment=region=mars", 404, "segment"),
+        ("?model=m&segment=%00", 422, "segment"),
+        ("?model=m&window=soon", 422, "window must be a whole number and a unit"),
+        ("?window=0d", 422, "window"),
+        ("?model=m&window=7d&last=5", 422, "conflict"),
+        ("?model=m&version=x", 422, "version"),
+        ("?model=m&as_of=03/04/2026", 422, "ambiguous"),
+        ("?model=m&as_of=2026-02-30", 422, "as_of"),
+        ("?model=m&windw=7d", 422, "windw"),
+        ("?model=<b>", 422, "model"),
+    ],
+)
+def test_a_bad_address_gets_a_page_that_names_the_fault(api, database, address, status, named):
+    store_model(database)
+    shown = page(api, address, status)
+    assert named in shown.text
+    assert shown.links["See all models"] == "./"
+
+
+@pytest.mark.parametrize("window", ["window=1m", "window=36500d", "since=1700-01-01", "until=8999-01-01"])
+def test_extreme_windows_are_drawn(api, database, window):
+    send_traffic(database, store_model(database), days=(3, 0))
+    assert page(api, f"?model=m&{window}").figures.keys() >= {"reliability", "rates"}
+
+
+def test_users_text_stays_text_and_never_enters_a_figure(api, database):
+    served = store_model(database, classes=(MARKUP, "no"))
+    send_traffic(database, served, odds=4, segments=({"tag": MARKUP},))
+    api.patch("/models/m", json={"tolerance": 1.3, "reason": f"because {MARKUP}"}).raise_for_status()
+    whole = page(api, "?model=m")
+    for shown in (whole, page(api, whole.links[f"tag={MARKUP}"])):
+        for text in (f"tag={MARKUP}", f"because {MARKUP}", f"“{MARKUP}”"):
+            assert text in shown.text
+        assert not {"img", "b"} & set(shown.tags)
+        assert shown.figures.keys() == CHARTS
+        assert "onerror" not in str(shown.figures)
+
+
+def test_pages_allow_only_the_servers_own_scripts(api):
+    for address in ("/", "/?model=absent", "/docs"):
+        policy = api.get(address).headers["content-security-policy"].split("; ")
+        assert {"default-src 'none'", "script-src 'self'", "frame-ancestors 'none'"} <= set(policy)
+
+
+def test_scripts_may_be_cached_and_nothing_else_is_served_beside_them(api):
+    assert "immutable" in api.get("/static/plotly.min.js").headers["cache-control"]
+    assert api.get("/static/assets.py").status_code == 404
+
+
+def test_drawing_needs_no_numerical_library_and_none_of_plotlys_figure_classes():
+    program = (
+        "import sys, calibrant.dashboard.pages, calibrant.dashboard.files\n"
+        "from calibrant.dashboard.assets import find_asset\n"
+        "find_asset('plotly.min.js').url\n"
+        "print(*sys.modules)"
+    )
+    loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    assert not loaded & {"numpy", "pandas", "plotly.graph_objs", "plotly.io"}
+
+
+def test_a_version_shows_its_gate_result_and_its_curve_at_fit_time(api, database):
+    send_traffic(database, store_model(database), daily=200, odds=3)
+    gate = api.post("/models/m/recalibrate", json={"promote": True}).raise_for_status().json()["gate"]
+    shown = page(api, "?model=m")
+    assert "v2 Active Passed" in shown.text
+    assert gate["summary"] in shown.text
+    (ece,) = (check for check in gate["checks"] if check["name"] == "ece")
+    assert f"ECE {ece['baseline']:#.3g} {ece['candidate']:#.3g} {ece['limit']:#.3g} Passed" in shown.text
+
+    send_traffic(database, load_served(database, "m"), days=(30, 20), odds=3)
+    bins = api.get("/models/m/versions/2").json()["evaluation"]["bins"]
+    at_fit = trace(page(api, "?model=m&version=2").figures["reliability"], "v2 when fitted")
+    assert at_fit["y"] == pytest.approx([each["observed_rate"] for each in bins if each["count"]], abs=1e-5)
