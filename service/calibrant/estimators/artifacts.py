@@ -27,6 +27,7 @@ from calibrant.estimators.probes import probe_rows
 
 # One load at a time bounds the peak of memory, and warning filters belong to the whole process.
 _LOADING = threading.Lock()
+_BYTES_WORTH_A_COLLECTION = 1_000_000  # a full collection stops every thread for a tenth of a second
 # Another processor or BLAS moves float32 models by about this much; a changed model moves by far more.
 _PROBE_TOLERANCE = 1e-6
 # Each library under the names that it is distributed by.
@@ -82,7 +83,8 @@ def load_scorer(spec: EstimatorSpec, blob: bytes) -> Scorer:
     # Libraries warn of any change of version; the probes decide whether it matters.
     with _LOADING, warnings.catch_warnings(action="ignore"):
         scorer = _fastest_scorer(spec, blob)
-    _return_memory()
+    if len(blob) > _BYTES_WORTH_A_COLLECTION:
+        _return_memory()
     return scorer
 
 

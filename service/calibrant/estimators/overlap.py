@@ -11,6 +11,10 @@ from calibrant.estimators.schema import columns_of
 
 # Standard deviations beyond chance. A refusal blocks the user, so it must almost never be wrong.
 _EVIDENCE = 5.0
+# Files from different periods can differ by this share in how often their rows repeat, with no copying.
+_SHIFT_ALLOWANCE = 0.1
+# Separate draws do not give the same count for each of this many distinct rows.
+_PATTERNS_TO_TELL_A_COPY = 8
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,12 @@ def find_overlap(
     chance = float((counts[old] > 1).mean()) if len(old) else 0.0
     expected = chance * len(new)
     # Both rates are estimates, and training twins come in pairs, which doubles their variance.
-    floor = 1 / max(len(old), 1)
+    floor = 2 / max(len(old), 4)
     rate = min(max(chance, floor), 1 - floor)
-    spread = np.sqrt(len(new) * rate * (1 - rate) * (1 + 2 * len(new) * floor))
-    return Overlap(matched, expected, bool(matched - expected > _EVIDENCE * spread))
+    spread = np.sqrt(len(new) * rate * (1 - rate) * (1 + len(new) * floor))
+    is_excess = matched - expected > max(_EVIDENCE * spread, _SHIFT_ALLOWANCE * expected)
+    is_same_file = len(counts) >= _PATTERNS_TO_TELL_A_COPY and np.array_equal(np.sort(new), np.sort(old))
+    return Overlap(matched, expected, bool(is_excess or is_same_file))
 
 
 def _row_keys(
@@ -52,11 +58,11 @@ def _row_keys(
     labels: tuple[Bools, Bools] | None,
 ) -> Ints:
     lenient = FeatureSchema(tuple(Feature(f.name, f.kind, f.categories) for f in schema.features))
-    pairs = zip(schema.features, columns_of(calibration, lenient), columns_of(training, lenient), strict=True)
+    pairs = zip(columns_of(calibration, lenient), columns_of(training, lenient), strict=True)
     keys = np.zeros(len(calibration) + len(training), dtype=np.int64)
     if labels is not None:
         keys += np.concatenate(labels)
-    for _, new, old in pairs:
+    for new, old in pairs:
         codes, distinct = pd.factorize(np.concatenate([new, old]), use_na_sentinel=False)
         keys = pd.factorize(keys * len(distinct) + codes)[0]
     return keys

@@ -18,6 +18,26 @@ _ROWS_TO_JUDGE_BY_VALUES = 20
 _KEY_WORDS = frozenset({"id", "uuid", "guid", "key", "index", "idx", "rowid", "rownum", "unnamed"})
 # "account_number" is a key and "number_of_calls" is not, so these count only as the last word.
 _KEY_ENDINGS = frozenset({"no", "nr", "num", "number", "code", "ref"})
+_MEASURE_WORDS = frozenset(
+    {
+        "age",
+        "amount",
+        "balance",
+        "cents",
+        "cost",
+        "count",
+        "days",
+        "income",
+        "price",
+        "revenue",
+        "salary",
+        "score",
+        "tenure",
+        "total",
+        "value",
+    }
+)
+_DIGITS_OF_ISSUED_NUMBER = 8
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
@@ -73,10 +93,13 @@ def _is_serial_number(name: str, values: np.ndarray, distinct: int) -> bool:
         return False
     if _is_named_as_key(name):
         return distinct > 0.9 * len(values) or _is_repeated_key(name, distinct)
-    if distinct < max(len(values), _ROWS_TO_JUDGE_BY_VALUES):
+    if distinct < max(len(values), _ROWS_TO_JUDGE_BY_VALUES) or _MEASURE_WORDS.intersection(_words(name)):
         return False
     # Amounts this dense would collide: only a counter fills half of its range without one repeat.
-    return bool(np.ptp(values) < 2 * distinct)
+    is_counter = np.ptp(values) < 2 * distinct
+    # Amounts spread over orders of magnitude, while issued numbers all have one length.
+    shortest, longest = (len(f"{end:.0f}") for end in (values.min(), values.max()))
+    return bool(is_counter or shortest == longest >= _DIGITS_OF_ISSUED_NUMBER)
 
 
 def _is_repeated_key(name: str, distinct: int) -> bool:

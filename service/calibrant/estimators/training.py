@@ -1,34 +1,57 @@
-"""The estimators that `train` fits. Each is deterministic, and regularised for rare positives."""
+"""Fits a recipe to a typed frame: once on all rows, and fold by fold for honest scores."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pandas as pd
-from sklearn.compose import ColumnTransformer
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.metrics import log_loss
+from sklearn.pipeline import Pipeline
+from threadpoolctl import threadpool_limits
 
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.features import FeatureSchema
+from calibrant.estimators.recipes import Recipe, TunedRecipe, unfitted
 from calibrant.estimators.schema import columns_of
 
-Recipe = Literal["boosting", "forest", "logistic"]
+__all__ = ["POSITIVE_INDEX", "Recipe", "fit_estimator", "out_of_fold_scores", "tune"]
+
 POSITIVE_INDEX = 1  # labels are booleans, so classes_ is [False, True]
+_ROWS_WORTH_THREADS = 20_000  # a smaller fit is mostly Python, and threads would only queue for the GIL
+_ROWS_A_VALUE = 10_000
+_TRIAL_ROWS = 30_000
+_TRIAL_CASES = 40  # of each class among the held-out rows; fewer cannot tell two models apart
+_DEEP_LOSS_SHARE = 0.95  # deep trees give noisier scores, so they must win clearly
+
+
+def tune(
+    recipe: Recipe, frame: pd.DataFrame, schema: FeatureSchema, labels: Bools, folds: Ints, seed: int
+) -> TunedRecipe:
+    """Shallow boosting suits noisy labels and underfits clean ones, so one fold decides between depths."""
+    trial = np.sort(np.random.default_rng(seed).permutation(len(labels))[:_TRIAL_ROWS])
+    labels, held = labels[trial], folds[trial] == folds.max()
+    counts = np.bincount(2 * held + labels, minlength=4)
+    if recipe != "boosting" or counts.min() < _TRIAL_CASES:
+        return recipe
+    inputs = _inputs(frame.iloc[trial], schema)
+    shallow, deep = (
+        log_loss(labels[held], _held_out_scores(unfitted(depth, schema, labels, seed), inputs, labels, held))
+        for depth in ("boosting", "deep boosting")
+    )
+    return "deep boosting" if deep < _DEEP_LOSS_SHARE * shallow else recipe
 
 
 def fit_estimator(
-    recipe: Recipe, frame: pd.DataFrame, schema: FeatureSchema, labels: Bools, seed: int
+    recipe: TunedRecipe, frame: pd.DataFrame, schema: FeatureSchema, labels: Bools, seed: int
 ) -> Pipeline:
     """A fitted pipeline, ready for `pack(pipeline, schema, POSITIVE_INDEX, frame)`. Needs both classes."""
-    return _fit(recipe, _inputs(frame, schema), schema, labels, seed, _leaf_size(labels))
+    with _one_openmp_thread():
+        return _fit(unfitted(recipe, schema, labels, seed), _inputs(frame, schema), labels)
 
 
 def out_of_fold_scores(
-    recipe: Recipe,
+    recipe: TunedRecipe,
     frame: pd.DataFrame,
     schema: FeatureSchema,
     labels: Bools,
@@ -39,17 +62,40 @@ def out_of_fold_scores(
     """Each row's probability from an estimator fitted without its fold. Calls `on_fold` after each."""
     inputs = _inputs(frame, schema)
     scores = np.empty(len(labels))
-    for fold in np.unique(folds):
+
+    def score_fold(fold: int) -> None:
         held = folds == fold
-        known = labels[~held]
-        if known.all() or not known.any():
-            # Nothing to rank by. Laplace's rule keeps the score off 0 and 1.
-            scores[held] = (known.sum() + 1) / (len(known) + 2)
-        else:
-            fitted = _fit(recipe, inputs[~held], schema, known, seed, _leaf_size(labels))
-            scores[held] = fitted.predict_proba(inputs[held])[:, POSITIVE_INDEX]
-        on_fold()
+        scores[held] = _held_out_scores(unfitted(recipe, schema, labels, seed), inputs, labels, held)
+
+    with ThreadPoolExecutor(joblib.cpu_count() if len(labels) >= _ROWS_WORTH_THREADS else 1) as pool:
+        for _ in pool.map(score_fold, np.unique(folds)):
+            on_fold()
     return scores
+
+
+def _held_out_scores(pipeline: Pipeline, inputs: pd.DataFrame, labels: Bools, held: Bools) -> Floats:
+    known = labels[~held]
+    if known.all() or not known.any():
+        # Nothing to rank by. Laplace's rule keeps the score off 0 and 1.
+        return np.full(held.sum(), (known.sum() + 1) / (len(known) + 2))
+    with _one_openmp_thread():
+        scores: Floats = _fit(pipeline, inputs[~held], known).predict_proba(inputs[held])[:, POSITIVE_INDEX]
+    return scores
+
+
+def _fit(pipeline: Pipeline, inputs: pd.DataFrame, labels: Bools) -> Pipeline:
+    # Boosting fails on a column that is all gaps in a fold, or in the 200,000 rows that it samples for its
+    # bins. A column that empty teaches nothing, and a constant is never split on.
+    present = inputs.select_dtypes("number").count()
+    inputs = inputs.copy(deep=False)
+    for name in present.index[present <= len(inputs) // _ROWS_A_VALUE]:
+        inputs[name] = 0.0
+    return pipeline.fit(inputs, labels)
+
+
+def _one_openmp_thread() -> threadpool_limits:
+    """OpenMP's threads spin while they wait: on a machine with other work, two fit many times slower."""
+    return threadpool_limits(limits=1, user_api="openmp")
 
 
 def _inputs(frame: pd.DataFrame, schema: FeatureSchema) -> pd.DataFrame:
@@ -58,51 +104,3 @@ def _inputs(frame: pd.DataFrame, schema: FeatureSchema) -> pd.DataFrame:
         dtype = np.float64 if feature.kind == "number" else object
         columns[feature.name] = pd.Series(np.where(pd.isna(values), np.nan, values), dtype=dtype)
     return pd.DataFrame(columns)
-
-
-def _leaf_size(labels: Bools) -> int:
-    """Enough rows to expect a few of the rarer class, while a small file can still be split."""
-    rarer = max(min(labels.sum(), (~labels).sum()), 1)
-    return int(max(1, min(max(20, 5 * len(labels) / rarer), len(labels) / 20)))
-
-
-def _fit(
-    recipe: Recipe, inputs: pd.DataFrame, schema: FeatureSchema, labels: Bools, seed: int, leaf_size: int
-) -> Pipeline:
-    numbers = [f.name for f in schema.features if f.kind == "number"]
-    names = [f.name for f in schema.features if f.kind == "category"]
-    categories = [[*f.categories, np.nan] for f in schema.features if f.kind == "category"]
-    scale: Any = "passthrough"
-    if recipe == "boosting":
-        encode = OrdinalEncoder(
-            categories=categories, handle_unknown="use_encoded_value", unknown_value=np.nan
-        )
-        model = HistGradientBoostingClassifier(
-            learning_rate=0.06,
-            max_iter=100,
-            max_depth=4,
-            min_samples_leaf=leaf_size,
-            l2_regularization=10.0,
-            max_features=0.5,
-            categorical_features=list(range(len(names))) or None,
-            early_stopping=False,  # stopping by chance would put each fold's scores on a scale of its own
-            random_state=seed,
-        )
-    elif recipe == "forest":
-        encode = OneHotEncoder(
-            categories=categories, handle_unknown="ignore", sparse_output=False, max_categories=32
-        )
-        model = RandomForestClassifier(
-            n_estimators=100,
-            min_samples_leaf=max(1, leaf_size // 2),
-            max_samples=min(len(labels), 20_000),
-            n_jobs=-1,
-            random_state=seed,
-        )
-    else:
-        encode = OneHotEncoder(categories=categories, handle_unknown="ignore")
-        impute = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
-        scale = make_pipeline(impute, StandardScaler())
-        model = LogisticRegression(C=0.3, max_iter=1000)
-    prepare = ColumnTransformer([("categories", encode, names), ("numbers", scale, numbers)])
-    return Pipeline([("prepare", prepare), ("model", model)]).fit(inputs, labels)
