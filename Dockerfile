@@ -7,7 +7,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY migrations migrations
 COPY service service
 RUN python -m venv /opt/calibrant \
-    && /opt/calibrant/bin/pip install --no-cache-dir --constraint constraints.txt ".[${EXTRAS}]"
+    && /opt/calibrant/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
 
 
 FROM python:3.11-slim-bookworm

@@ -15,12 +15,13 @@ from tests.support.models import store_model
 from tests.support.network import eventually
 from tests.support.server import Server
 
-BATCHES, BATCH_SIZE = 20, 50
+BATCHES, BATCH_SIZE = 10, 100
+TODAY = times.floor_to(times.now(), DAY)
 
 
 def requests_about_drifted_cases(model):
     """Cases scored near 0.15. The first report of each is wrong; corrected, every other one is positive."""
-    start, rng = times.floor_to(times.now(), DAY) - 30 * DAY, random.Random(1)
+    start, rng = TODAY - 20 * DAY, random.Random(1)
     for day in range(BATCHES):
         at = [to_datetime(start + (day + later) * DAY).isoformat() for later in range(3)]
         ids = range(day * BATCH_SIZE, (day + 1) * BATCH_SIZE)
@@ -38,8 +39,9 @@ def requests_about_drifted_cases(model):
 
 
 def health_of(server, model):
-    (health,) = server.http.get("/calibration/health", params={"model": model}).json()["models"]
-    return health["status"], health["drift"], health["counts"], health["metrics"], health["labels"]
+    query = {"model": model, "as_of": to_datetime(TODAY).isoformat()}
+    (health,) = server.http.get("/calibration/health", params=query).json()["models"]
+    return {part: health[part] for part in ("status", "drift", "counts", "metrics", "labels")}
 
 
 @on_postgres
@@ -62,8 +64,9 @@ def test_two_replicas_racing_on_the_same_ids_end_as_one_calm_server_would(databa
 
     assert check_database(database).clean
     calm = health_of(replicas[0], "calm")
-    assert (calm[0], calm[2]["labelled"], calm[2]["positives"]) == ("drift", 1000, 500)
-    assert [health_of(replica, "raced") for replica in replicas] == [calm, calm]
+    assert (calm["status"], calm["counts"]["labelled"], calm["counts"]["positives"]) == ("drift", 1000, 500)
+    for replica in replicas:
+        assert health_of(replica, "raced") == calm
 
 
 @on_postgres

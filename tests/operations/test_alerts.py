@@ -1,0 +1,134 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from sqlalchemy import text
+
+from calibrant.domain import times
+from calibrant.operations import alerts
+from calibrant.operations.alerts import inert, record_status
+from calibrant.runtime.alerts import record_statuses
+from calibrant.storage.status_changes import read_changes
+from tests.support.databases import on_both
+from tests.support.drift import add_labelled_days
+from tests.support.models import store_model
+
+
+def uncached(_, compute):
+    return compute()
+
+
+def look(database, cache=uncached, announce=True):
+    record_statuses(database, cache, announce=announce)
+
+
+def statuses(database, served):
+    with database.read() as connection:
+        return [change.status for change in read_changes(connection, served.model.id, 0, 2**62, 100)]
+
+
+def events(database):
+    with database.read() as connection:
+        return [
+            json.loads(each) for each in connection.scalars(text("SELECT payload FROM outbox ORDER BY seq"))
+        ]
+
+
+def test_each_change_is_one_event_and_a_new_model_is_none(database):
+    served = store_model(database)
+    for positives in (None, 10, 60):
+        if positives:
+            add_labelled_days(database, served, positives_in_100=positives)
+        look(database)
+        look(database)
+    assert statuses(database, served) == ["insufficient_data", "ok", "drift"]
+    well, drifted = events(database)
+    assert (well["data"]["previous_status"], well["data"]["status"]) == ("insufficient_data", "ok")
+    assert drifted["text"].startswith("Calibrant: m is now drift (was ok). ")
+    assert drifted["data"]["reasons"][0]["code"] == "miscalibrated"
+
+
+def test_changes_are_recorded_without_a_webhook(database):
+    served = store_model(database)
+    add_labelled_days(database, served, positives_in_100=60)
+    look(database, announce=False)
+    assert (statuses(database, served), events(database)) == (["drift"], [])
+
+
+@on_both
+def test_replicas_that_look_at_once_make_one_event(database):
+    served = store_model(database)
+    add_labelled_days(database, served, positives_in_100=60)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(look, [database] * 4))
+    assert (statuses(database, served), len(events(database))) == (["drift"], 1)
+
+
+def test_a_slow_replica_does_not_undo_a_newer_verdict(database, monkeypatch):
+    served = store_model(database)
+    add_labelled_days(database, served, positives_in_100=10)
+    read_health = alerts.read_health
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        older = read_health(*arguments)
+        add_labelled_days(database, served, positives_in_100=60)
+        look(database)
+        return older
+
+    monkeypatch.setattr(alerts, "read_health", overtaken)
+    record_status(database, served.model, uncached, announce=True)
+    assert statuses(database, served) == ["drift"]
+
+
+def test_an_old_segment_cache_does_not_undo_a_warning(database):
+    served, kept = store_model(database), []
+
+    def never_refreshed(_, compute):
+        kept.append(compute())
+        return kept[0]
+
+    add_labelled_days(database, served, positives_in_100=10)
+    look(database, never_refreshed)
+    look(database, never_refreshed)
+    # One segment's excess is the other's shortfall, so the whole stays calibrated.
+    add_labelled_days(database, served, positives_in_100=0, segments={"shop": "<!channel> @everyone"})
+    add_labelled_days(database, served, positives_in_100=20)
+    for cache in (uncached, never_refreshed, uncached):
+        look(database, cache)
+    assert statuses(database, served) == ["ok", "warning"]
+    warning = events(database)[-1]
+    assert "<!channel> @everyone" in warning["data"]["summary"]
+    assert not {"<", "@"} & set(warning["text"])
+
+
+def test_a_replica_whose_clock_lags_waits(database, monkeypatch):
+    served = store_model(database)
+    look(database)
+    add_labelled_days(database, served, positives_in_100=60)
+    with monkeypatch.context() as lagging:
+        lagging.setattr(times, "now", lambda now=times.now: now() - 4 * times.MINUTE)
+        look(database)
+    assert statuses(database, served) == ["insufficient_data"]
+
+
+def test_one_models_failure_does_not_stop_the_others(database):
+    broken, sound = store_model(database, "broken"), store_model(database, "sound")
+    add_labelled_days(database, broken, positives_in_100=10)
+    database.write(lambda connection: connection.execute(text("UPDATE rollups SET slots = x'00'")))
+    add_labelled_days(database, sound, positives_in_100=60)
+    with pytest.raises(ValueError, match="buffer"):
+        look(database)
+    assert statuses(database, sound) == ["drift"]
+
+
+@pytest.mark.parametrize("active", ["<@U1>", "@here", "[a](b)", "http://a", "example.com", "`a`", "*a*"])
+def test_chat_markup_does_not_survive(active):
+    assert active not in inert(f"shop={active}")
+
+
+def test_ordinary_summaries_are_unchanged():
+    summary = (
+        "Since 3 March, cases scored near 0.5% happened 11% of the time (212 seen, 570 expected). See why."
+    )
+    assert inert(summary) == summary
