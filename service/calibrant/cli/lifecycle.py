@@ -13,6 +13,7 @@ from calibrant.cli import lifecycle_output as output
 from calibrant.cli.console import AsJson, ModelArgument, actor, opened_database, print_json, say
 from calibrant.cli.fit_output import prepare_folder, write_fit
 from calibrant.cli.progress import progress_bar
+from calibrant.cli.window_options import TimeOption
 from calibrant.datafiles.options import ReadOptions
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import InvalidInput
@@ -99,7 +100,7 @@ def rollback(model: ModelArgument, reason: fit.ReasonOption = None, as_json: AsJ
     if as_json:
         print_json(result)
     else:
-        say(f"Version {result.version} of {model} is active again, replacing {result.previous_version}.")
+        say(f"Version {result.version} is active again; version {result.previous_version} is retired.")
 
 
 @commands.command()
@@ -109,10 +110,8 @@ def recalibrate(
         str | None,
         typer.Option(metavar="W", help="Such as 14d. The default is since the drift began, else 30d."),
     ] = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2026-03-01T00:00:00Z.")] = None,
-    until: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Leave out predictions from here on.")
-    ] = None,
+    since: TimeOption = None,
+    until: TimeOption = None,
     calibration: Annotated[
         Method | None, typer.Option(help="The default is the active version's method.")
     ] = None,

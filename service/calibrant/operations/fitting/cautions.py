@@ -12,6 +12,7 @@ _FEW = 100
 _FEW_FOR_ISOTONIC = 1000
 _FEW_TO_EVALUATE = 20
 _AUC_LOSS = 0.002  # more than clipping at the ends can cause
+_AUC_NO_USE = 0.53
 _AUC_TOO_GOOD = 0.999
 
 FLAG_RATE_CODES = ("flags_nothing", "flags_everything")
@@ -22,7 +23,7 @@ Caution = tuple[str, str]
 def cautions_for(fitted: Fitted, held_out: Sample | None, evaluation: RunMetrics) -> list[FitWarning]:
     found = (
         *_of_rows(fitted, held_out),
-        *_of_ranking(fitted, evaluation),
+        *_of_ranking(fitted, held_out, evaluation),
         *_of_flag_rate(_flag_rate(fitted)),
     )
     return [FitWarning(code=code, detail=detail) for code, detail in found]
@@ -68,7 +69,7 @@ def _of_rows(fitted: Fitted, held_out: Sample | None) -> Iterator[Caution]:
         )
 
 
-def _of_ranking(fitted: Fitted, evaluation: RunMetrics) -> Iterator[Caution]:
+def _of_ranking(fitted: Fitted, held_out: Sample | None, evaluation: RunMetrics) -> Iterator[Caution]:
     before, after = evaluation.metrics_before.roc_auc, evaluation.metrics.roc_auc
     if runs_backwards(fitted.scores, fitted.sample.labels):
         remedy = (
@@ -87,6 +88,11 @@ def _of_ranking(fitted: Fitted, evaluation: RunMetrics) -> Iterator[Caution]:
         )
     elif before is not None and after is not None and before - after > _AUC_LOSS:
         yield "auc_lowered", f"Calibration lowered AUC from {before:.3f} to {after:.3f} on the held-out rows."
+    elif after is not None and after < _AUC_NO_USE and held_out and held_out.rarer_class >= _FEW_TO_EVALUATE:
+        yield (
+            "weak_ranking",
+            f"On the held-out rows the ranking is hardly better than chance (AUC {after:.3f}).",
+        )
     if after is not None and after > _AUC_TOO_GOOD and fitted.sample.rarer_class >= _FEW:
         yield (
             "suspiciously_good",

@@ -18,11 +18,13 @@ from calibrant.operations.monitoring.judgement import Footing, find_footing
 from calibrant.operations.monitoring.windows import DEFAULT_WINDOW, check_window, positive_duration
 from calibrant.schemas.models import RecalibrateRequest
 from calibrant.schemas.windows import WindowQuery
+from calibrant.stats.splits import FOLDS
 from calibrant.storage import windows
 from calibrant.storage.database import Database
 from calibrant.storage.labelled import Labelled, nth_newest
 
-_GATE_SHARE = 0.25
+# As in a first fit. Under drift the newest rows are those that the fit misses most, so the gate gets no more.
+_GATE_SHARE = 1 / FOLDS
 # Of each class. With fewer, a fit's own error in the odds passes a third, and it repairs little.
 _FEWEST_TO_FIT = 50
 
@@ -48,7 +50,7 @@ class Window:
     immature: int  # labels that are newer than the window because they do not count yet
 
     def split(self, for_gate: int) -> tuple[Rows, Rows]:
-        """The newest quarter goes to the gate, or another share if a part would have too few of a class."""
+        """The newest fifth goes to the gate, or another share if a part would have too few of a class."""
         places = {
             "positives": np.flatnonzero(self.rows.labels),
             "negatives": np.flatnonzero(~self.rows.labels),
