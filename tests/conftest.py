@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from calibrant.settings import Settings
 from calibrant.storage.schema import open_database
+from tests.support.demo import demo_folder
 from tests.support.postgres import Cluster, find_binaries
 from tests.support.server import Server
 from tests.support.shared_data import skip_or_fail
@@ -25,6 +26,12 @@ def postgres():
         skip_or_fail("PostgreSQL's initdb and pg_ctl are not installed")
     with Cluster() as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def demo_database_url(tmp_path_factory):
+    """What `calibrant demo` stores. Copy it before changing it."""
+    return f"sqlite:///{demo_folder(tmp_path_factory) / 'demo.db'}"
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from calibrant.api import access
 from calibrant.api.bodies import BodyReader
-from calibrant.api.problems import internal_error, problem_response
+from calibrant.api.problems import internal_error, note_problem, problem_response
 from calibrant.api.routes.scoring import answer_one
 from calibrant.errors import CalibrantError
 from calibrant.runtime.logs import describe_bug, log_event
@@ -53,7 +53,7 @@ class Gateway:
             if not isinstance(error, CalibrantError):
                 entry |= describe_bug(error)
                 error = internal_error()
-            scope["problem"] = error
+            note_problem(scope, error)
             if entry["status"] == _CLIENT_LEFT:
                 await problem_response(error)(scope, receive, send_marked)
         _record(service, scope, entry, time.perf_counter() - started)
@@ -104,7 +104,5 @@ def _record(service: Service, scope: Scope, entry: dict[str, Any], seconds: floa
     if caller := scope["state"].get("caller"):
         entry["caller"] = caller.name
     if problem := scope.get("problem"):
-        entry["code"] = problem.code
-        if problem.code == "database_unavailable":
-            entry["cause"] = problem.value
+        entry |= problem
     log_event("error" if status >= 500 else "info", entry)

@@ -36,6 +36,9 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
             _add_problems(operation["responses"])
+            for parameter in operation.get("parameters", ()):
+                if examples := parameter["schema"].get("examples"):
+                    parameter["example"] = examples[0]  # Swagger UI fills in only this one
             if path not in PROBES:
                 operation["security"] = [{"key": [scope_needed(method.upper(), path).value]}, {}]
     return document

@@ -1,6 +1,6 @@
 """Failures as RFC 9457 problem details, which never repeat a submitted value."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from http import HTTPStatus
 from typing import Any, TypeVar
 
@@ -33,6 +33,14 @@ def problem_response(error: CalibrantError, headers: Mapping[str, str] | None = 
     )
     body = problem.model_dump_json(exclude=None if problem.errors else {"errors"})
     return Response(body, error.status, headers or _HEADERS.get(error.status), PROBLEM_JSON)
+
+
+def note_problem(call: MutableMapping[str, Any], error: CalibrantError) -> None:
+    """Keeps what the log needs. The traceback goes, or a cycle through it would hold on to the body."""
+    call["problem"] = {"code": error.code}
+    if error.code == "database_unavailable":
+        call["problem"]["cause"] = error.value
+    error.__traceback__ = error.__context__ = None
 
 
 def internal_error() -> CalibrantError:
@@ -86,7 +94,7 @@ def install_handlers(app: FastAPI) -> None:
 
     @app.exception_handler(CalibrantError)
     async def refused(request: Request, error: CalibrantError) -> Response:
-        request.scope["problem"] = error
+        note_problem(request.scope, error)
         return problem_response(error)
 
     @app.exception_handler(Exception)

@@ -13,6 +13,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from calibrant.errors import InvalidInput, Unavailable
+from calibrant.runtime.garbage import collect_garbage_rarely
 from calibrant.runtime.logs import start_logging
 from calibrant.settings import load_settings
 from calibrant.storage.database import Database
@@ -23,8 +24,6 @@ _log = logging.getLogger(__name__)
 _DRAIN_SECONDS = 25  # inside the 30 that Kubernetes allows
 # A thread that wants the interpreter back waits this long at each database call; the default is 5 ms.
 _SWITCH_SECONDS = 0.0005
-# A large request makes objects by the hundred thousand, and the default would scan them every 700.
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def worker_app() -> ASGIApp:
@@ -34,7 +33,7 @@ def worker_app() -> ASGIApp:
     start_logging()
     app = create_app(load_settings())
     sys.setswitchinterval(_SWITCH_SECONDS)
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    collect_garbage_rarely()
     gc.freeze()
     return app
 

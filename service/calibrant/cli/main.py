@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from calibrant.cli import care, demo, files, fitting, keys, lifecycle, monitoring, report, serve
 from calibrant.cli.console import BAD_INPUT, complain
 from calibrant.errors import CalibrantError
+from calibrant.runtime.garbage import collect_garbage_rarely
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for module in (demo, serve, fitting, monitoring, report, files, lifecycle, keys, care):
@@ -52,4 +53,5 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    collect_garbage_rarely()
     sys.exit(run(sys.argv[1:]))
