@@ -1,0 +1,181 @@
+"""How each server in the serving benchmark is installed, started and asked."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx2
+
+from tests.support.network import eventually, free_port
+from tests.support.postgres import Cluster
+from tests.support.server import Server
+
+PEERS = Path(__file__).with_name("peers").absolute()
+_PACKAGES = {"mlserver": ["mlserver==1.7.1", "mlserver-sklearn==1.7.1"], "bentoml": ["bentoml==1.4.40"]}
+_NO_TELEMETRY = {"BENTOML_DO_NOT_TRACK": "True", "DO_NOT_TRACK": "1", "OTEL_SDK_DISABLED": "true"}
+
+
+class Running(NamedTuple):
+    pid: int
+    port: int
+    request: Callable  # rows -> (path, body)
+    scores: Callable | None  # a reply -> the estimator's scores, to check that it really scored
+
+    def post(self, rows):
+        path, body = self.request(rows)
+        reply = httpx2.post(f"http://127.0.0.1:{self.port}{path}", json=body, timeout=120, trust_env=False)
+        return reply.raise_for_status().json()
+
+
+def install(peer, folder):
+    """In an environment of its own, with the libraries that pickled the estimator."""
+    environment = folder / "environments" / peer
+    if not (environment / "bin" / peer).exists():
+        uv = [sys.executable, "-m", "uv", "--quiet"]  # pip's resolver gives up on MLServer
+        subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, environment], check=True)
+        same = [f"{name}=={version(name)}" for name in ("scikit-learn", "numpy", "pandas")]
+        subprocess.run([*uv, "pip", "install", "--python", environment, *_PACKAGES[peer], *same], check=True)
+    return environment / "bin" / peer
+
+
+def calibrant_request(rows):
+    if len(rows) == 1:
+        return "/predict", {"features": rows[0]}
+    return "/predict/batch", {"items": [{"features": row} for row in rows]}
+
+
+@contextmanager
+def empty_database(kind, folder):
+    with ExitStack() as stack:
+        if kind == "PostgreSQL":
+            yield stack.enter_context(Cluster(durable=True)).new_database()
+        else:
+            yield f"sqlite:///{stack.enter_context(tempfile.TemporaryDirectory(dir=folder))}/calibrant.db"
+
+
+@contextmanager
+def calibrant(kind, workload, folder):
+    with empty_database(kind, folder) as url:
+        workload.store_in(url)
+        with Server(url) as server:
+
+            def scores(reply):
+                made = reply["predictions"]
+                return [server.http.get(f"/predictions/{each['id']}").json()["score"] for each in made]
+
+            yield Running(server.process.pid, server.port, calibrant_request, scores)
+
+
+@contextmanager
+def _peer(command, port, request, scores, *, workload, scratch, **environment):
+    environment |= _NO_TELEMETRY | {"ESTIMATOR_FILE": str(workload.estimator_file), "BENTOML_HOME": scratch}
+    log = Path(scratch) / "log"
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            command,
+            cwd=scratch,
+            env=os.environ | environment,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    running = Running(process.pid, port, request, scores)
+
+    def answers():
+        assert process.poll() is None, log.read_text()
+        with suppress(httpx2.HTTPError):
+            return running.post(workload.rows()[:2]) is not None
+
+    try:
+        eventually(answers, seconds=120)
+        yield running
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def _plain_request(rows):
+    return "/predict", {"rows": rows}
+
+
+@contextmanager
+def fastapi(module, workload, folder):
+    port = free_port()
+    command = [sys.executable, "-m", "uvicorn", f"{module}:app", "--app-dir", PEERS, "--port", str(port)]
+    scores = None if module == "empty_app" else list
+    with (
+        tempfile.TemporaryDirectory(dir=folder) as scratch,
+        _peer(
+            [*command, "--no-access-log"], port, _plain_request, scores, workload=workload, scratch=scratch
+        ) as peer,
+    ):
+        yield peer
+
+
+@contextmanager
+def bentoml(batching, workload, folder):
+    port = free_port()
+    command = [install("bentoml", folder), "serve", "bento_service:Scorer", "--working-dir", PEERS]
+    command += ["--host", "127.0.0.1", "--port", str(port)]
+    with (
+        tempfile.TemporaryDirectory(dir=folder) as scratch,
+        _peer(
+            command, port, _plain_request, list, workload=workload, scratch=scratch, BATCHING=str(batching)
+        ) as peer,
+    ):
+        yield peer
+
+
+def _mlserver_request(rows):
+    def column(name):
+        kind = {"datatype": "BYTES", "parameters": {"content_type": "str"}}
+        if name.startswith("x"):
+            kind = {"datatype": "FP64"}
+        return {"name": name, "shape": [len(rows), 1], "data": [row[name] for row in rows], **kind}
+
+    body = {"parameters": {"content_type": "pd"}, "outputs": [{"name": "predict_proba"}]}
+    return "/v2/models/bench/infer", body | {"inputs": [column(name) for name in rows[0]]}
+
+
+@contextmanager
+def mlserver(batching, workload, folder):
+    port = free_port()
+    # It does not start with its default of one parallel worker.
+    settings = {"host": "127.0.0.1", "http_port": port, "parallel_workers": 0, "debug": False}
+    settings |= {"grpc_port": free_port(), "metrics_port": free_port()}
+    model = {"name": "bench", "implementation": "mlserver_sklearn.SKLearnModel"}
+    model |= {"parameters": {"uri": str(workload.estimator_file)}}
+    if batching:
+        model |= {"max_batch_size": 32, "max_batch_time": 0.005}
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        Path(scratch, "settings.json").write_text(json.dumps(settings))
+        Path(scratch, "model-settings.json").write_text(json.dumps(model))
+        command = [install("mlserver", folder), "start", scratch]
+
+        def scores(reply):
+            return reply["outputs"][0]["data"][1::2]
+
+        with _peer(command, port, _mlserver_request, scores, workload=workload, scratch=scratch) as peer:
+            yield peer
+
+
+CONTENDERS = {
+    "Calibrant, SQLite": partial(calibrant, "SQLite"),
+    "Calibrant, PostgreSQL": partial(calibrant, "PostgreSQL"),
+    "MLServer": partial(mlserver, False),
+    "MLServer, batching": partial(mlserver, True),
+    "BentoML": partial(bentoml, False),
+    "BentoML, batching": partial(bentoml, True),
+    "FastAPI, ORM commit": partial(fastapi, "orm_app"),
+    "Empty FastAPI route": partial(fastapi, "empty_app"),
+}
