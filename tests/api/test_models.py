@@ -89,6 +89,7 @@ def test_a_refused_promotion_is_a_409_with_the_checks(api):
             {"estimator": "77.skops", "rows": [{"score": 0, "label": 0}] * 2},
             "/estimator",
         ),
+        ("POST", "/versions", {"rows": [{"score": 0, "label": "77\0"}] * 2}, "/rows/0/label"),
         ("PATCH", "", {"missing_label": "negative"}, "/missing_label"),
         ("PATCH", "", {"label_maturity": "77"}, "/label_maturity"),
     ],

@@ -47,7 +47,9 @@ def heading(text: str) -> None:
 def figure(value: float | None) -> str:
     if value is None:
         return "-"
-    return f"{value:.4f}" if value == 0 or 0.001 <= abs(value) < 1000 else f"{value:,.3g}"
+    if 0 < abs(value) < 0.001:
+        return f"{value:.3g}"
+    return f"{value:,.{4 if abs(value) < 1000 else 0}f}"
 
 
 def prepare_folder(out: Path | None) -> None:

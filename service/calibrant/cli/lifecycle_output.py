@@ -23,7 +23,7 @@ _SETTINGS = {
 
 def show_gate(gate: GateResult) -> None:
     positives = f" ({gate.positives:,} positive)" if gate.rows else ""
-    tell(f"Gate on {gate.compared_on}{positives}", style="bold")
+    tell("Gate" if gate.rows == 0 else f"Gate on {gate.compared_on}{positives}", style="bold")
     rows = table("Check", ">Baseline", ">Candidate", ">Limit", ">z", "Result")
     for check in gate.checks:
         rows.add_row(CHECK_TITLES[check.name], *_values(check), Text(check.status, _STYLES[check.status]))

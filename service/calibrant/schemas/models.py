@@ -3,15 +3,26 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, StrictBool, StrictFloat
+from pydantic import AfterValidator, ConfigDict, Field, StrictBool, StrictFloat
 
-from calibrant.schemas.base import MAX_ITEMS, Line, PastTime, Reply, Request, Time, VersionNumber
+from calibrant.schemas.base import (
+    MAX_ITEMS,
+    Line,
+    PastTime,
+    Reply,
+    Request,
+    Time,
+    VersionNumber,
+    refuse_control_characters,
+)
 from calibrant.schemas.fitting import FitReport, Method, Origin, Rule, RunMetrics, Scoring, Seed
 from calibrant.schemas.gate import GateResult
 from calibrant.schemas.outcomes import Label
+from calibrant.schemas.windows import Duration
 
 Action = Literal[Origin, "promote", "force_promote", "refuse_promotion", "rollback", "policy", "repair"]
 Reason = Annotated[Line | None, Field(description="Why, for the audit trail.")]
+ClassName = Annotated[Label, AfterValidator(refuse_control_characters)]
 MissingLabel = Literal["ignore", "negative"]
 
 
@@ -147,7 +158,7 @@ class ThresholdRequest(RuleRequest):
 
 class ScoredRow(Request):
     score: StrictFloat
-    label: Label
+    label: ClassName
     predicted_at: PastTime | None = Field(None, description="In every row or in none.")
 
 
@@ -159,7 +170,7 @@ class RegisterRequest(RuleRequest):
     )
 
     rows: Annotated[list[ScoredRow], Field(min_length=2, max_length=MAX_ITEMS, fail_fast=True)]
-    positive: Label | None = Field(None, description="Inferred only for 1, true and yes.")
+    positive: ClassName | None = Field(None, description="Inferred only for 1, true and yes.")
     calibration: Method | None = Field(None, description="The default is beta; sigmoid for unbounded scores.")
     true_base_rate: StrictFloat | None = Field(None, description="If the rows were under- or oversampled.")
     seed: Seed = 0
@@ -169,7 +180,7 @@ class RegisterRequest(RuleRequest):
 class PairedRow(Request):
     score: StrictFloat = Field(description="The candidate's.")
     baseline_score: StrictFloat = Field(description="The active version's.")
-    label: Label
+    label: ClassName
 
 
 class PromoteRequest(Request):
@@ -195,7 +206,7 @@ class RollbackRequest(Request):
 class RecalibrateRequest(Request):
     model_config = _example(window="30d", promote=False)
 
-    window: Line | None = Field(None, description="The default is since the drift began, else 30d.")
+    window: Duration | None = Field(None, description="The default is since the drift began, else 30d.")
     since: Time | None = None
     until: Time | None = None
     calibration: Method | None = Field(None, description="The default is the active version's method.")

@@ -38,17 +38,11 @@ def train(
         progress("Training", next(done) / fits)
 
     def fit(kept: Bools) -> tuple[object, Floats]:
-        part, known = frame[kept], sample.take(kept)
-        scores = training.out_of_fold_scores(
-            recipe,
-            part,
-            schema,
-            known.labels,
-            deal_folds(known.labels, known.groups, options.seed),
-            options.seed,
-            step,
-        )
-        estimator = training.fit_estimator(recipe, part, schema, known.labels, options.seed)
+        part, known, seed = frame[kept], sample.take(kept), options.seed
+        folds = deal_folds(known.labels, known.groups, seed)
+        tuned = training.tune(recipe, part, schema, known.labels, folds, seed)
+        scores = training.out_of_fold_scores(tuned, part, schema, known.labels, folds, seed, step)
+        estimator = training.fit_estimator(tuned, part, schema, known.labels, seed)
         step()
         return estimator, scores
 

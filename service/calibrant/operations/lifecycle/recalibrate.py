@@ -56,9 +56,9 @@ def _refit(
     active: Version, rows: Rows, held: Rows, asked: Method | None, traffic: production.Traffic | None
 ) -> Version:
     bounded, inherited = active.calibrator.bounded, active.calibrator.method
-    method = choose_method(
-        asked or (None if inherited == "none" else inherited), rows.scores, rows.labels, bounded=bounded
-    )
+    # Neither of these can move the level, which is what drifts most.
+    kept = None if inherited in ("none", "temperature") else inherited
+    method = choose_method(asked or kept, rows.scores, rows.labels, bounded=bounded)
     # A sweep that stood in for a calibrator has done its job.
     rule = rule_for(replace(active.rule, sweep=False) if inherited == "none" else active.rule, method)
     calibrator = fit_calibrator(method, rows.scores, rows.labels, bounded=bounded)

@@ -78,8 +78,8 @@ class Window:
         return Conflict(
             f"Recalibrating needs {lacking:,} more {name}{at_this_rate}. It takes {_FEWEST_TO_FIT} to fit "
             f"and {for_gate:,} for the gate. The window ({self.description}) has {found:,} among "
-            f"{labels:,} mature, untreated labels of the active version's scores.{waiting} Wait, or widen "
-            "--window.",
+            f"{labels:,} mature, untreated labels of the active version's scores.{waiting} Wait, or give a "
+            "longer --window.",
             code="too_few_labels",
             extra={f"{name}_needed": lacking, "labels_needed": more_labels},
         )
