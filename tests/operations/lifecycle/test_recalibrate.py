@@ -20,7 +20,7 @@ from calibrant.stats.metrics import quality_of
 from tests.support import bank
 from tests.support.databases import on_both
 from tests.support.fits import TESTER, options, register_rows, scored_rows
-from tests.support.traffic import batch_of, day, draw, health_of, label, score, send
+from tests.support.traffic import START, batch_of, day, draw, health_of, label, score, send
 
 LIMITS = Settings()
 
@@ -126,6 +126,20 @@ def test_missing_labels_are_negatives_and_immature_or_treated_ones_do_not_count(
     assert candidate.fit.data.rows + candidate.gate.rows == 3000
     assert candidate.fit.data.positives + candidate.gate.positives == mature.labels.sum()
     assert promote(database, "m", 2, TESTER, LIMITS).gate.rows == candidate.gate.rows
+
+
+def test_days_whose_positives_an_outage_lost_are_not_taken_for_negatives(database):
+    served = registered(database, {"label_maturity": "1d", "missing_label": "negative"})
+    rows = draw(60, 150)
+    score(database, served, rows)
+    is_lost = (rows.times >= START + 25 * DAY) & (rows.times < START + 45 * DAY)
+    reported = rows[rows.labels & ~is_lost]
+    label(database, served, reported, reported.times)
+    candidate = refit(database, window="60d")
+    assert candidate.fit.data.positives / candidate.fit.data.rows == pytest.approx(
+        rows.labels.mean(), rel=0.15
+    )
+    assert candidate.fit.data.rows + candidate.gate.rows <= (~is_lost).sum()
 
 
 def test_the_cap_and_the_base_rate_follow_all_traffic_when_only_risky_cases_get_labels(database):

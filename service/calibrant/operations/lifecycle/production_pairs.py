@@ -1,5 +1,6 @@
 """Scoring labelled production rows with two versions: from the stored score, or again from the features."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -85,13 +86,14 @@ def pair_production(
         _Rescorer(model, each, sharing_scores(database, model, each), load) for each in (baseline, candidate)
     ]
     served_by = rescorers[0].stored_by if shares_scores else None
-    mature_until = find_footing(database, model.name).mature_until
+    footing = find_footing(database, model.name)
 
     def read(unseen: FitRows) -> _Rows:
-        labelled = Labelled(
-            Selection(model.id, served_by, since=unseen.until, until=mature_until), model.policy
+        selection = Selection(model.id, served_by, since=unseen.until, until=footing.mature_until)
+        found = pages(
+            database, Labelled(selection, model.policy), footing.incomplete, features=not shares_scores
         )
-        return _read(database, labelled, unseen, rescorers, _COMFORT * limits.gate_min_positives)
+        return _read(found, unseen, rescorers, _COMFORT * limits.gate_min_positives)
 
     unseen, notes = candidate.fit_rows, []
     rows = read(unseen)
@@ -127,13 +129,11 @@ def describe_rows(times: Ints) -> str:
     return f"{len(times):,} production rows of {first if first == last else f'{first} to {last}'}"
 
 
-def _read(
-    database: Database, labelled: Labelled, unseen: FitRows, rescorers: list[_Rescorer], wanted: int
-) -> _Rows:
+def _read(newest_first: Iterable[Page], unseen: FitRows, rescorers: list[_Rescorer], wanted: int) -> _Rows:
     """The newest 30 days, or as far back as it takes to find `wanted` of each class."""
     chunks: list[_Rows] = [np.empty(0, _ROW)]
     found, since = np.zeros(2, np.int64), None
-    for page in pages(database, labelled, features=rescorers[0].stored_by != rescorers[1].stored_by):
+    for page in newest_first:
         chunks.append(_rescore(page, unseen, *rescorers))
         found += np.bincount(chunks[-1]["label"], minlength=2)
         if since is None and found.min() >= wanted:

@@ -96,7 +96,8 @@ def read_window(database: Database, model: Model, active: Version, request: Reca
     since, description = _start(request, footing, until if newest is None else newest[0] + 1)
     selection = everything.during(since, until)
     immature = round(young[..., [State.NEGATIVE, State.POSITIVE], Sum.COUNT].sum())
-    return Window(_read(database, Labelled(selection, model.policy)), selection, description, immature)
+    rows = _read(database, Labelled(selection, model.policy), footing)
+    return Window(rows, selection, description, immature)
 
 
 def _start(request: RecalibrateRequest, footing: Footing, end: int) -> tuple[int, str]:
@@ -108,7 +109,7 @@ def _start(request: RecalibrateRequest, footing: Footing, end: int) -> tuple[int
     return end - length, f"{format_duration(length)} back from the newest mature label"
 
 
-def _read(database: Database, labelled: Labelled) -> Rows:
+def _read(database: Database, labelled: Labelled, footing: Footing) -> Rows:
     chunks = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty(0, np.bool_))]
     chunks += [
         (
@@ -117,7 +118,7 @@ def _read(database: Database, labelled: Labelled) -> Rows:
             np.array(page.score),
             np.array(page.label, np.bool_),
         )
-        for page in production.pages(database, labelled)
+        for page in production.pages(database, labelled, footing.incomplete)
     ]
     rows = Rows(*(np.concatenate(column) for column in zip(*chunks, strict=True)))
     return rows.take(np.lexsort((rows.draws, rows.times)))
