@@ -106,7 +106,12 @@ def test_health_exits_with_a_status_for_cron(calibrant, database):
     assert calibrant("health", "--as-of", "2025-01-15").returncode == 0
     result = calibrant("health", "m", "--window", "5d")
     assert result.returncode == 1
-    for part in ("m version 1: drift", "calibrant recalibrate m", "predicted too low", "shop=[red]"):
+    for part in (
+        "m version 1: drift (miscalibrated)",
+        "calibrant recalibrate m",
+        "predicted too low",
+        "shop=[red]",
+    ):
         assert part in result.stdout
     assert (
         json.loads(calibrant("health", "--last", 50, "--json").stdout)["models"][0]["counts"]["labelled"]

@@ -1,6 +1,5 @@
 """`calibrant check` and `calibrant health`."""
 
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,6 +8,7 @@ from pydantic_core import to_json
 
 from calibrant.cli import file_options as file
 from calibrant.cli import fit_options as fit
+from calibrant.cli import window_options as within
 from calibrant.cli.console import BAD_INPUT, CHECK_FAILED, AsJson, opened_database, print_json, say
 from calibrant.cli.fit_output import prepare_folder, tell
 from calibrant.cli.verdicts import show_check, show_health
@@ -21,7 +21,6 @@ from calibrant.schemas.reliability import ReliabilityQuery
 commands = typer.Typer()
 
 _TABLE_ROWS = 6
-_TIME = "A date or a time; UTC unless it has an offset."
 
 
 @commands.command()
@@ -72,16 +71,12 @@ def health(
     window: Annotated[
         str | None, typer.Option(help="For the figures, not the verdict. Default: 30d.")
     ] = None,
-    last: Annotated[
-        int | None, typer.Option(metavar="N", help="The newest N labelled cases instead.")
-    ] = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help=_TIME)] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help=_TIME)] = None,
-    as_of: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Judge as of then, with the labels known today.")
-    ] = None,
-    version: Annotated[int | None, typer.Option(metavar="N", help="The default is the active one.")] = None,
-    segment: Annotated[str | None, typer.Option(metavar="KEY=VALUE", help="Judge one segment.")] = None,
+    last: within.LastOption = None,
+    since: within.TimeOption = None,
+    until: within.TimeOption = None,
+    as_of: within.AsOfOption = None,
+    version: within.VersionOption = None,
+    segment: within.SegmentOption = None,
     fail_on: Annotated[
         Literal["drift", "stale", "warning"], typer.Option(help="Exit with 1 at this status or a worse one.")
     ] = "stale",
@@ -94,8 +89,8 @@ def health(
     from calibrant.operations.monitoring.health import read_health
     from calibrant.operations.monitoring.reliability import read_reliability
 
-    asked = {"window": window, "last": last, "version": version, "segment": segment}
-    asked |= {"since": _time(since), "until": _time(until), "as_of": _time(as_of)}
+    asked = {"window": window, "last": last, "since": since, "until": until}
+    asked |= {"as_of": as_of, "version": version, "segment": segment}
     with opened_database() as database:
         reply = read_health(database, HealthQuery.model_validate(asked | {"model": model}))
         if as_json:
@@ -108,15 +103,6 @@ def health(
                 say()
             show_health(each, read_reliability(database, ReliabilityQuery.model_validate(asked | table)).bins)
     raise typer.Exit(_exit_status(reply.status, fail_on))
-
-
-def _time(text: str | None) -> str | None:
-    """What is not ISO 8601 goes on as it is, for the query to refuse with its reason."""
-    try:
-        moment = datetime.fromisoformat(text or "")
-    except ValueError:
-        return text
-    return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
 
 
 def _exit_status(status: Status, fail_on: Status) -> int:

@@ -23,7 +23,8 @@ _CROWDED = 0.8  # with this share of the rows in the first of the equal bins, th
 
 def show_health(health: ModelHealth, bins: Sequence[Bin]) -> None:
     segment = "" if health.segment is None else f", {health.segment}"
-    _show_verdict(f"{health.model} version {health.version}{segment}: {health.status}", health)
+    why = f" ({health.reasons[0].code})" if health.reasons else ""
+    _show_verdict(f"{health.model} version {health.version}{segment}: {health.status}{why}", health)
     if not health.counts.predictions:
         return
     say()
@@ -32,9 +33,11 @@ def show_health(health: ModelHealth, bins: Sequence[Bin]) -> None:
         if health.since is None or health.until is None
         else span(health.since, health.until)
     )
-    provisional = " None is mature yet, so the figures below are provisional." * health.provisional
-    tell(f"{during}: {_counts(health.counts)}.{provisional if health.counts.labelled else ''}")
-    if health.counts.labelled:
+    tell(f"{during}: {_counts(health.counts)}.")
+    # Where only the positives have come in so far, a table would show a broken model.
+    if health.counts.labelled > (health.counts.positives if health.provisional else 0):
+        if health.provisional:
+            tell("No label is mature yet, so these figures are provisional.")
         _show_bins(bins)
         _show_figures(health)
 

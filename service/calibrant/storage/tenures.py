@@ -1,14 +1,17 @@
 """Which versions served when, from the keys of the rollups."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 from pydantic import TypeAdapter
-from sqlalchemy import func, select
+from sqlalchemy import Engine, func, select
 
 from calibrant.domain.reference import Reference
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import DAY
 from calibrant.storage.database import Connection
+from calibrant.storage.registry import VersionSummary
 from calibrant.storage.rollups import matching
 from calibrant.storage.tables import rollups, versions
 
@@ -19,6 +22,8 @@ class _Fitted:
 
 
 _FITTED = TypeAdapter(_Fitted)
+# By model, number and creation time, since a restored backup can give a number out again.
+_REFERENCES: WeakKeyDictionary[Engine, dict[tuple[int, int, int], Reference]] = WeakKeyDictionary()
 
 
 def days_served(connection: Connection, selection: Selection) -> dict[int, tuple[int, int]]:
@@ -37,8 +42,14 @@ def versions_by_bucket(connection: Connection, selection: Selection, span: int) 
     return buckets
 
 
-def read_references(connection: Connection, model_id: int, numbers: tuple[int, ...]) -> dict[int, Reference]:
-    """Far quicker than reading a year of weekly versions whole."""
-    query = select(versions.c.number, versions.c.document).filter_by(model_id=model_id)
-    rows = connection.execute(query.where(versions.c.number.in_(numbers)))
-    return {number: _FITTED.validate_json(document).reference for number, document in rows}
+def read_references(
+    connection: Connection, model_id: int, wanted: Sequence[VersionSummary]
+) -> dict[int, Reference]:
+    """Versions never change, so each is read once: a year of weekly ones is megabytes of documents."""
+    known = _REFERENCES.setdefault(connection.engine, {})
+    keys = {each.number: (model_id, each.number, each.created_at) for each in wanted}
+    if missing := [number for number, key in keys.items() if key not in known]:
+        query = select(versions.c.number, versions.c.document).filter_by(model_id=model_id)
+        for number, document in connection.execute(query.where(versions.c.number.in_(missing))):
+            known[keys[number]] = _FITTED.validate_json(document).reference
+    return {number: known[key] for number, key in keys.items()}

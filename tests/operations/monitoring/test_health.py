@@ -59,6 +59,15 @@ def test_drift_is_explained_with_its_date_its_numbers_and_a_command(database):
     assert early.metrics.observed_over_expected < 1.2 < health.metrics.observed_over_expected
 
 
+def test_ok_after_a_drift_quotes_only_the_labels_since_it_cleared(database):
+    served = store_model(database)
+    send(database, served, draw(5, 150, odds=4))
+    send(database, served, draw(30, 100, first_day=5))
+    health = health_of(database)
+    assert (health.status, "6 January" in health.summary) == ("ok", False)
+    assert health.summary.endswith("An earlier drift had cleared by then.")
+
+
 def test_a_version_that_was_never_right_is_said_to_be(database):
     send(database, store_model(database), draw(10, 200, odds=0.25))
     health = health_of(database)

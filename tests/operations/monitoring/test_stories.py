@@ -78,3 +78,15 @@ def test_churn_with_a_monthly_batch_and_a_few_labels_missing(database, set_day, 
     assert set(statuses[4:20]) == {"ok"}
     assert statuses[-1] == last_status
     assert {"drift", "stale"} & set(statuses) <= {last_status}
+
+
+def test_an_outage_that_was_never_made_up_for_is_left_out_and_named(database, set_day):
+    served = store_model(database, policy=Policy(label_maturity=5 * DAY, missing_label="negative"))
+    sales = draw(80, 60)
+    score(database, served, sales)
+    sent = sales[sales.labels & (abs(sales.times - START - 40 * DAY) > 10 * DAY)]
+    label(database, served, sent, sent.times + DAY)
+    set_day(81)
+    health = health_of(database)
+    assert health.status == "ok"
+    assert "are left out until the outcomes that the feed missed then are sent" in health.summary

@@ -33,15 +33,19 @@ Cause = Literal["case_mix", "miscalibration", "both"]
 _MINOR = 1 / 3  # a part this much smaller than the other is not worth naming as a cause
 _WELL_COVERED = 0.9  # with fewer labels than this, the missing ones could explain a drift
 _SEGMENTS_NAMED = 3
+_HARMLESS = "Nothing changes until you promote the result."
 
 
 def all_clear(subject: Subject, judgement: Judgement) -> str:
     labelled, expected = judgement.judged[LABELLED].sum(axis=0)[[Sum.COUNT, Sum.PROBABILITY]]
     observed, days = judgement.judged[State.POSITIVE, Sum.COUNT], judgement.assessment.drift.days
-    span = date(days[0]) if len(days) == 1 else f"{date(days[0])} to {date(days[-1])}"
+    episodes = judgement.assessment.drift.episodes
+    first = episodes[-1].end if episodes and episodes[-1].end is not None else days[0]
+    span = date(first) if first == days[-1] else f"{date(first)} to {date(days[-1])}"
+    earlier = " An earlier drift had cleared by then." if episodes else ""
     return (
         f"No evidence of drift in {counted(labelled, 'label')} for predictions of {span} "
-        f"(positives: {seen_and_expected(observed, expected)}).{_pooling(subject, judgement)}"
+        f"(positives: {seen_and_expected(observed, expected)}).{earlier}{_scope(subject, judgement)}"
     )
 
 
@@ -59,12 +63,12 @@ def miscalibrated(subject: Subject, judgement: Judgement, finding: Finding, tag:
     else:
         detail += f" The probabilities are {diagnose(finding)}."
     if finding.from_first_day:
-        detail += " They have been wrong from the first labelled day, so the fit was wrong; nothing drifted."
+        detail += " They have been wrong from the first labelled day: the fit never matched live traffic."
     if drift.early_warning:
         detail += " These labels are not mature yet, but late ones can only add positives."
     advice, command = _repair(subject, judgement, finding, tag)
     return Reason(
-        code="miscalibrated", detail=detail + _pooling(subject, judgement), advice=advice, command=command
+        code="miscalibrated", detail=detail + _scope(subject, judgement), advice=advice, command=command
     )
 
 
@@ -74,15 +78,15 @@ def _repair(subject: Subject, judgement: Judgement, finding: Finding, tag: str |
         advice = "One calibrator serves all segments: check its inputs, or make it a feature."
         return advice, _health_command(subject, tag)
     if assessment.drift.state == "recovering":
-        return "Wait: recalibrating now would fit a spell that may be over.", _report_command(subject)
+        return "Wait, since recalibrating now would fit a spell that may be over.", _report_command(subject)
     if assessment.drift.early_warning:
         advice = "Find what changed in the traffic or the inputs. Recalibrate once these labels are mature."
         return advice, _report_command(subject)
-    advice = "Rule out broken inputs or labels, then recalibrate. That only makes a candidate."
+    advice = f"Rule out broken inputs or labels, then recalibrate. {_HARMLESS}"
     if finding.from_first_day:
         advice = (
             "Check that the fit rows were like live traffic (not resampled, no leaked feature), then "
-            "recalibrate. That only makes a candidate."
+            f"recalibrate. {_HARMLESS}"
         )
     share = assessment.coverage.share
     if subject.policy.missing_label == "negative":
@@ -90,8 +94,8 @@ def _repair(subject: Subject, judgement: Judgement, finding: Finding, tag: str |
             advice = f"Missing labels count as negatives, so first check that all positives arrive. {advice}"
     elif share is not None and share < _WELL_COVERED:
         advice = (
-            f"Only {percent(share)} of the cases have a label; if one class is reported sooner or more often, "
-            f"set the label policy instead. {advice}"
+            f"Only {percent(share)} of the cases have a label; if one class is reported sooner or more "
+            f"often, set the label policy instead. {advice}"
         )
     return advice, f"calibrant recalibrate {subject.model.name}"
 
@@ -101,7 +105,7 @@ def suspected(subject: Subject, judgement: Judgement, finding: Finding) -> Reaso
     return Reason(
         code="suspected",
         detail=f"Since {moment(finding.since)}, {describe(finding)}. {may_be_chance(drift)}"
-        + _pooling(subject, judgement),
+        + _scope(subject, judgement),
         advice="Nothing to repair yet; further labels will settle it.",
     )
 
@@ -114,7 +118,7 @@ def cause_of(shift: Shift) -> Cause:
 def base_rate_shift(shift: Shift, observed: float) -> Reason:
     predicted = percent(shift.predicted)
     why = {
-        "case_mix": f"The model predicted {predicted}, so this is case mix, well priced.",
+        "case_mix": f"The model predicted {predicted}, so this is case mix, not an error.",
         "miscalibration": f"The model still predicted {predicted}, so this is miscalibration, not case mix.",
         "both": f"The model predicted {predicted}: that much is case mix, and the rest is miscalibration.",
     }[cause_of(shift)]
@@ -130,8 +134,8 @@ def base_rate_shift(shift: Shift, observed: float) -> Reason:
 def score_shift(shift: Shift) -> Reason:
     return Reason(
         code="score_shift",
-        detail=f"Since {date(shift.since)}, the mean probability has been {percent(shift.predicted)}, against "
-        f"{percent(shift.fitted)} when fitted. The cases have changed, or an input has broken.",
+        detail=f"Since {date(shift.since)}, the mean probability has been {percent(shift.predicted)}, "
+        f"against {percent(shift.fitted)} when fitted. The cases have changed, or an input has broken.",
         advice="If no change in traffic explains it, check the inputs. Only labels can show miscalibration.",
     )
 
@@ -160,8 +164,8 @@ def outcomes_stopped(subject: Subject, stale: Stale) -> Reason:
     return Reason(
         code="outcomes_stopped",
         detail=f"{silence}, though {counted(stale.overdue, 'prediction')} fell due. Drift would go unseen.",
-        advice="Check the job that sends outcomes. If such pauses are normal, raise the limit.",
-        command=f"calibrant policy {subject.model.name} --stale-after {format_duration(2 * stale.allowed)}",
+        advice="Check the job that sends outcomes. If such pauses are normal, raise the limit with "
+        f"calibrant policy {subject.model.name} --stale-after.",
     )
 
 
@@ -201,7 +205,7 @@ def few_labels(subject: Subject, judgement: Judgement) -> Reason:
     waiting = coverage.mature + coverage.immature
     if labelled:
         detail = too_few(labelled, assessment.information)
-        return Reason(code="few_labels", detail=detail + _pooling(subject, judgement))
+        return Reason(code="few_labels", detail=detail + _scope(subject, judgement))
     if waiting:
         return Reason(
             code="few_labels",
@@ -254,13 +258,20 @@ def one_class_reported(subject: Subject, judgement: Judgement) -> Reason:
     )
 
 
-def _pooling(subject: Subject, judgement: Judgement) -> str:
-    if judgement.versions == subject.own:
-        return ""
-    return (
-        f" Version {subject.version.number} has too few mature labels of its own, so this judges "
-        f"{version_range(judgement.versions)}."
-    )
+def _scope(subject: Subject, judgement: Judgement) -> str:
+    """Sentences on what was judged, where that is not simply the version's mature labels."""
+    scope = ""
+    if judgement.versions != subject.own:
+        scope += (
+            f" Version {subject.version.number} has too few mature labels of its own, so this judges "
+            f"{version_range(judgement.versions)}."
+        )
+    for since, until in judgement.assessment.maturity.incomplete[-1:]:
+        scope += (
+            f" Predictions of {date(since)} to {date(until)} are left out until the outcomes that the feed "
+            "missed then are sent, with their observed_at."
+        )
+    return scope
 
 
 def _health_command(subject: Subject, tag: str) -> str:

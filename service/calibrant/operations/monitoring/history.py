@@ -10,7 +10,7 @@ from calibrant.domain.selection import ALL_TRAFFIC
 from calibrant.domain.tally import TALLY_SHAPE, Sum
 from calibrant.domain.times import DAY, HOUR, floor_to, format_duration, to_datetime
 from calibrant.operations.monitoring.figures import LABELLED
-from calibrant.operations.monitoring.judgement import Judgement, judge, judge_other, judge_segment
+from calibrant.operations.monitoring.judgement import Judgement, judge, judge_as_active, judge_segment
 from calibrant.operations.monitoring.periods import (
     describe_episode,
     describe_period,
@@ -111,7 +111,7 @@ def _judgements(subject: Subject, served: set[int]) -> Iterator[Judgement]:
         )
         if not (served := served - set(judgement.versions)):
             return
-        judgement = judge_other(subject, max(served))
+        judgement = judge_as_active(subject, max(served))
 
 
 def _periods(
@@ -125,7 +125,7 @@ def _periods(
     for start, numbers in serving.items():
         versions.setdefault(period_of(start, length), set()).update(numbers)
     foremost = {start: subject.lineage.foremost(numbers) for start, numbers in versions.items()}
-    references = tenures.read_references(subject.connection, subject.model.id, tuple(set(foremost.values())))
+    references = subject.references(tuple(set(foremost.values())))
     drifts = [judgement.assessment.drift for judgement in judgements]
     evidence = highest_evidence(((drift.days, drift.daily_evidence) for drift in drifts), length)
 

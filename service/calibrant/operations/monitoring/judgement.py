@@ -12,7 +12,6 @@ from calibrant.stats.drift.assessment import Assessment, assess
 from calibrant.stats.drift.counts import apply_policy
 from calibrant.stats.drift.feed import Stale, find_stale, last_outcome
 from calibrant.stats.drift.reference import Tenure
-from calibrant.storage import tenures
 from calibrant.storage.database import Database
 
 
@@ -21,7 +20,7 @@ class Judgement:
     versions: Versions
     pool: tuple[Tenure, ...]  # empty when the subject's own version is judged
     assessment: Assessment
-    judged: Floats  # the sums by state over the mature part of the replay
+    judged: Floats  # the sums by state over the mature part of the replay, from the last episode's end
 
 
 class Footing(NamedTuple):
@@ -30,6 +29,7 @@ class Footing(NamedTuple):
     mature_until: int  # the labels of earlier predictions count
     drift_since: int | None  # None unless the status is `drift`
     versions: Versions  # those that health judges
+    incomplete: tuple[tuple[int, int], ...]  # prediction times whose positives an outage may have lost
 
 
 def find_footing(database: Database, model_name: str | None) -> Footing:
@@ -37,19 +37,28 @@ def find_footing(database: Database, model_name: str | None) -> Footing:
         judgement = judge(subject)
     drift = judgement.assessment.drift
     since = drift.finding.since if drift.alarmed and drift.finding else None
-    return Footing(subject.maturity.cutoff, since, judgement.versions)
+    return Footing(subject.maturity.cutoff, since, judgement.versions, subject.maturity.incomplete)
 
 
 def judge(subject: Subject) -> Judgement:
     """All traffic of the subject's version."""
-    own = _judge(subject, subject.own, ())
-    return own if subject.is_pinned else _or_pooled(subject, subject.version.number, own)
+    return (
+        _judge(subject, subject.own)
+        if subject.is_pinned
+        else judge_as_active(subject, subject.version.number)
+    )
 
 
-def judge_other(subject: Subject, number: int) -> Judgement:
-    """All traffic of another version, as health would judge it were it the active one."""
+def judge_as_active(subject: Subject, number: int) -> Judgement:
+    """A version with its twins; while those have too few mature labels, with its predecessors too."""
     twins = subject.that_served(subject.lineage.twins(number), number)
-    return _or_pooled(subject, number, _judge(subject, twins, _tenures(subject, twins)))
+    pooled = subject.that_served(subject.lineage.pool(number), number)
+    first_days = (subject.served[each][0] for each in twins if each in subject.served)
+    if pooled == twins or any(day < subject.maturity.cutoff for day in first_days):
+        own = _judge(subject, twins)
+        if pooled == twins or own.assessment.shortfall is None or own.assessment.drift.alarmed:
+            return own
+    return _judge(subject, pooled)
 
 
 def judge_segment(subject: Subject, whole: Judgement, segment: int) -> Judgement:
@@ -77,15 +86,8 @@ def stale_feed(subject: Subject) -> Stale | None:
     last = last_outcome(subject.feed)
     if last is not None and subject.as_of - last <= min(WEEK, subject.policy.stale_after or WEEK):
         return None  # without reading every version's history
-    days = subject.record(tuple(subject.served)).days
-    return find_stale(subject.feed, days, subject.policy, subject.as_of)
-
-
-def _or_pooled(subject: Subject, number: int, own: Judgement) -> Judgement:
-    if own.assessment.shortfall is None or own.assessment.drift.alarmed:
-        return own
-    pooled = subject.that_served(subject.lineage.pool(number), number)
-    return own if pooled == own.versions else _judge(subject, pooled, _tenures(subject, pooled))
+    record = subject.record(tuple(subject.served))
+    return find_stale(subject.feed, record.days, subject.policy, subject.as_of, record.hours)
 
 
 def _tenures(subject: Subject, versions: Versions) -> tuple[Tenure, ...]:
@@ -93,12 +95,13 @@ def _tenures(subject: Subject, versions: Versions) -> tuple[Tenure, ...]:
     read = tuple(
         n for n in versions if n in subject.served and len(starts) and subject.served[n][1] > starts[0]
     )
-    references = tenures.read_references(subject.connection, subject.model.id, read)
+    references = subject.references(read)
     return tuple(Tenure(references[number], *subject.served[number]) for number in read)
 
 
-def _judge(subject: Subject, versions: Versions, pool: tuple[Tenure, ...]) -> Judgement:
+def _judge(subject: Subject, versions: Versions) -> Judgement:
     record = subject.record(versions)
+    pool = () if versions == subject.own else _tenures(subject, versions)
     is_own = subject.version.number in versions or not pool
     assessment = assess(
         record.days,
@@ -115,6 +118,10 @@ def _judge(subject: Subject, versions: Versions, pool: tuple[Tenure, ...]) -> Ju
 
 def _judged_sums(subject: Subject, record: Record, assessment: Assessment) -> Floats:
     days, cutoff = assessment.drift.days, assessment.maturity.cutoff
-    replayed = (record.starts >= (days[0] if len(days) else cutoff)) & (record.starts < cutoff)
+    ends = [episode.end for episode in assessment.drift.episodes if episode.end is not None]
+    since = ends[-1] if ends else days[0] if len(days) else cutoff
+    replayed = (record.starts >= since) & (record.starts < cutoff)
+    for lost_from, lost_until in assessment.maturity.incomplete:
+        replayed &= (record.starts < lost_from) | (record.starts >= lost_until)
     sums: Floats = apply_policy(record.totals[replayed].sum(axis=0), subject.policy).sum(axis=0)
     return sums

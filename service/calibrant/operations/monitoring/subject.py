@@ -10,6 +10,7 @@ import numpy as np
 from calibrant.domain import times
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.model import Model
+from calibrant.domain.reference import Reference
 from calibrant.domain.selection import ALL_TRAFFIC, Selection
 from calibrant.domain.tally import Feed, Series, Sum
 from calibrant.domain.times import DAY, HOUR, floor_to, to_micros
@@ -78,15 +79,13 @@ class Subject:
     def maturity(self) -> Maturity:
         """A new version's labels take as long as its predecessors' did, unless they prove quicker."""
         ancestry = self.record(self.lineage.ancestry(self.version.number))
+        inherited = self._maturity_in(ancestry)
+        if inherited.stated and not inherited.one_class:
+            return inherited
         own = self.record(self.own)
-        records = [own, ancestry] if own is not ancestry and own.has_labels() else [ancestry]
-        found = (
-            find_maturity(
-                each.days, each.hours, self.version.reference, self.policy, self.as_of, feed=self.feed
-            )
-            for each in records
-        )
-        return max(found, key=lambda maturity: maturity.cutoff)
+        if own is ancestry or not own.has_labels():
+            return inherited
+        return max(inherited, self._maturity_in(own), key=lambda maturity: maturity.cutoff)
 
     @property
     def cutoff(self) -> int | None:
@@ -95,6 +94,10 @@ class Subject:
 
     def that_served(self, versions: Versions, always: int) -> Versions:
         return tuple(number for number in versions if number in self.served or number == always)
+
+    def references(self, versions: Versions) -> dict[int, Reference]:
+        summaries = [self.lineage.summaries[number] for number in versions]
+        return tenures.read_references(self.connection, self.model.id, summaries)
 
     def select(self, versions: Versions) -> Selection:
         return Selection(self.model.id, versions, self.segment)
@@ -114,6 +117,10 @@ class Subject:
         """Not kept, since a hundred of these would fill the memory."""
         selection = Selection(self.model.id, versions, segment, self._horizon(versions), self.today + DAY)
         return Record(self._read(selection, DAY), rollups.series_of([]))
+
+    def _maturity_in(self, record: Record) -> Maturity:
+        reference = self.version.reference
+        return find_maturity(record.days, record.hours, reference, self.policy, self.as_of, feed=self.feed)
 
     def _horizon(self, versions: Versions) -> int:
         """Back from the newest prediction rather than from today, so that old history gets a verdict."""
