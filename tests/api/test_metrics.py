@@ -1,5 +1,6 @@
 import dataclasses
 import os
+import select
 import signal
 import sqlite3
 import sys
@@ -77,6 +78,14 @@ def paused(pid):
         os.kill(pid, signal.SIGCONT)
 
 
+def kill_and_wait(pid):
+    """uvicorn would wait a minute for the health check of a worker that it finds half dead."""
+    handle = os.pidfd_open(pid)
+    os.kill(pid, signal.SIGKILL)
+    select.select([handle], [], [], 60)
+    os.close(handle)
+
+
 def workers_of(server):
     children = Path(f"/proc/{server.process.pid}/task/{server.process.pid}/children").read_text().split()
     return [int(pid) for pid in children if b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes()]
@@ -100,8 +109,6 @@ def test_two_workers_give_one_total_even_when_one_dies(database, serve):
         with pytest.raises(httpx2.ReadTimeout):
             server.http.post("/predict", json={"score": 0.3}, timeout=httpx2.Timeout(60, read=0.2))
         eventually(lambda: scrape(server.http)["calibrant_queue_depth", "predictions"] == 1)
-        os.kill(workers[1], signal.SIGKILL)
-        # uvicorn would wait a minute for the health check of a worker that is still dying.
-        eventually(lambda: len(list(Path(f"/proc/{workers[1]}").glob("task/*"))) <= 1)
+        kill_and_wait(workers[1])
     eventually(lambda: scrape(server.http)["calibrant_queue_depth", "predictions"] == 0)
     assert scrape(server.http)["calibrant_predictions_total", "m"] == 100
