@@ -61,6 +61,10 @@ def matching(selection: Selection, labelled: bool | None = None) -> list[ColumnE
     return conditions
 
 
+def starting_at(first: Position) -> ColumnElement[bool]:
+    return tuple_(*first) <= _POSITION
+
+
 def in_order(query: Select[*tuple[Any, ...]], *, newest_first: bool) -> Select[*tuple[Any, ...]]:
     order = (cases.c.predicted_at, cases.c.seq)
     return query.order_by(*(column.desc() if newest_first else column for column in order))
