@@ -13,6 +13,8 @@ from calibrant.errors import InvalidInput
 from calibrant.estimators.layout import Layout
 
 _CHUNK_ROWS = 10_000  # bounds the memory of wide encodings and of distance matrices
+# OpenMP's threads spin while they wait, which starves a busy server. Its limit holds for one thread only.
+_OPENMP = ThreadpoolController().select(user_api="openmp")
 
 # The reply to the request already carries this warning.
 warnings.filterwarnings("ignore", "Found unknown categories", UserWarning, "sklearn")
@@ -39,8 +41,6 @@ class LibraryScorer:
         self._response = response_of(estimator)
         self._respond = getattr(estimator, self._response)
         self._positive_index = positive_index
-        # OpenMP's threads spin while they wait, which starves a busy server. The limit is per thread.
-        self._openmp = ThreadpoolController().select(user_api="openmp")
 
     def score(self, rows: list[Row]) -> Floats:
         try:
@@ -55,7 +55,7 @@ class LibraryScorer:
         """Raises whatever the estimator raises."""
         scores = np.empty(len(rows))
         for start in range(0, len(rows), _CHUNK_ROWS):
-            with np.errstate(all="ignore"), self._openmp.limit(limits=1):
+            with np.errstate(all="ignore"), _OPENMP.limit(limits=1):
                 answer = self._respond(self.layout.table(rows[start : start + _CHUNK_ROWS]))
             if self._response == "predict_proba":
                 scores[start : start + _CHUNK_ROWS] = answer[:, self._positive_index]

@@ -200,20 +200,9 @@ def _run(
 
 def _compiled_run() -> Callable[..., bool]:
     """The bare entry point: numba's dispatch on argument types would take longer than scoring a row."""
-    dtypes = (
-        MEMBER,
-        COLUMN,
-        STEP,
-        np.float64,
-        np.int64,
-        np.uint8,
-        np.float64,
-        np.float64,
-        np.float64,
-        np.uint32,
-        np.int64,
-    )
-    signature = (*(numba.from_dtype(np.dtype(dtype))[::1] for dtype in dtypes), types.boolean)
+    program = (MEMBER, COLUMN, STEP, "f8", "i8", "u1")
+    buffers = ("f8", "f8", "f8", "u4", "i8")
+    signature = (*(numba.from_dtype(np.dtype(each))[::1] for each in program + buffers), types.boolean)
     try:
         return numba.njit(cache=True, **_OPTIONS)(_run).compile(signature)  # type: ignore[no-any-return]
     except (RuntimeError, OSError):  # nowhere to keep a cache, as in a read-only container
