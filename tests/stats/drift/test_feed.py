@@ -99,6 +99,14 @@ def test_outcomes_lost_in_an_outage_are_not_negatives(backfilled):
     assert bool(assess(days, None, reference_at(0.02), CHARGEBACKS, now).drift.episodes) != backfilled
 
 
+def test_a_strict_limit_does_not_make_every_quiet_day_an_outage():
+    *_, (now, days, feed) = Labelling("", after(5), NEVER).mornings(
+        np.random.default_rng(0), steady(0.003, 90)
+    )
+    policy = replace(CHARGEBACKS, stale_after=6 * HOUR)
+    assert assess(days, None, reference_at(0.003), policy, now, feed=feed).maturity.incomplete == ()
+
+
 def test_one_long_outage_does_not_excuse_the_next():
     stale = stale_days(steady(0.1, 140), until(120, with_outage(backfilled=True)))
     assert stale == [*range(67, 101), *range(127, 141)]

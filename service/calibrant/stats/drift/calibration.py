@@ -109,12 +109,10 @@ class CalibrationTest:
         if not len(counts):
             return None
         latest = counts.take(slice(-1, None))
-        log_wealth = self.gains(latest)[0] + np.log(
-            bet_weights(self.reference) * self.clock.capital(latest.starts)
-        )
-        return (
-            int(log_wealth.argmax()) if logsumexp(log_wealth) >= np.log(ALARM * self.clock.segments) else None
-        )
+        stakes = bet_weights(self.reference) * self.clock.capital(latest.starts)
+        log_wealth = self.gains(latest)[0] + np.log(stakes)
+        startling = logsumexp(log_wealth) >= np.log(ALARM * self.clock.segments)
+        return int(log_wealth.argmax()) if startling else None
 
     def _finding(self, leader: int, counts: Counts, onset: int, last: int) -> Finding:
         before, during = counts.variance[:onset].sum(), counts.variance[onset : last + 1].sum()
@@ -140,12 +138,10 @@ class CalibrationTest:
 
         whole = replay.followed_by(early, RISES)
         ends = [episode.end for episode in drift.episodes if episode.end is not None]
-        last = int(high[-1])
+        first, last = int(high[0]), int(high[-1])
         earliest = int(both.starts.searchsorted(ends[-1])) if ends else 0
         onset = whole.onset(last, earliest)
-        episode = Spell(earliest, whole.onset(int(high[0]), earliest), int(high[0]), last, None).episode(
-            whole
-        )
+        episode = Spell(earliest, whole.onset(first, earliest), first, last, None).episode(whole)
         return replace(
             drift,
             state="drift",

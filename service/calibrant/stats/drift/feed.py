@@ -57,7 +57,7 @@ def find_stale(
         if last is None:
             return None
         lag = _last_lag(counts, last, floor_to(as_of, DAY))
-    allowed = _allowed_silence(feed, counts, policy)
+    allowed = _natural_silence(feed, counts) if policy.stale_after is None else policy.stale_after
     if last is not None and as_of - last <= allowed:
         return None
 
@@ -88,8 +88,10 @@ def find_unmatched(feed: Feed, as_of: int) -> Unmatched | None:
 def find_outages(feed: Feed, counts: Counts, policy: Policy) -> list[tuple[int, int]]:
     """Past silences, each [since, until), whose outcomes were not sent afterwards."""
     arrivals, outcomes = feed.days[feed.matched > 0], feed.matched[feed.matched > 0]
+    # A strict `stale_after` is a wish to be told early, not a sign that every weekend loses outcomes.
+    longest = max(_natural_silence(feed, counts), policy.stale_after or 0)
     outages = []
-    for last in np.flatnonzero(np.diff(arrivals) > _allowed_silence(feed, counts, policy)):
+    for last in np.flatnonzero(np.diff(arrivals) > longest):
         since, until = int(arrivals[last]) + DAY, int(arrivals[last + 1])
         before, after = (
             slice(*arrivals.searchsorted(span))
@@ -121,9 +123,7 @@ def _usual(gaps: Ints) -> int:
     return int(ordered[ordered.cumsum().searchsorted(ordered.sum() / 2)])
 
 
-def _allowed_silence(feed: Feed, counts: Counts, policy: Policy) -> int:
-    if policy.stale_after is not None:
-        return policy.stale_after
+def _natural_silence(feed: Feed, counts: Counts) -> int:
     arrivals, outcomes = feed.days[feed.matched > 0], feed.matched[feed.matched > 0]
     if not len(arrivals):
         return WEEK
