@@ -21,7 +21,9 @@ RUN apt-get update \
     && install --directory --owner calibrant --group calibrant --mode 700 /data
 COPY --from=build /opt/calibrant /opt/calibrant
 
-ENV PATH="/opt/calibrant/bin:${PATH}"
+# /tmp is the one place that is writable even when the root is read-only and no volume is mounted.
+ENV PATH="/opt/calibrant/bin:${PATH}" \
+    NUMBA_CACHE_DIR=/tmp/numba
 USER 10001:10001
 # The default database is ./calibrant.db.
 WORKDIR /data
