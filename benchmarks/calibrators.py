@@ -1,6 +1,6 @@
 """Each calibrator's held-out log loss on a balanced forest, beside scikit-learn's, as a Markdown table.
 
-python -m benchmarks.calibrators [--seeds 10]
+python -m benchmarks.calibrators [--seeds 10] [--noise 0.01]
 """
 
 import argparse
@@ -18,10 +18,10 @@ METHODS = ("beta", "sigmoid", "isotonic", "temperature", "none")
 REFERENCE = "scikit-learn's sigmoid"
 
 
-def log_losses(seed, rows):
+def log_losses(seed, rows, noise):
     """300 trees and 2% positives. It trains on `rows`, calibrates on as many, and is tested on twice that."""
     features, labels = make_classification(
-        4 * rows, n_features=20, n_informative=8, weights=[0.985], flip_y=0.01, random_state=seed
+        4 * rows, n_features=20, n_informative=8, weights=[0.98 + noise / 2], flip_y=noise, random_state=seed
     )
     train, fit, test = slice(rows), slice(rows, 2 * rows), slice(2 * rows, None)
     forest = RandomForestClassifier(300, class_weight="balanced", random_state=seed)
@@ -41,8 +41,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--rows", type=int, default=10_000)
+    parser.add_argument("--noise", type=float, default=0.01, help="the share of labels drawn at random")
     arguments = parser.parse_args()
-    runs = [log_losses(seed, arguments.rows) for seed in range(arguments.seeds)]
+    runs = [log_losses(seed, arguments.rows, arguments.noise) for seed in range(arguments.seeds)]
     print(f"| Calibrator | Mean log loss | Seeds below {REFERENCE} |\n|---|---|---|")
     for name in runs[0]:
         wins = (

@@ -8,7 +8,7 @@ from rich.table import Column, Table
 
 from calibrant.cli.console import console, printable, say
 from calibrant.errors import InvalidInput
-from calibrant.schemas.fitting import FitReport, RunMetrics, SweepPoint
+from calibrant.schemas.fitting import FitReport, RunMetrics
 
 _MEASURES = (
     ("Ranking", "ROC AUC", "roc_auc"),
@@ -117,42 +117,41 @@ def show_warnings(report: RunMetrics) -> None:
 def show_threshold(report: RunMetrics) -> None:
     chosen = report.threshold
     heading(f"Threshold {figure(chosen.threshold)}: {chosen.chosen_by}")
-    priced = chosen.rule.fp_cost is not None
-    rows = table(
-        ">Threshold", ">Flagged", ">False positives", ">False negatives", *[">Cost per case"] * priced, ""
-    )
-    cheapest = min(report.sweep, key=lambda point: (point.expected_cost or 0, -point.threshold))
-    for point in _shown_points(report, cheapest if priced else None):
-        cost = [figure((point.expected_cost or 0) / report.data.rows)] * priced
-        marks = ["chosen"] * (point.threshold == chosen.threshold) + ["cheapest"] * (
-            priced and point is cheapest
-        )
-        errors = (f"{point.false_positives:,.0f}", f"{point.false_negatives:,.0f}")
-        style = "bold" if "chosen" in marks else None
-        rows.add_row(
-            figure(point.threshold), f"{point.flag_rate:.1%}", *errors, *cost, ", ".join(marks), style=style
-        )
-    show_table(rows)
+    _show_sweep(report)
     sentence = f"The sweep is over the {report.data.rows:,} fit rows."
     if chosen.flag_rate is not None:
-        price = (
-            ""
-            if chosen.expected_cost is None
-            else f", costing {figure(chosen.expected_cost / report.n_val)} a case"
+        errors = (
+            f"false positives {chosen.false_positives:,.0f}, false negatives {chosen.false_negatives:,.0f}"
         )
-        sentence += (
-            f" Of the held-out rows the rule flagged {chosen.flag_rate:.1%} (false positives "
-            f"{chosen.false_positives:,.0f}, false negatives {chosen.false_negatives:,.0f}){price}."
-        )
+        sentence += f" Of the held-out rows the rule flagged {chosen.flag_rate:.1%} ({errors})"
+        cost = chosen.expected_cost
+        sentence += "." if cost is None else f", costing {figure(cost / report.n_val)} a case."
     tell(sentence)
 
 
-def _shown_points(report: RunMetrics, cheapest: SweepPoint | None) -> list[SweepPoint]:
-    points = [min(report.sweep, key=lambda point: abs(point.flag_rate - rate)) for rate in _SHOWN_FLAG_RATES]
-    points += [
-        point for point in report.sweep if point is cheapest or point.threshold == report.threshold.threshold
-    ]
-    return [point for point in report.sweep if point in points]
+def _show_sweep(report: RunMetrics) -> None:
+    sweep, threshold = report.sweep, report.threshold.threshold
+    priced = report.threshold.rule.fp_cost is not None
+    own = min(sweep, key=lambda point: abs(point.threshold - threshold))
+    marks = [(own, "chosen" if own.threshold == threshold else "nearest")]
+    if priced:
+        marks.append((min(reversed(sweep), key=lambda point: point.expected_cost or 0), "cheapest"))
+    spread = [min(sweep, key=lambda point: abs(point.flag_rate - rate)) for rate in _SHOWN_FLAG_RATES]
+    costs = [">Cost per case"] * priced
+    rows = table(">Threshold", ">Flagged", ">False positives", ">False negatives", *costs, "")
+    for point in sweep:
+        remark = ", ".join(mark for marked, mark in marks if marked is point)
+        if remark or point in spread:
+            rows.add_row(
+                figure(point.threshold),
+                f"{point.flag_rate:.1%}",
+                f"{point.false_positives:,.0f}",
+                f"{point.false_negatives:,.0f}",
+                *[figure((point.expected_cost or 0) / report.data.rows)] * priced,
+                remark,
+                style="bold" * (point is own),
+            )
+    show_table(rows)
 
 
 def _show_quality(report: RunMetrics) -> None:
