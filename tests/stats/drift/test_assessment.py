@@ -142,10 +142,10 @@ def test_hours_and_segments_need_more_evidence():
     assert assess_draw(draw, 0.1, segments=100).drift.state == "drift"
 
 
-def test_only_the_last_year_is_replayed_unless_asked():
+def test_only_the_last_year_is_replayed():
     draw = stretches(0.1, (DOUBLED, 20), (PERFECT, 400))
     assert assess_draw(draw, 0.1).drift.episodes == ()
-    assert len(assess_draw(draw, 0.1, whole_history=True).drift.episodes) == 1
+    assert len(assess(draw.series(), None, reference_at(0.1), Policy(), day(365)).drift.episodes) == 1
 
 
 def test_each_version_of_a_pool_is_held_to_its_own_band():

@@ -61,10 +61,9 @@ def test_thirty_seasons_of_elo_forecasts_never_drift():
     reference = fit_reference(probability[fit], won[fit], times[fit])
     days = series_of(times[~fit], probability[~fit], won[~fit])
 
-    audit = assess(days, None, reference, Policy(), int(times.max()) + DAY, whole_history=True)
-    assert (audit.drift.episodes, audit.shortfall) == ((), None)
-    for year in range(1991, 2021):
-        assert assess(days, None, reference, Policy(), int(micros(f"{year}-03-01"))).drift.episodes == ()
+    for year in range(1991, 2022):
+        found = assess(days, None, reference, Policy(), int(micros(f"{year}-03-01")))
+        assert (found.drift.episodes, found.shortfall) == ((), None)
 
 
 @pytest.fixture(scope="module")

@@ -49,7 +49,6 @@ def assess(
     feed: Feed | None = None,
     maturity: Maturity | None = None,
     pool: Sequence[Tenure] = (),
-    whole_history: bool = False,
 ) -> Assessment:
     """Judges `days`, the finished UTC days, and `hours`, those of the day of `as_of`, as they are stored.
 
@@ -61,7 +60,6 @@ def assess(
     - `maturity`: one found before, such as the whole model's for a segment.
     - `pool`: when the series add up several versions, the tenure of each. A day is then held to the widest
       band among the versions that served on it.
-    - `whole_history`: replay all of `days`, not the last year. The 5% is then for the whole replay.
     """
     counts = Counts.of(days, hours, policy).between(None, as_of)
     maturity = maturity or maturity_of(counts, days, reference, policy, as_of, feed)
@@ -71,9 +69,8 @@ def assess(
     for lost_from, lost_until in maturity.incomplete:
         mature = mature.where((mature.starts < lost_from) | (mature.starts >= lost_until))
 
-    span_days = int(counts.starts[-1] - counts.starts[0]) // DAY + 1 if len(counts) else 0
-    clock = Clock(floor_to(as_of, DAY), max(span_days, YEAR_DAYS) if whole_history else YEAR_DAYS, segments)
-    since = _replay_start(mature if len(mature) else counts, clock)
+    clock = Clock(floor_to(as_of, DAY), segments=segments)
+    since = _replay_start(mature if len(mature) else counts)
     judged, immature = mature.between(since, None), immature.between(since, None)
 
     calibration = CalibrationTest(clock, reference, policy.tolerance, pool, len(judged) == len(mature))
@@ -87,13 +84,13 @@ def assess(
         shortfall=_shortfall(information, maturity, coverage),
         information=information,
         base_rate_shift=base_rate.of_labels(judged),
-        score_shift=base_rate.of_scores(counts.between(_replay_start(counts, clock), None)),
+        score_shift=base_rate.of_scores(counts.between(_replay_start(counts), None)),
         coverage=coverage,
     )
 
 
-def _replay_start(counts: Counts, clock: Clock) -> int | None:
-    return floor_to(int(counts.starts[-1]), DAY) - (clock.period_days - 1) * DAY if len(counts) else None
+def _replay_start(counts: Counts) -> int | None:
+    return floor_to(int(counts.starts[-1]), DAY) - (YEAR_DAYS - 1) * DAY if len(counts) else None
 
 
 def _shortfall(information: float, maturity: Maturity, coverage: Coverage) -> Shortfall | None:
