@@ -1,12 +1,11 @@
 """Each route's example, sent to the demo as Swagger UI would send it."""
 
-import sqlite3
-from contextlib import closing
-
 import pytest
 
 from calibrant.api.app import create_api
 from calibrant.settings import Settings
+from tests.support.demo import copy_database
+from tests.support.network import eventually
 
 DOCUMENT = create_api(Settings(database_url="sqlite://")).openapi()
 EXAMPLES = [
@@ -20,10 +19,7 @@ EXAMPLES = [
 @pytest.fixture
 def database_url(demo_database_url, tmp_path):
     """A copy, since examples change things, and each must work without the others."""
-    original = demo_database_url.removeprefix("sqlite:///")
-    with closing(sqlite3.connect(original)) as demo, closing(sqlite3.connect(tmp_path / "demo.db")) as copy:
-        demo.backup(copy)
-    yield f"sqlite:///{tmp_path / 'demo.db'}"
+    yield copy_database(demo_database_url, tmp_path / "demo.db")
     (tmp_path / "demo.db").unlink()
 
 
@@ -36,6 +32,7 @@ def body_example(content):
 
 @pytest.mark.parametrize(("method", "path", "media_type"), EXAMPLES)
 def test_every_route_has_an_example_that_works(api, method, path, media_type):
+    eventually(lambda: api.get("/readyz").is_success)
     operation = DOCUMENT["paths"][path][method.lower()]
     given = {"path": {}, "query": {}, "header": {}}
     for parameter in operation.get("parameters", []):

@@ -1,5 +1,7 @@
 """The demo's dashboard, in headless Chromium."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -30,6 +32,8 @@ def test_changing_the_window_redraws_every_chart(visit, demo):
     page.wait_for_url(f"{demo}?model=flights&window=365d")
     after = drawn(page)
     assert [chart for chart in CHARTS if after[chart] == before[chart]] == []
+    page.locator("#rates .scatterlayer .point").last.hover(force=True)
+    expect(page.locator("#rates .hovertext")).to_contain_text(re.compile(r"\d{4} to .*\d%"), timeout=60_000)
 
     page.get_by_label("Segment").select_option("origin=JFK")
     page.get_by_role("button", name="Apply").click()

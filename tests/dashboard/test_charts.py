@@ -51,6 +51,13 @@ def test_rare_classes_spread_across_the_diagram(centre):
     assert axis["tickvals"] == pytest.approx([logit(float(t[:-1]) / 100) for t in axis["ticktext"]], abs=1e-4)
 
 
+@pytest.mark.parametrize(("interval", "points"), [((0, 0.3), 1), ((0, 0.1), 2)])
+def test_a_small_bin_with_no_positives_is_drawn_if_that_is_a_surprise(interval, points):
+    curve = curve_of(np.repeat([0.01, 0.25], [5000, 30]), np.arange(5030) < 50)
+    curve.cells[-1].interval = interval
+    assert len(trace(vars(reliability_chart(curve)), "Observed")["x"]) == points
+
+
 @given(st.lists(st.tuples(st.floats(0, 1), st.booleans()), min_size=1, max_size=20))
 def test_every_point_is_inside_axes_that_have_ticks(rows):
     chart = reliability_chart(curve_of(*map(np.array, zip(*rows, strict=True))), threshold=0.5)

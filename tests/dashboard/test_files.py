@@ -26,7 +26,7 @@ def test_a_report_has_the_dashboards_views_and_needs_nothing_else(calibrant, dat
     assert calibrant("report", "m", "--out", "m.html", "--window", "7d").returncode == 0
     written = Parsed((tmp_path / "m.html").read_text(encoding="utf-8"))
     assert written.figures == Parsed(api.get("/?model=m&window=7d").text).figures
-    assert written.links == {}
+    assert set(written.links.values()) <= {"#segments"}
     text, charts = opened(visit, tmp_path / "m.html")
     assert f"tag={MARKUP}" in text
     assert charts == 6

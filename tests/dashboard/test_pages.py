@@ -192,7 +192,7 @@ def test_a_version_shows_its_gate_result_and_its_curve_at_fit_time(api, database
     assert "v2 Active Passed" in shown.text
     assert gate["summary"] in shown.text
     (ece,) = (check for check in gate["checks"] if check["name"] == "ece")
-    assert f"ECE {ece['baseline']:#.3g} {ece['candidate']:#.3g} {ece['limit']:#.3g} Passed" in shown.text
+    assert f"ECE Passed {ece['baseline']:#.3g} {ece['candidate']:#.3g} {ece['limit']:#.3g}" in shown.text
 
     send_traffic(database, load_served(database, "m"), days=(30, 20), odds=3)
     bins = api.get("/models/m/versions/2").json()["evaluation"]["bins"]

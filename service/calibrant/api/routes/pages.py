@@ -5,7 +5,7 @@ from fastapi.responses import FileResponse, HTMLResponse
 from pydantic_core import to_json
 
 from calibrant.api.dependencies import Running
-from calibrant.api.problems import parse
+from calibrant.api.problems import note_problem, parse
 from calibrant.dashboard import pages
 from calibrant.dashboard.assets import find_asset
 from calibrant.dashboard.rendering import SERVED_POLICY
@@ -26,7 +26,7 @@ def dashboard(request: Request, service: Running) -> HTMLResponse:
     try:
         html = _render(service, parse(PageQuery, to_json(dict(request.query_params))))
     except CalibrantError as error:
-        request.scope["problem"] = error
+        note_problem(request.scope, error)
         return HTMLResponse(pages.render_problem(error), error.status, _PAGE_HEADERS)
     return HTMLResponse(html, headers=_PAGE_HEADERS)
 

@@ -12,6 +12,8 @@ _OBSERVED = Key("Observed, with 95% interval", "observed", "point")
 _PERFECT = Key("Perfect", "muted", "dot")
 THRESHOLD = Key("Threshold", "ink", "dash")
 
+_SLIVER = 0.02  # under 1/43, so the fullest of the score cells is always drawn
+
 
 class Curve(NamedTuple):
     """The same cases in equal bins, and in the score cells, which resolve rates near 0 and 1."""
@@ -73,9 +75,16 @@ def reliability_chart(
         "yaxis": y.axis("Observed rate") | {"domain": [0.24, 1]},
         "yaxis2": axis("Cases", domain=[0, 0.17], nticks=3, tickformat="~s"),
         "shapes": shapes,
-        "hovermode": "closest",
     }
-    return Chart(keys, [*data, _observed(points, x, y)], layout)
+    cases = sum(each.bin.count for each in points)
+    telling = [each for each in points if not (y.is_off(each.observed) and _says_nothing(each, cases))]
+    return Chart(keys, [*data, _observed(telling, x, y)], layout)
+
+
+def _says_nothing(point: _Point, cases: int) -> bool:
+    """A sliver of the cases that agrees with its prediction. Its interval would cross the whole diagram."""
+    low, high = point.bin.interval or (0, 1)
+    return point.bin.count < _SLIVER * cases and low <= point.predicted <= high
 
 
 def _diagonal(x: Scale) -> Json:

@@ -108,6 +108,5 @@ def _chart(
         "yaxis": axis(upper.title, domain=[0.43, 1], rangemode="tozero", tickformat=upper.tick_format),
         "yaxis2": axis(lower.title, domain=[0, 0.35], rangemode="tozero", tickformat=lower.tick_format),
         "shapes": [vertical_line(x.place(chosen), THRESHOLD)],
-        "hovermode": "closest",
     }
     return Chart([*keys, THRESHOLD._replace(label=f"Threshold, {formats.percent(chosen)}")], data, layout)

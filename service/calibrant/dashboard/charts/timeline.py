@@ -1,5 +1,6 @@
 """Charts over prediction time, all on the same axis."""
 
+import html
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -111,23 +112,17 @@ class Timeline:
             key,
             [_stamp(period.since + (period.until - period.since) / 2) for period, _ in known],
             [value for _, value in known],
-            [f"{key.label} {write(value)}".replace("<", "under ") for _, value in known],
-            customdata=[formats.span(period.since, period.until) for period, _ in known],
+            [
+                f"{formats.span(period.since, period.until)}<br>{key.label} {html.escape(write(value))}"
+                for period, value in known
+            ],
             **more,
         )
 
     def _layout(self, y_axis: Json) -> Json:
-        x_axis = axis(
-            type="date",
-            range=[_stamp(self._start), _stamp(self._end)],
-            showgrid=False,
-            showline=True,
-            tickangle=0,
-            unifiedhovertitle={"text": "%{customdata}"},
-            spikecolor=paint("muted"),
-            spikethickness=-1,
-        )
-        return {"xaxis": x_axis, "yaxis": y_axis | {"nticks": 6}, "hovermode": "x unified"}
+        ends = [_stamp(self._start), _stamp(self._end)]
+        x_axis = axis(type="date", range=ends, showgrid=False, showline=True, tickangle=0)
+        return {"xaxis": x_axis, "yaxis": y_axis | {"nticks": 6}}
 
     def _band(self, since: datetime, until: datetime, key: Key) -> Json:
         return {

@@ -17,6 +17,8 @@ function sharedLayout() {
   const family = getComputedStyle(document.body).fontFamily;
   const layout = {
     font: { family, size: 12, color: "var(--muted)" },
+    hovermode: "closest",
+    hoverdistance: 60, // a fingertip
     hoverlabel: {
       align: "left",
       bgcolor: "var(--card)",
