@@ -59,7 +59,10 @@ def select(database, sql):
 def stored_sums(database):
     return (
         select(database, "SELECT segment, span, start, version, slots FROM rollups WHERE length(slots) > 0"),
-        select(database, "SELECT day, matched, pending FROM feed_days WHERE matched + pending <> 0"),
+        select(
+            database,
+            "SELECT day, sum(matched), sum(pending) FROM feed_days GROUP BY day HAVING sum(matched + pending) <> 0",
+        ),
     )
 
 
