@@ -57,12 +57,10 @@ def select(database, sql):
 
 
 def stored_sums(database):
+    feed = "SELECT day, sum(matched), sum(pending) FROM feed_days GROUP BY day"
     return (
         select(database, "SELECT segment, span, start, version, slots FROM rollups WHERE length(slots) > 0"),
-        select(
-            database,
-            "SELECT day, sum(matched), sum(pending) FROM feed_days GROUP BY day HAVING sum(matched + pending) <> 0",
-        ),
+        select(database, f"{feed} HAVING sum(matched + pending) <> 0"),
     )
 
 
