@@ -104,7 +104,14 @@ def test_only_clearly_reversed_scores_run_backwards():
     assert not runs_backwards(np.array([0.9, 0.1]), np.array([False, True]))
 
 
-def test_on_a_balanced_forest_with_true_labels_the_default_is_no_worse_than_scikit_learns_sigmoid():
-    # When a quarter of the positives are noise, scikit-learn's is slightly ahead; the benchmark shows both.
-    runs = [log_losses(seed, rows=2000, noise=0) for seed in range(3)]
+def test_beta_levels_off_where_the_risk_does():
+    random = np.random.default_rng(2)
+    scores = expit(random.normal(-5, 2, 40_000))
+    calibrator = fit_calibrator("beta", scores, random.random(40_000) < 0.01 + 0.9 * scores, bounded=True)
+    assert calibrator(np.array([1e-5, 1e-3, 0.2])) == pytest.approx([0.01, 0.0109, 0.19], rel=0.2)
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_on_a_balanced_forest_the_default_is_no_worse_than_scikit_learns_sigmoid(noise):
+    runs = [log_losses(seed, rows=3000, noise=noise) for seed in range(3)]
     assert np.mean([run["beta"] for run in runs]) <= np.mean([run[REFERENCE] for run in runs])

@@ -22,9 +22,7 @@ def checks_of(baseline, candidate, labels=LABELS):
 def test_good_candidates_pass_and_bad_ones_fail_with_400_positives_at_2_percent():
     rates = refusal_rates(runs=40, seed=0)
     same, another, *bad = CANDIDATES
-    assert rates[same] <= 0.05
-    # About 7% in the full benchmark: a different model meets three one-sided tests at 5% each.
-    assert rates[another] <= 0.15
+    assert max(rates[same], rates[another]) <= 0.05
     assert min(rates[name] for name in bad) >= 0.95
 
 

@@ -13,7 +13,8 @@ from calibrant.schemas.fitting import Method
 class Calibrator:
     """Bounded scores give `logit p = a ln s - b ln(1 - s) + c`, unbounded ones `logit p = a s + c`.
 
-    Sigmoid is the case a = b, and temperature also has c = 0. Isotonic interpolates between knots.
+    Sigmoid is the case a = b, and temperature also has c = 0. Beta may add `offset` to both s and 1 - s.
+    Isotonic interpolates between knots.
     """
 
     method: Method
@@ -21,6 +22,7 @@ class Calibrator:
     a: float = 1.0
     b: float = 1.0
     c: float = 0.0
+    offset: float = 0.0
     clip: tuple[float, float] = (1e-15, 1 - 1e-15)
     knot_scores: tuple[float, ...] = ()
     knot_probabilities: tuple[float, ...] = ()
@@ -33,4 +35,6 @@ class Calibrator:
         if not self.bounded:
             return np.asarray(expit(self.a * scores + self.c))
         s = np.minimum(np.maximum(scores, self.clip[0]), self.clip[1])
-        return np.asarray(expit(self.a * np.log(s) - self.b * np.log1p(-s) + self.c))
+        return np.asarray(
+            expit(self.a * np.log(s + self.offset) - self.b * np.log1p(self.offset - s) + self.c)
+        )

@@ -25,7 +25,7 @@ class GateCheck(Reply):
     baseline: float | None = None
     candidate: float | None = None
     limit: float | None = Field(None, description="The most that the candidate's value may be, in size.")
-    z: float | None = Field(None, description="Paired. A value past its limit fails only with z above 1.645.")
+    z: float | None = Field(None, description="Paired. A value past its limit fails only with z above 1.96.")
     detail: str
 
 

@@ -1,7 +1,7 @@
 """Fitting the map from score to probability, and comparing the ways to do it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import brentq, isotonic_regression, minimize
@@ -17,6 +17,8 @@ from calibrant.stats.ranking import ranking_of
 _RIDGE = 1e-10
 # Standard errors of AUC below a half, which chance reaches about once in 30,000 fits.
 _REVERSAL_Z = 4
+_OFFSETS = (0.3, 1, 3, 10)  # in units of the mean score; the last is nearly Platt's curve on the raw score
+_CLEAR_GAIN = 3.84  # in deviance: the 5% point of chi-square, for one more parameter
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,10 @@ def fit_calibrator(
     clip = _clip(scores)
     clipped = np.clip(scores, *clip)
     if method == "beta":
-        a, b, c = _beta(clipped, targets)
-    else:
-        (a,), c = _logistic(logit(clipped)[:, None], targets, intercept=method != "temperature")
-        b = a
-    return Calibrator(method, a=a, b=b, c=c + shift, clip=clip)
+        fitted = _beta_with_best_offset(clipped, targets)
+        return replace(fitted, c=fitted.c + shift, clip=clip)
+    (a,), c = _logistic(logit(clipped)[:, None], targets, intercept=method != "temperature")
+    return Calibrator(method, a=a, b=a, c=c + shift, clip=clip)
 
 
 def compare_calibrators(
@@ -107,15 +108,36 @@ def _clip(scores: Floats) -> tuple[float, float]:
     return max(low, 1e-300), 1 - max(high, 1e-16)
 
 
-def _beta(scores: Floats, targets: Floats) -> tuple[float, float, float]:
+def _beta_with_best_offset(scores: Floats, targets: Floats) -> Calibrator:
+    """Plain beta falls to 0 with the score. Where some positives look like any other case, the truth levels
+    off instead, and an offset lets the curve do so. It is kept only if the labels clearly ask for it.
+    """
+    plain = best = _beta(scores, targets, 0.0)
+    plain_deviance = least = _deviance(plain, scores, targets)
+    for multiple in _OFFSETS:
+        tried = _beta(scores, targets, multiple * float(min(scores.mean(), 1 - scores.mean())))
+        if (deviance := _deviance(tried, scores, targets)) >= least:
+            break
+        best, least = tried, deviance
+    return best if plain_deviance - least > _CLEAR_GAIN else plain
+
+
+def _deviance(calibrator: Calibrator, scores: Floats, targets: Floats) -> float:
+    probability = np.clip(calibrator(scores), 1e-300, 1 - 1e-16)
+    return -2 * float(targets @ np.log(probability) + (1 - targets) @ np.log1p(-probability))
+
+
+def _beta(scores: Floats, targets: Floats, offset: float) -> Calibrator:
     """Kull, Silva Filho and Flach (2017). A negative coefficient would break the order, so its term goes."""
-    terms = np.column_stack([np.log(scores), -np.log1p(-scores)])
+    terms = np.column_stack([np.log(scores + offset), -np.log1p(offset - scores)])
     kept = [0, 1]
     while True:
         slopes, c = _logistic(terms[:, kept], targets, intercept=True)
         if min(slopes, default=0) >= 0:
             found = dict(zip(kept, slopes, strict=True))
-            return found.get(0, 0.0), found.get(1, 0.0), c
+            return Calibrator(
+                "beta", a=found.get(0, 0.0), b=found.get(1, 0.0), c=c, offset=offset, clip=(0, 1)
+            )
         del kept[int(np.argmin(slopes))]
 
 

@@ -12,7 +12,7 @@ from calibrant.settings import Settings
 from calibrant.stats.calibrators import log_odds_shift
 from calibrant.stats.metrics import log_losses, quality_of, squared_errors
 
-_Z = 1.645  # one-sided 5%
+_Z = 1.96  # one-sided 2.5%: at 5%, the three paired checks together refused 7% of equally good models
 _SHIFT_Z = 2.58  # two-sided 1%
 _TOLERATED_SHIFT = math.log(1.2)
 # A value exactly at its limit passes, however the limit was rounded.
