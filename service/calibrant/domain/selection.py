@@ -5,6 +5,8 @@ from typing import Self
 
 ALL_TRAFFIC = 0
 
+Spans = tuple[tuple[int, int], ...]  # of prediction time, half-open, oldest first; they may overlap
+
 
 @dataclass(frozen=True)
 class Selection:

@@ -33,7 +33,7 @@ class WindowQuery(Request):
 
 
 class CaseCounts(Reply):
-    """`predictions` is `labelled + immature + treated`, plus the cases that have no label."""
+    """`predictions` is `labelled + immature + treated`, plus the cases with no usable label."""
 
     predictions: int = 0
     labelled: int = Field(0, description="The cases that the metrics rest on.")

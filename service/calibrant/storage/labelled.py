@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Select, func, select
 
 from calibrant.domain.arrays import Bools, Floats
 from calibrant.domain.model import Policy
-from calibrant.domain.selection import Selection
+from calibrant.domain.selection import Selection, Spans
 from calibrant.domain.tally import TALLY_SHAPE, Sum
 from calibrant.storage.cases import CHUNK_ROWS, STATE, Position, in_order, matching, starting_at
 from calibrant.storage.database import Connection
@@ -23,6 +23,7 @@ class Labelled:
     policy: Policy
     mature: bool = True  # only then can a missing label be a negative
     first: Position | None = None
+    skipping: Spans = ()
 
     def conditions(self) -> list[ColumnElement[bool]]:
         every_case = self.mature and self.policy.missing_label == "negative"
@@ -32,7 +33,8 @@ class Labelled:
             conditions.append(cases.c.decision == 0)
         if self.first is not None:
             conditions.append(starting_at(self.first))
-        return conditions
+        time = cases.c.predicted_at
+        return conditions + [(time < since) | (time >= until) for since, until in self.skipping]
 
 
 def nth_newest(connection: Connection, labelled: Labelled, n: int) -> Position | None:

@@ -6,9 +6,17 @@ import pytest
 from calibrant.domain import times
 from calibrant.domain.model import Policy
 from calibrant.domain.times import DAY, HOUR
+from calibrant.operations.monitoring.history import read_history
+from calibrant.operations.monitoring.reliability import read_reliability
+from calibrant.operations.monitoring.segments import read_segments
+from calibrant.operations.monitoring.thresholds import read_thresholds
+from calibrant.schemas.history import HistoryQuery
+from calibrant.schemas.reliability import ReliabilityQuery
+from calibrant.schemas.thresholds import ThresholdsQuery
+from calibrant.schemas.windows import WindowQuery
 from calibrant.stats.drift.reference import fit_reference
 from tests.support.models import store_model
-from tests.support.traffic import START, draw, health_of, label, score
+from tests.support.traffic import START, day, draw, health_of, label, score
 
 FRAUD = {"centre": -6.85, "spread": 1.5}  # 0.3% positives
 
@@ -90,3 +98,32 @@ def test_an_outage_that_was_never_made_up_for_is_left_out_and_named(database, se
     health = health_of(database)
     assert health.status == "ok"
     assert "are left out until the outcomes that the feed missed then are sent" in health.summary
+
+
+@pytest.mark.parametrize(
+    ("outage", "lost_days"), [((30, 50), (26, 51)), ((60, 78), (56, 79))], ids=["long ago", "just ended"]
+)
+def test_every_window_leaves_out_the_days_that_the_verdict_does(database, set_day, outage, lost_days):
+    served = store_model(database, policy=Policy(label_maturity=5 * DAY, missing_label="negative"))
+    sales = draw(80, 200)
+    score(database, served, sales, {"shop": "web"})
+    age = (sales.times - START) // DAY
+    sent = sales[sales.labels & ((age < outage[0]) | (age >= outage[1]))]
+    label(database, served, sent, sent.times + DAY)
+    set_day(81)
+    health = health_of(database)
+    mature = sales.times < times.to_micros(health.labels.mature_until)
+    kept = sales[mature & ((age < lost_days[0]) | (age >= lost_days[1]))]
+    assert health.counts.labelled > 0
+
+    curve = read_reliability(database, ReliabilityQuery(since=day(0), bins=7))
+    assert (curve.counts.predictions, curve.counts.positives) == (len(sales.ids), kept.labels.sum())
+    assert curve.counts.labelled == curve.ranked_rows == sum(b.count for b in curve.bins) == len(kept.ids)
+    assert curve.metrics.brier == pytest.approx(np.mean((kept.scores - kept.labels) ** 2))
+    assert health_of(database, last=5000).counts.positives == kept.labels[-5000:].sum()
+
+    periods = read_history(database, HistoryQuery(since=day(0), interval="1w")).periods
+    assert sum(period.counts.labelled for period in periods) == len(kept.ids)
+    assert read_segments(database, WindowQuery(since=day(0))).segments[0].counts.labelled == len(kept.ids)
+    realised = read_thresholds(database, ThresholdsQuery(since=day(0), threshold=0.123)).requested.realised
+    assert realised.false_positives == np.sum((kept.scores >= 0.123) & ~kept.labels)

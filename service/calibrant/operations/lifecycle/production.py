@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 
@@ -29,8 +28,6 @@ _RECENT = (WEEK, 30 * DAY, 365 * DAY)
 _ENOUGH_PREDICTIONS = 1000
 _FEWEST_PREDICTIONS = 100  # with fewer, the fit rows are the better guide to a flag rate
 
-Spans = tuple[tuple[int, int], ...]  # of prediction time, half-open
-
 
 @dataclass(frozen=True)
 class Traffic:
@@ -51,9 +48,7 @@ def sharing_scores(database: Database, model: Model, version: Version) -> tuple[
     return tuple(each.number for each in summaries if each.scores_of == version.scores_of)
 
 
-def pages(
-    database: Database, rows: Labelled | Selection, skipping: Spans = (), *, features: bool = False
-) -> Iterator[replay.Page]:
+def pages(database: Database, rows: Labelled | Selection, *, features: bool = False) -> Iterator[replay.Page]:
     """Newest first. It ends early when older rows would add little but memory."""
     after, read, positives = None, 0, 0
     while read < (_ROWS if positives >= _POSITIVES or isinstance(rows, Selection) else _MOST_ROWS):
@@ -61,16 +56,8 @@ def pages(
             page = replay.read_page(connection, rows, after, features=features)
         if page is None:
             return
-        if (kept := _outside(page, skipping)).seq:
-            yield kept
+        yield page
         after, read, positives = page.end, read + len(page.seq), positives + sum(page.label)
-
-
-def _outside(page: replay.Page, spans: Spans) -> replay.Page:
-    if not spans:
-        return page
-    kept = [not any(since <= time < until for since, until in spans) for time in page.predicted_at]
-    return replay.Page._make(tuple(compress(column, kept)) for column in page)
 
 
 def draws_of(page: replay.Page) -> Ints:

@@ -90,9 +90,8 @@ def pair_production(
 
     def read(unseen: FitRows) -> _Rows:
         selection = Selection(model.id, served_by, since=unseen.until, until=footing.mature_until)
-        found = pages(
-            database, Labelled(selection, model.policy), footing.incomplete, features=not shares_scores
-        )
+        labelled = Labelled(selection, model.policy, skipping=footing.incomplete)
+        found = pages(database, labelled, features=not shares_scores)
         return _read(found, unseen, rescorers, _COMFORT * limits.gate_min_positives)
 
     unseen, notes = candidate.fit_rows, []

@@ -1,7 +1,7 @@
 """The mature labels that a recalibration rests on, and their split between the fit and the gate."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -90,13 +90,14 @@ def read_window(database: Database, model: Model, active: Version, request: Reca
     footing = find_footing(database, model.name)
     everything = Selection(model.id, production.sharing_scores(database, model, active))
     until = min(footing.mature_until, to_micros(request.until)) if request.until else footing.mature_until
+    mature = Labelled(everything.during(None, until), model.policy, skipping=footing.incomplete)
     with database.read() as connection:
-        newest = nth_newest(connection, Labelled(everything.during(None, until), model.policy), 1)
+        newest = nth_newest(connection, mature, 1)
         young = windows.read_tally(connection, everything.during(footing.mature_until, None)).sums
     since, description = _start(request, footing, until if newest is None else newest[0] + 1)
     selection = everything.during(since, until)
     immature = round(young[..., [State.NEGATIVE, State.POSITIVE], Sum.COUNT].sum())
-    rows = _read(database, Labelled(selection, model.policy), footing)
+    rows = _read(database, replace(mature, selection=selection))
     return Window(rows, selection, description, immature)
 
 
@@ -109,7 +110,7 @@ def _start(request: RecalibrateRequest, footing: Footing, end: int) -> tuple[int
     return end - length, f"{format_duration(length)} back from the newest mature label"
 
 
-def _read(database: Database, labelled: Labelled, footing: Footing) -> Rows:
+def _read(database: Database, labelled: Labelled) -> Rows:
     chunks = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty(0, np.bool_))]
     chunks += [
         (
@@ -118,7 +119,7 @@ def _read(database: Database, labelled: Labelled, footing: Footing) -> Rows:
             np.array(page.score),
             np.array(page.label, np.bool_),
         )
-        for page in production.pages(database, labelled, footing.incomplete)
+        for page in production.pages(database, labelled)
     ]
     rows = Rows(*(np.concatenate(column) for column in zip(*chunks, strict=True)))
     return rows.take(np.lexsort((rows.draws, rows.times)))

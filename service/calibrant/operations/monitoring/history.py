@@ -1,11 +1,13 @@
 """How a model fared over time."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
+from calibrant.domain.arrays import Floats
 from calibrant.domain.selection import ALL_TRAFFIC
 from calibrant.domain.tally import TALLY_SHAPE, Sum
 from calibrant.domain.times import DAY, HOUR, floor_to, format_duration, to_datetime
@@ -19,7 +21,7 @@ from calibrant.operations.monitoring.periods import (
     period_of,
 )
 from calibrant.operations.monitoring.subject import Subject, open_subject
-from calibrant.operations.monitoring.windows import Window, find_window, positive_duration, refusal
+from calibrant.operations.monitoring.windows import Part, Window, find_window, positive_duration, refusal
 from calibrant.schemas.history import (
     MAX_PERIODS,
     DriftEpisode,
@@ -117,10 +119,12 @@ def _judgements(subject: Subject, served: set[int]) -> Iterator[Judgement]:
 def _periods(
     subject: Subject, window: Window, length: int, serving: dict[int, set[int]], judgements: list[Judgement]
 ) -> list[Period]:
-    counted, immature = (
-        {} if part is None else windows.read_periods(subject.connection, part, origin_of(length), length)
-        for part in (window.counted, window.immature)
-    )
+    stored: dict[int, Floats] = defaultdict(lambda: np.zeros((len(Part), *TALLY_SHAPE)))
+    for part, selection in window.parts():
+        for start, sums in windows.read_periods(
+            subject.connection, selection, origin_of(length), length
+        ).items():
+            stored[start][part] += sums
     versions: dict[int, set[int]] = {}
     for start, numbers in serving.items():
         versions.setdefault(period_of(start, length), set()).update(numbers)
@@ -129,15 +133,13 @@ def _periods(
     drifts = [judgement.assessment.drift for judgement in judgements]
     evidence = highest_evidence(((drift.days, drift.daily_evidence) for drift in drifts), length)
 
-    nothing = np.zeros(TALLY_SHAPE)
     periods = []
     for start, numbers in versions.items():
-        old, young = counted.get(start, nothing), immature.get(start, nothing)
-        if old.any() or young.any():
-            reported = apply_policy(old + young, subject.policy, mature=False)[..., LABELLED, Sum.COUNT].sum()
+        if (parts := stored[start]).any():
+            reported = apply_policy(parts, subject.policy, mature=False)[..., LABELLED, Sum.COUNT].sum()
             period = describe_period(
                 (start, start + length),
-                window.read_as(old, young),
+                window.read_as(parts),
                 reported=reported,
                 versions=numbers,
                 fitted=references[foremost[start]].base_rate,

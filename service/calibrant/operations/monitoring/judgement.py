@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from calibrant.domain.arrays import Floats
+from calibrant.domain.selection import Spans
 from calibrant.domain.times import DAY, WEEK, floor_to
 from calibrant.operations.monitoring.lineage import Versions
 from calibrant.operations.monitoring.subject import Record, Subject, open_subject
@@ -11,6 +12,7 @@ from calibrant.schemas.windows import WindowQuery
 from calibrant.stats.drift.assessment import Assessment, assess
 from calibrant.stats.drift.counts import apply_policy
 from calibrant.stats.drift.feed import Stale, find_stale, last_outcome
+from calibrant.stats.drift.maturity import outside
 from calibrant.stats.drift.reference import Tenure
 from calibrant.storage.database import Database
 
@@ -29,7 +31,7 @@ class Footing(NamedTuple):
     mature_until: int  # the labels of earlier predictions count
     drift_since: int | None  # None unless the status is `drift`
     versions: Versions  # those that health judges
-    incomplete: tuple[tuple[int, int], ...]  # prediction times whose positives an outage may have lost
+    incomplete: Spans  # whose positives an outage may have lost
 
 
 def find_footing(database: Database, model_name: str | None) -> Footing:
@@ -121,7 +123,6 @@ def _judged_sums(subject: Subject, record: Record, assessment: Assessment) -> Fl
     ends = [episode.end for episode in assessment.drift.episodes if episode.end is not None]
     since = ends[-1] if ends else days[0] if len(days) else cutoff
     replayed = (record.starts >= since) & (record.starts < cutoff)
-    for lost_from, lost_until in assessment.maturity.incomplete:
-        replayed &= (record.starts < lost_from) | (record.starts >= lost_until)
+    replayed &= outside(record.starts, assessment.maturity.incomplete)
     sums: Floats = apply_policy(record.totals[replayed].sum(axis=0), subject.policy).sum(axis=0)
     return sums

@@ -6,11 +6,11 @@ import numpy as np
 
 from calibrant.domain.arrays import Floats
 from calibrant.domain.cells import INNER_EDGES
-from calibrant.domain.tally import State, Sum
+from calibrant.domain.tally import TALLY_SHAPE, State, Sum
 from calibrant.operations.monitoring.figures import LABELLED
 from calibrant.operations.monitoring.pace import days_covered
 from calibrant.operations.monitoring.subject import Subject, open_subject
-from calibrant.operations.monitoring.windows import Window, find_window, read_sums, refusal
+from calibrant.operations.monitoring.windows import Part, Window, find_window, read_sums, refusal
 from calibrant.schemas.thresholds import Errors, ExpectedErrors, ThresholdRow, Thresholds, ThresholdsQuery
 from calibrant.stats.metrics import ratio
 from calibrant.storage.database import Database
@@ -117,9 +117,8 @@ def _only_threshold_served(subject: Subject, window: Window) -> bool:
 
 
 def _scan(subject: Subject, window: Window, threshold: float) -> Floats:
-    counted = sum_from(subject.connection, window.counted, threshold, window.first)
-    immature = 0 * counted
-    if window.immature is not None:
-        immature = sum_from(subject.connection, window.immature, threshold, None)
-    by_state: Floats = window.read_as(counted, immature).values.sum(axis=0)
+    stored = np.zeros((len(Part), *TALLY_SHAPE[1:]))
+    for part, selection in window.parts():
+        stored[part] += sum_from(subject.connection, selection, threshold, window.first)
+    by_state: Floats = window.read_as(stored).values.sum(axis=0)
     return by_state

@@ -1,13 +1,17 @@
 """From the window that was asked for to the predictions in it, and their sums as the policy reads them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
+from enum import IntEnum
 from typing import Self, TypedDict
+
+import numpy as np
 
 from calibrant.domain.arrays import Floats
 from calibrant.domain.model import Policy
-from calibrant.domain.selection import ALL_TRAFFIC, Selection
-from calibrant.domain.tally import State, Sum
+from calibrant.domain.selection import ALL_TRAFFIC, Selection, Spans
+from calibrant.domain.tally import TALLY_SHAPE, State, Sum
 from calibrant.domain.times import DAY, HOUR, parse_duration, to_datetime, to_micros
 from calibrant.errors import FieldProblem, InvalidInput
 from calibrant.operations.monitoring.figures import LABELLED
@@ -15,6 +19,7 @@ from calibrant.operations.monitoring.lineage import Versions
 from calibrant.operations.monitoring.subject import Subject
 from calibrant.schemas.windows import CaseCounts, WindowQuery
 from calibrant.stats.drift.counts import apply_policy
+from calibrant.stats.drift.maturity import outside
 from calibrant.storage import windows
 from calibrant.storage.cases import Position
 from calibrant.storage.labelled import Labelled, nth_newest
@@ -28,29 +33,31 @@ class Bounds(TypedDict):
     provisional: bool
 
 
+class Part(IntEnum):
+    """What becomes of the labels in a stretch of a window."""
+
+    COUNTED = 0
+    IMMATURE = 1
+    INCOMPLETE = 2  # an outage may have lost positives, so silence is no negative, and no label counts
+
+
 @dataclass(frozen=True)
 class Window:
     selection: Selection  # open at the top unless the query closes it, which spares a ragged edge
     cutoff: int | None  # labels of predictions from here on are left out
+    incomplete: Spans
     provisional: bool
     policy: Policy
     now: int
     first: Position | None = None  # where `last` starts, among cases predicted at the same instant
 
     @property
-    def counted(self) -> Selection:
+    def mature(self) -> Selection:
         return self.selection.during(self.selection.since, _earlier(self.selection.until, self.cutoff))
 
     @property
-    def immature(self) -> Selection | None:
-        if self.cutoff is None:
-            return None
-        since = self.cutoff if self.selection.since is None else max(self.selection.since, self.cutoff)
-        return self.selection.during(since, self.selection.until)
-
-    @property
     def labelled(self) -> Labelled:
-        return Labelled(self.counted, self.policy, not self.provisional, self.first)
+        return Labelled(self.mature, self.policy, not self.provisional, self.first, self.incomplete)
 
     @property
     def until(self) -> int:
@@ -63,14 +70,30 @@ class Window:
         since = None if self.selection.since is None else to_datetime(self.selection.since)
         return Bounds(since=since, until=to_datetime(self.until), provisional=self.provisional)
 
-    def read_as(self, counted: Floats, immature: Floats) -> "Sums":
-        """From the stored sums on either side of the cut-off."""
-        young = apply_policy(immature, self.policy, mature=False)
-        left_out = young[..., LABELLED, :].sum(axis=-2)
-        young[..., State.UNLABELLED, :] += left_out
-        young[..., LABELLED, :] = 0
-        old = apply_policy(counted, self.policy, mature=not self.provisional)
-        return Sums(old + young, round(left_out[..., Sum.COUNT].sum()))
+    def parts(self) -> Iterator[tuple[Part, Selection]]:
+        """Stretches that together are the window, oldest first."""
+        since, until = self.selection.since, self.selection.until
+        ends: list[tuple[Part, int | None]] = []
+        for lost_from, lost_until in self.incomplete:
+            ends.append((Part.COUNTED, _earlier(lost_from, self.cutoff)))
+            ends.append((Part.INCOMPLETE, _earlier(lost_until, self.cutoff)))
+        for part, limit in [*ends, (Part.COUNTED, self.cutoff), (Part.IMMATURE, None)]:
+            end = _earlier(limit, until)
+            if since is None or end is None or since < end:
+                yield part, self.selection.during(since, end)
+                since = end
+            if end is None:
+                return
+
+    def read_as(self, stored: Floats) -> "Sums":
+        """From the stored sums of each `Part`, along the first axis."""
+        read = apply_policy(stored, self.policy, mature=False)
+        immature = round(read[Part.IMMATURE][..., LABELLED, Sum.COUNT].sum())
+        left_out = read[Part.IMMATURE] + read[Part.INCOMPLETE]
+        left_out[..., State.UNLABELLED, :] += left_out[..., LABELLED, :].sum(axis=-2)
+        left_out[..., LABELLED, :] = 0
+        counted = apply_policy(stored[Part.COUNTED], self.policy, mature=not self.provisional)
+        return Sums(counted + left_out, immature)
 
 
 @dataclass(frozen=True)
@@ -90,10 +113,10 @@ class Sums:
 
 
 def read_sums(subject: Subject, window: Window) -> Sums:
-    counted = windows.read_tally(subject.connection, window.counted, window.first).sums
-    if window.immature is None:
-        return window.read_as(counted, 0 * counted)
-    return window.read_as(counted, windows.read_tally(subject.connection, window.immature).sums)
+    stored = np.zeros((len(Part), *TALLY_SHAPE))
+    for part, selection in window.parts():
+        stored[part] += windows.read_tally(subject.connection, selection, window.first).sums
+    return window.read_as(stored)
 
 
 def refusal(field: str, detail: str) -> InvalidInput:
@@ -128,10 +151,12 @@ def check_window(query: WindowQuery) -> None:
 def find_window(subject: Subject, versions: Versions, query: WindowQuery) -> Window:
     check_window(query)
     everything = subject.select(versions).during(None, subject.stated_as_of)
-    window = Window(everything, subject.cutoff, False, subject.policy, subject.now)
+    window = Window(
+        everything, subject.cutoff, subject.maturity.incomplete, False, subject.policy, subject.now
+    )
     newest = _newest_labelled(subject, versions, window)
     if newest is None:
-        window = replace(window, cutoff=None, provisional=True)
+        window = replace(window, cutoff=None, incomplete=(), provisional=True)
         newest = _newest_labelled(subject, versions, window)
 
     if query.since is not None or query.until is not None:
@@ -154,9 +179,10 @@ def _newest_labelled(subject: Subject, versions: Versions, window: Window) -> in
     by_segment = subject.segment != ALL_TRAFFIC
     record = subject.segment_record(versions, subject.segment) if by_segment else subject.record(versions)
     totals = apply_policy(record.totals, subject.policy, mature=not window.provisional)
-    starts: list[int] = record.starts[totals[:, :, LABELLED, Sum.COUNT].any(axis=(1, 2))].tolist()
+    has_labels = totals[:, :, LABELLED, Sum.COUNT].any(axis=(1, 2))
+    starts: list[int] = record.starts[has_labels & outside(record.starts, window.incomplete)].tolist()
     buckets = [(start, start + (DAY if by_segment or start < subject.today else HOUR)) for start in starts]
-    top = window.counted.until
+    top = window.mature.until
     for since, until in reversed([*buckets, (subject.as_of, None)]):
         if top is None or since < top:
             found = nth_newest(subject.connection, window.during(since, _earlier(until, top)).labelled, 1)

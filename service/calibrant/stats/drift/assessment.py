@@ -14,7 +14,7 @@ from calibrant.stats.drift.calibration import ENOUGH_INFORMATION, CalibrationTes
 from calibrant.stats.drift.counts import Counts
 from calibrant.stats.drift.coverage import Coverage, measure_coverage
 from calibrant.stats.drift.evidence import YEAR_DAYS, Clock
-from calibrant.stats.drift.maturity import Maturity, maturity_of
+from calibrant.stats.drift.maturity import Maturity, maturity_of, outside
 from calibrant.stats.drift.reference import Tenure
 
 Shortfall = Literal["few_labels", "labels_immature", "one_class_reported"]
@@ -66,8 +66,7 @@ def assess(
     reported, immature = counts.between(None, maturity.cutoff), counts.between(maturity.cutoff, None)
     mature = reported.missing_as_negative() if policy.missing_label == "negative" else reported
     mature = mature.with_labels()
-    for lost_from, lost_until in maturity.incomplete:
-        mature = mature.where((mature.starts < lost_from) | (mature.starts >= lost_until))
+    mature = mature.where(outside(mature.starts, maturity.incomplete))
 
     clock = Clock(floor_to(as_of, DAY), segments=segments)
     since = _replay_start(mature if len(mature) else counts)

@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from calibrant.domain.arrays import Bools, Ints
 from calibrant.domain.model import Policy
 from calibrant.domain.reference import Reference
+from calibrant.domain.selection import Spans
 from calibrant.domain.tally import Feed, Series
 from calibrant.domain.times import DAY, HOUR, floor_to
 from calibrant.stats.drift.arrival import Arrivals, settling_age
@@ -17,8 +21,14 @@ class Maturity:
     stated: bool  # by the policy, rather than worked out from the labels
     cutoff: int  # predictions before this time count: a midnight, an hour of the last day, or `as_of`
     one_class: bool = False  # nothing recent counts, because one class is hardly ever reported
-    # Spans of prediction time, [since, until), whose positives may have been lost in an outage of the feed.
-    incomplete: tuple[tuple[int, int], ...] = ()
+    incomplete: Spans = ()  # whole days, whose positives may have been lost in an outage of the feed
+
+
+def outside(times: Ints, spans: Spans) -> Bools:
+    kept = np.ones(len(times), np.bool_)
+    for since, until in spans:
+        kept &= (times < since) | (times >= until)
+    return kept
 
 
 def find_maturity(
