@@ -170,6 +170,21 @@ def test_a_segment_can_drift_while_the_whole_holds(database):
     assert (alone.status, alone.drift, alone.drift.alarm_at) == ("drift", listed[0].drift, 40)
 
 
+def test_a_segment_that_is_recovering_says_so_and_yields_to_one_that_is_not(database):
+    served = store_model(database)
+    send(database, served, draw(14, 1000), {"shop": "web"})
+    send(database, served, draw(10, 30, odds=8, seed=1), {"shop": "kiosk"})
+    send(database, served, draw(4, 300, first_day=10, seed=1), {"shop": "kiosk"})
+    summary = health_of(database).summary
+    assert summary.startswith("In shop=kiosk, for a spell from 6 January 2025, ")
+    assert summary.endswith("; it is recovering.")
+
+    send(database, served, draw(14, 20, odds=5, seed=2), {"shop": "phone"})
+    detail = health_of(database).reasons[0].detail
+    assert detail.startswith("In shop=phone, since ")
+    assert detail.endswith("expected). Also in drift: shop=kiosk (recovering).")
+
+
 def test_predecessors_are_judged_until_a_version_has_labels_of_its_own(database):
     send(database, store_model(database), draw(10, 150, odds=4))
     second = store_model(database)

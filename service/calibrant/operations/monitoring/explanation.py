@@ -7,7 +7,7 @@ from typing import Literal
 from calibrant.domain.tally import State, Sum
 from calibrant.domain.times import DAY, format_duration
 from calibrant.operations.monitoring.figures import LABELLED
-from calibrant.operations.monitoring.judgement import Judgement
+from calibrant.operations.monitoring.judgement import Judgement, SegmentAlarm
 from calibrant.operations.monitoring.pace import Excess
 from calibrant.operations.monitoring.subject import Subject
 from calibrant.operations.monitoring.wording import (
@@ -140,9 +140,12 @@ def score_shift(shift: Shift) -> Reason:
     )
 
 
-def segment_drift(subject: Subject, drifting: Sequence[tuple[str, Finding]]) -> Reason:
-    (tag, finding), others = drifting[0], [tag for tag, _ in drifting[1:]]
-    detail = f"In {tag}, since {date(finding.since)}, {describe(finding)}."
+def segment_drift(subject: Subject, drifting: Sequence[SegmentAlarm]) -> Reason:
+    worst, others = drifting[0], [alarm.tag + " (recovering)" * alarm.recovering for alarm in drifting[1:]]
+    since, what = date(worst.finding.since), describe(worst.finding)
+    detail = f"In {worst.tag}, since {since}, {what}."
+    if worst.recovering:  # in the first sentence, which is all that a summary quotes
+        detail = f"In {worst.tag}, for a spell from {since}, {what}; it is recovering."
     if others:
         unnamed = f" and {len(others) - _SEGMENTS_NAMED} more" if len(others) > _SEGMENTS_NAMED else ""
         detail += f" Also in drift: {', '.join(others[:_SEGMENTS_NAMED])}{unnamed}."
@@ -150,7 +153,7 @@ def segment_drift(subject: Subject, drifting: Sequence[tuple[str, Finding]]) -> 
         code="segment_drift",
         detail=detail,
         advice="Look at the segment.",
-        command=_health_command(subject, tag),
+        command=_health_command(subject, worst.tag),
     )
 
 

@@ -12,6 +12,7 @@ from calibrant.schemas.windows import WindowQuery
 from calibrant.stats.drift.assessment import Assessment, assess
 from calibrant.stats.drift.counts import apply_policy
 from calibrant.stats.drift.feed import Stale, find_stale, last_outcome
+from calibrant.stats.drift.finding import Finding
 from calibrant.stats.drift.maturity import outside
 from calibrant.stats.drift.reference import Tenure
 from calibrant.storage.database import Database
@@ -23,6 +24,12 @@ class Judgement:
     pool: tuple[Tenure, ...]  # empty when the subject's own version is judged
     assessment: Assessment
     judged: Floats  # the sums by state over the mature part of the replay, from the last episode's end
+
+
+class SegmentAlarm(NamedTuple):
+    tag: str
+    finding: Finding
+    recovering: bool
 
 
 class Footing(NamedTuple):

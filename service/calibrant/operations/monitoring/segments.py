@@ -4,7 +4,13 @@ from dataclasses import replace
 
 from calibrant.domain.times import DAY, ceil_to, floor_to, to_datetime
 from calibrant.operations.monitoring import explanation, figures
-from calibrant.operations.monitoring.judgement import Judgement, judge, judge_segment, stale_feed
+from calibrant.operations.monitoring.judgement import (
+    Judgement,
+    SegmentAlarm,
+    judge,
+    judge_segment,
+    stale_feed,
+)
 from calibrant.operations.monitoring.subject import Subject, open_subject
 from calibrant.operations.monitoring.verdict import verdict_of
 from calibrant.operations.monitoring.windows import Window, find_window, read_sums
@@ -15,17 +21,17 @@ from calibrant.stats.drift.finding import Finding
 from calibrant.stats.metrics import quality_of_sums
 from calibrant.storage.database import Database
 
-Drifting = list[tuple[str, Finding]]
+Drifting = list[SegmentAlarm]
 
 
 def drifting_segments(subject: Subject, whole: Judgement) -> Drifting:
-    """The segment whose cases are furthest off comes first."""
+    """The segment whose cases are furthest off comes first, and those that are recovering last."""
     drifting = []
     for tag, number in subject.segments.items():
         drift = judge_segment(subject, whole, number).assessment.drift
         if drift.alarmed and drift.finding:
-            drifting.append((tag, drift.finding))
-    return sorted(drifting, key=lambda pair: (-_surprise(pair[1]), pair[0]))
+            drifting.append(SegmentAlarm(tag, drift.finding, drift.state == "recovering"))
+    return sorted(drifting, key=lambda alarm: (alarm.recovering, -_surprise(alarm.finding), alarm.tag))
 
 
 def _surprise(finding: Finding) -> float:
