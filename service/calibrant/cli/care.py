@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from calibrant.cli.console import CHECK_FAILED, AsJson, ModelArgument, actor, print_json, say
+from calibrant.cli.command import CHECK_FAILED, AsJson, ModelArgument, actor
+from calibrant.cli.console import print_json, say
 from calibrant.domain.times import parse_duration
 from calibrant.schemas.care import DatabaseCheck, Upgrade
 from calibrant.settings import load_settings

@@ -1,42 +1,12 @@
-"""What commands share: the database, the terminal, and the exit statuses."""
+"""Writing to the terminal: lines, prose, tables and JSON."""
 
-import getpass
 import re
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Annotated
 
 import typer
 from pydantic import BaseModel
 from rich.console import Console
-
-from calibrant.settings import load_settings
-
-if TYPE_CHECKING:
-    from calibrant.storage.database import Database
-
-CHECK_FAILED = 1
-BAD_INPUT = 2  # also: no verdict
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
-ModelOption = Annotated[str, typer.Option("--model", help="The model's name.")]
-
-
-@contextmanager
-def opened_database() -> Iterator["Database"]:
-    from calibrant.storage.schema import open_database
-
-    with closing(open_database(load_settings().database_url)) as database:
-        yield database
-
-
-def actor() -> str:
-    """Who the audit trail says ran a command."""
-    try:
-        return f"user:{getpass.getuser()}"
-    except (KeyError, OSError):  # a container's user may have no name
-        return "user:unknown"
+from rich.padding import Padding
+from rich.table import Column, Table
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -52,6 +22,37 @@ def printable(text: str) -> str:
 def say(text: str = "", *, style: str | None = None) -> None:
     """One line, never wrapped, so that commands in it can be pasted."""
     console().print(printable(text), style=style, soft_wrap=True)
+
+
+def tell(text: str, *, style: str | None = None) -> None:
+    """Prose, wrapped between words."""
+    console().print(printable(text), style=style)
+
+
+def heading(text: str) -> None:
+    say()
+    tell(text, style="bold")
+
+
+def table(*headers: str) -> Table:
+    """A header that starts with ">" heads a column of numbers."""
+    columns = [
+        Column(h.lstrip(">"), justify="right" if h.startswith(">") else "left", overflow="fold")
+        for h in headers
+    ]
+    return Table(*columns, box=None, pad_edge=False, header_style="dim")
+
+
+def show_table(filled: Table) -> None:
+    console().print(Padding(filled, (0, 0, 0, 2), expand=False))
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    if 0 < abs(value) < 0.001:
+        return f"{value:.3g}"
+    return f"{value:,.{4 if abs(value) < 1000 else 0}f}"
 
 
 def complain(text: str) -> None:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from calibrant.cli.console import opened_database, say
-from calibrant.cli.fit_output import heading, tell
+from calibrant.cli.command import opened_database
+from calibrant.cli.console import heading, say, tell
 from calibrant.cli.lifecycle_output import show_gate
 from calibrant.cli.progress import progress_bar
 from calibrant.cli.serve import Port

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from calibrant.cli.console import AsJson, ModelArgument, ModelOption, opened_database, print_json, say
+from calibrant.cli.command import AsJson, ModelArgument, ModelOption, opened_database
+from calibrant.cli.console import print_json, say
 from calibrant.cli.file_options import (
     DateOrderOption,
     DecimalOption,

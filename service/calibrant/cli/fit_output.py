@@ -3,10 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from rich.padding import Padding
-from rich.table import Column, Table
-
-from calibrant.cli.console import console, printable, say
+from calibrant.cli.console import figure, heading, say, show_table, table, tell
 from calibrant.errors import InvalidInput
 from calibrant.schemas.fitting import FitReport, RunMetrics
 
@@ -19,37 +16,6 @@ _MEASURES = (
     ("", "Mean probability", "mean_probability"),
 )
 _SHOWN_FLAG_RATES = (0.75, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.002)
-
-
-def table(*headers: str) -> Table:
-    """A header that starts with ">" heads a column of numbers."""
-    columns = [
-        Column(h.lstrip(">"), justify="right" if h.startswith(">") else "left", overflow="fold")
-        for h in headers
-    ]
-    return Table(*columns, box=None, pad_edge=False, header_style="dim")
-
-
-def show_table(filled: Table) -> None:
-    console().print(Padding(filled, (0, 0, 0, 2), expand=False))
-
-
-def tell(text: str, *, style: str | None = None) -> None:
-    """Prose, wrapped between words."""
-    console().print(printable(text), style=style)
-
-
-def heading(text: str) -> None:
-    say()
-    tell(text, style="bold")
-
-
-def figure(value: float | None) -> str:
-    if value is None:
-        return "-"
-    if 0 < abs(value) < 0.001:
-        return f"{value:.3g}"
-    return f"{value:,.{4 if abs(value) < 1000 else 0}f}"
 
 
 def prepare_folder(out: Path | None) -> None:

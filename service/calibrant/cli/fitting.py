@@ -7,7 +7,8 @@ import typer
 
 from calibrant.cli import file_options as file
 from calibrant.cli import fit_options as fit
-from calibrant.cli.console import AsJson, ModelOption, actor, opened_database, print_json
+from calibrant.cli.command import AsJson, ModelOption, actor, opened_database
+from calibrant.cli.console import print_json
 from calibrant.cli.fit_output import prepare_folder, show_fit, write_fit
 from calibrant.cli.progress import progress_bar
 from calibrant.datafiles.options import ReadOptions

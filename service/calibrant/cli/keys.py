@@ -3,9 +3,9 @@
 from typing import Annotated
 
 import typer
-from rich.table import Table
 
-from calibrant.cli.console import AsJson, console, opened_database, print_json, say
+from calibrant.cli.command import AsJson, opened_database
+from calibrant.cli.console import print_json, say, show_table, table
 from calibrant.schemas.keys import Scope
 
 keys = typer.Typer(help="Create, list and revoke API keys.")
@@ -39,11 +39,11 @@ def list_(as_json: AsJson = False) -> None:
     elif not listing.keys:
         say("No keys. Unless CALIBRANT_ADMIN_KEY is set, only loopback callers are served.")
     else:
-        table = Table("Name", "Scopes", "Created", "Revoked", box=None)
+        rows = table("Name", "Scopes", "Created (UTC)", "Revoked (UTC)")
         for key in listing.keys:
             revoked = f"{key.revoked_at:%Y-%m-%d %H:%M}" if key.revoked_at else ""
-            table.add_row(key.name, " ".join(key.scopes), f"{key.created_at:%Y-%m-%d %H:%M}", revoked)
-        console().print(table)
+            rows.add_row(key.name, " ".join(key.scopes), f"{key.created_at:%Y-%m-%d %H:%M}", revoked)
+        show_table(rows)
 
 
 @keys.command()

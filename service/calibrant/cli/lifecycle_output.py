@@ -3,8 +3,9 @@
 from rich.padding import Padding
 from rich.text import Text
 
-from calibrant.cli.console import BAD_INPUT, CHECK_FAILED, console, printable, say
-from calibrant.cli.fit_output import figure, heading, show_evaluation, show_table, show_threshold, table, tell
+from calibrant.cli.command import BAD_INPUT, CHECK_FAILED
+from calibrant.cli.console import console, figure, heading, printable, say, show_table, table, tell
+from calibrant.cli.fit_output import show_evaluation, show_threshold
 from calibrant.schemas.gate import CHECK_TITLES, GateCheck, GateResult
 from calibrant.schemas.models import Activation, Candidate, ModelDetail, ModelList, PolicyReply, VersionDetail
 

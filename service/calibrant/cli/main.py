@@ -9,7 +9,8 @@ import typer
 from pydantic import ValidationError
 
 from calibrant.cli import care, demo, files, fitting, keys, lifecycle, monitoring, report, serve
-from calibrant.cli.console import BAD_INPUT, complain
+from calibrant.cli.command import BAD_INPUT
+from calibrant.cli.console import complain
 from calibrant.errors import CalibrantError
 from calibrant.runtime.garbage import collect_garbage_rarely
 

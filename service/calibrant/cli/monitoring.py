@@ -9,8 +9,9 @@ from pydantic_core import to_json
 from calibrant.cli import file_options as file
 from calibrant.cli import fit_options as fit
 from calibrant.cli import window_options as within
-from calibrant.cli.console import BAD_INPUT, CHECK_FAILED, AsJson, opened_database, print_json, say
-from calibrant.cli.fit_output import prepare_folder, tell
+from calibrant.cli.command import BAD_INPUT, CHECK_FAILED, AsJson, opened_database
+from calibrant.cli.console import print_json, say, tell
+from calibrant.cli.fit_output import prepare_folder
 from calibrant.cli.verdicts import show_check, show_health
 from calibrant.datafiles.options import ReadOptions
 from calibrant.domain.model import Policy

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from calibrant.cli import window_options as choose
-from calibrant.cli.console import ModelArgument, opened_database, say
+from calibrant.cli.command import ModelArgument, opened_database
+from calibrant.cli.console import say
 from calibrant.errors import InvalidInput
 from calibrant.schemas.dashboard import DEFAULT_WINDOW, PageQuery
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from calibrant.cli.console import say
-from calibrant.cli.fit_output import figure, show_table, table, tell
+from calibrant.cli.console import figure, say, show_table, table, tell
 from calibrant.dashboard.formats import count, evidence, percent, span
 from calibrant.schemas.check import CheckReport
 from calibrant.schemas.health import LabelDelay, ModelHealth, Status, Verdict
