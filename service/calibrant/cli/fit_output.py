@@ -1,10 +1,6 @@
-"""A fit report in the terminal, and in the folder that `--out` names."""
-
-import tempfile
-from pathlib import Path
+"""A fit report in the terminal."""
 
 from calibrant.cli.console import figure, heading, say, show_table, table, tell
-from calibrant.errors import InvalidInput
 from calibrant.schemas.fitting import FitReport, RunMetrics
 
 _MEASURES = (
@@ -16,30 +12,6 @@ _MEASURES = (
     ("", "Mean probability", "mean_probability"),
 )
 _SHOWN_FLAG_RATES = (0.75, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.002)
-
-
-def prepare_folder(out: Path | None) -> None:
-    """Before the slow work, so that a folder that cannot be written costs nothing."""
-    if out is None:
-        return
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=out).close()
-    except OSError as error:
-        raise InvalidInput(
-            f"--out must name a folder that can be written: {out}: {error.strerror}."
-        ) from None
-
-
-def write_fit(report: FitReport, out: Path | None, *, quietly: bool) -> None:
-    if out is None:
-        return
-    from calibrant.dashboard.files import render_fit
-
-    (out / "run_metrics.json").write_text(report.model_dump_json(indent=2) + "\n", encoding="utf-8")
-    (out / "report.html").write_text(render_fit(report), encoding="utf-8")
-    if not quietly:
-        say(f"Wrote {out / 'report.html'} and {out / 'run_metrics.json'}.")
 
 
 def show_fit(report: FitReport) -> None:

@@ -9,7 +9,8 @@ from calibrant.cli import file_options as file
 from calibrant.cli import fit_options as fit
 from calibrant.cli.command import AsJson, ModelOption, actor, opened_database
 from calibrant.cli.console import print_json
-from calibrant.cli.fit_output import prepare_folder, show_fit, write_fit
+from calibrant.cli.fit_output import show_fit
+from calibrant.cli.out_folder import prepare_folder, write_fit
 from calibrant.cli.progress import progress_bar
 from calibrant.datafiles.options import ReadOptions
 from calibrant.domain.threshold import ThresholdRule

@@ -12,7 +12,7 @@ from calibrant.cli import fit_options as fit
 from calibrant.cli import lifecycle_output as output
 from calibrant.cli.command import AsJson, ModelArgument, actor, opened_database
 from calibrant.cli.console import print_json, say
-from calibrant.cli.fit_output import prepare_folder, write_fit
+from calibrant.cli.out_folder import prepare_folder, write_fit
 from calibrant.cli.progress import progress_bar
 from calibrant.cli.window_options import TimeOption
 from calibrant.datafiles.options import ReadOptions

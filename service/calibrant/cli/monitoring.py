@@ -4,18 +4,16 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-from pydantic_core import to_json
 
 from calibrant.cli import file_options as file
 from calibrant.cli import fit_options as fit
 from calibrant.cli import window_options as within
 from calibrant.cli.command import BAD_INPUT, CHECK_FAILED, AsJson, opened_database
 from calibrant.cli.console import print_json, say, tell
-from calibrant.cli.fit_output import prepare_folder
+from calibrant.cli.out_folder import prepare_folder, write_check
 from calibrant.cli.verdicts import show_check, show_health
 from calibrant.datafiles.options import ReadOptions
 from calibrant.domain.model import Policy
-from calibrant.schemas.check import CheckReport
 from calibrant.schemas.health import HealthQuery, Status, is_at_least
 from calibrant.schemas.reliability import ReliabilityQuery
 
@@ -53,14 +51,8 @@ def check(
 
     reading = ReadOptions(timezone, date_order, decimal, encoding, sheet)
     report = check_file(data, CheckOptions(score_column, target, positive, time_column, tolerance, reading))
-    if out is not None:
-        _write_check(report, out)
-    if as_json:
-        print_json(report)
-    else:
-        show_check(report)
-        if out is not None:
-            say(f"Wrote {out / 'report.html'} and {out / 'run_metrics.json'}.")
+    (print_json if as_json else show_check)(report)
+    write_check(report, out, quietly=as_json)
     raise typer.Exit(_exit_status(report.status, "drift"))
 
 
@@ -108,16 +100,3 @@ def health(
 
 def _exit_status(status: Status, fail_on: Status) -> int:
     return CHECK_FAILED if is_at_least(status, fail_on) else BAD_INPUT if status == "insufficient_data" else 0
-
-
-def _write_check(report: CheckReport, out: Path) -> None:
-    from calibrant.dashboard.files import render_check
-
-    run_metrics = report.model_dump() | {
-        "metrics": dict(report.metrics) | {"ece_15_bins": report.metrics.ece},
-        "n_val": report.counts.labelled,
-        "positive_rate_val": report.base_rate.observed,
-        "calibration": {"method": "none"},
-    }
-    (out / "run_metrics.json").write_bytes(to_json(run_metrics, indent=2) + b"\n")
-    (out / "report.html").write_text(render_check(report), encoding="utf-8")
