@@ -5,6 +5,7 @@ from typing import Literal, Protocol
 
 from calibrant.domain.arrays import Floats
 from calibrant.domain.features import FeatureSchema, Row
+from calibrant.errors import Unavailable
 
 Response = Literal["predict_proba", "decision_function"]
 
@@ -19,6 +20,12 @@ class EstimatorSpec:
     packages: dict[str, str]
     probe_rows: list[Row]  # synthetic; the version serves only while their scores reproduce
     probe_scores: list[float]
+
+
+class Unloadable(Unavailable):
+    """The stored estimator is damaged, or this installation does not reproduce its scores."""
+
+    code = "version_unloadable"
 
 
 class Scorer(Protocol):

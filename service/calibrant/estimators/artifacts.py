@@ -14,9 +14,9 @@ import pandas as pd
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.pipeline import Pipeline
 
-from calibrant.domain.estimator import EstimatorSpec, Scorer
+from calibrant.domain.estimator import EstimatorSpec, Scorer, Unloadable
 from calibrant.domain.features import FeatureSchema
-from calibrant.errors import InvalidInput, Unavailable
+from calibrant.errors import InvalidInput
 from calibrant.estimators import skops_file
 from calibrant.estimators.columns import library_of, unwrap
 from calibrant.estimators.compiled.plan import NotCompilable
@@ -78,7 +78,7 @@ def pack(
 def load_scorer(spec: EstimatorSpec, blob: bytes) -> Scorer:
     """A scorer that is ready to serve: compiled if that agrees with scikit-learn, else scikit-learn itself.
 
-    Raises Unavailable(code="version_unloadable") if the file does not load or the probes do not reproduce.
+    Raises Unloadable if the file does not load or the probes do not reproduce.
     """
     # Libraries warn of any change of version; the probes decide whether it matters.
     with _LOADING, warnings.catch_warnings(action="ignore"):
@@ -108,10 +108,9 @@ def _fastest_scorer(spec: EstimatorSpec, blob: bytes) -> Scorer:
 
 def _verified(spec: EstimatorSpec, blob: bytes) -> tuple[Any, LibraryScorer]:
     if hashlib.sha256(blob).hexdigest() != spec.digest:
-        raise Unavailable(
+        raise Unloadable(
             "The stored estimator does not match its digest, so it was damaged or altered. Restore the "
-            "database from a backup, or register the model again.",
-            code="version_unloadable",
+            "database from a backup, or register the model again."
         )
     try:
         estimator = skops_file.from_bytes(blob)
@@ -129,13 +128,12 @@ def _reproduces(scores: Any, expected: Any) -> bool:
     return bool(np.allclose(scores, expected, rtol=_PROBE_TOLERANCE, atol=_PROBE_TOLERANCE))
 
 
-def _unloadable(spec: EstimatorSpec, what_happened: str) -> Unavailable:
+def _unloadable(spec: EstimatorSpec, what_happened: str) -> Unloadable:
     stored = ", ".join(f"{name} {version}" for name, version in spec.packages.items())
     installed = ", ".join(f"{name} {_installed(name)}" for name in spec.packages)
-    return Unavailable(
+    return Unloadable(
         f"The estimator {what_happened}. It was stored with {stored}; this installation has {installed}. "
-        "Install the former, or train or register the model again.",
-        code="version_unloadable",
+        "Install the former, or train or register the model again."
     )
 
 

@@ -1,7 +1,8 @@
 """What every change of the active version goes through."""
 
+from calibrant.domain.estimator import Unloadable
 from calibrant.domain.model import Model
-from calibrant.errors import Conflict, Unavailable
+from calibrant.errors import Conflict
 from calibrant.operations.fitting.options import Author
 from calibrant.operations.lifecycle import audit
 from calibrant.operations.lifecycle.describe import Loader
@@ -26,9 +27,7 @@ def lock_unchanged(connection: Connection, seen: Model) -> Model:
 def require_loadable(database: Database, model: Model, number: int, author: Author, load: Loader) -> None:
     try:
         load(model.name, number)
-    except Unavailable as error:
-        if error.code != "version_unloadable":
-            raise
+    except Unloadable as error:
         detail = f"Version {number} cannot be loaded, so nothing was changed. {error.detail}"
         database.write(
             lambda connection: audit.record(connection, model, author, "refuse_promotion", number, detail)

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from dataclasses import asdict
 
-from calibrant.domain.estimator import Scorer
+from calibrant.domain.estimator import Scorer, Unloadable
 from calibrant.domain.model import Model, Policy
 from calibrant.domain.times import format_duration, to_datetime
 from calibrant.domain.version import Version
-from calibrant.errors import Unavailable
 from calibrant.operations.lifecycle import audit
 from calibrant.operations.serving import Served
 from calibrant.schemas.fitting import FitReport, Rule, RunMetrics, Scoring
@@ -109,9 +108,7 @@ def policy_reply(policy: Policy) -> PolicyReply:
 def _scoring_now(load: Loader, name: str, number: int) -> Scoring:
     try:
         return scoring_of(load(name, number).scorer)
-    except Unavailable as error:
-        if error.code != "version_unloadable":
-            raise
+    except Unloadable as error:
         return Scoring(path="refused", reason=error.detail)
 
 

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from pydantic_core import from_json
 
 from calibrant.domain.arrays import Floats, Ints
-from calibrant.domain.estimator import Scorer
+from calibrant.domain.estimator import Scorer, Unloadable
 from calibrant.domain.features import Row
 from calibrant.domain.model import Model
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import DAY, to_datetime
 from calibrant.domain.version import FitRows, Version
-from calibrant.errors import InvalidInput, Unavailable
+from calibrant.errors import InvalidInput
 from calibrant.operations.lifecycle.comparison import Paired
 from calibrant.operations.lifecycle.describe import Loader
 from calibrant.operations.lifecycle.production import draws_of, pages, sharing_scores
@@ -60,9 +60,7 @@ class _Rescorer:
         """An active version that no longer loads can still be replaced, on the scores that it stored."""
         try:
             return self.load(self.model.name, self.version.number).scorer
-        except Unavailable as error:
-            if error.code != "version_unloadable":
-                raise
+        except Unloadable:
             self.version = replace(self.version, estimator=None)
             return None
 

@@ -3,7 +3,8 @@
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from calibrant.errors import InvalidInput, Unavailable
+from calibrant.domain.estimator import Unloadable
+from calibrant.errors import InvalidInput
 from calibrant.operations.fitting.options import Author
 from calibrant.operations.lifecycle.activation import lock_unchanged, require_loadable, settle_promotion
 from calibrant.operations.lifecycle.comparison import Paired, compare
@@ -47,9 +48,7 @@ def promote(
     else:
         try:
             paired = file.pair(model, baseline, candidate, load)
-        except Unavailable as error:
-            if error.code != "version_unloadable":
-                raise
+        except Unloadable as error:
             paired = Paired.nothing(f"The active version cannot score the file. {error.detail}")
     gate = compare(baseline, candidate, paired, limits)
     return database.write(
