@@ -13,9 +13,9 @@ from calibrant.datafiles.source import Batch, Source
 from calibrant.datafiles.table import Table
 
 
-def table_of(columns: pd.DataFrame | Mapping[str, Any], options: ReadOptions | None = None) -> Table:
+def table_of(columns: pd.DataFrame | Mapping[str, Any]) -> Table:
     """Messages count its rows from 1."""
-    options = options or ReadOptions()
+    options = ReadOptions()
     cells = pa.table({str(name): pa.array(values, from_pandas=True) for name, values in columns.items()})
     batch = Batch(cells, np.arange(1, len(cells) + 1), 1.0)
     source = Source(tuple(cells.column_names), lambda: iter([batch]), exact_text=True)

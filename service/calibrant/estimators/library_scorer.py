@@ -34,9 +34,9 @@ def response_of(estimator: Any) -> Response:
 
 class LibraryScorer:
     path: Literal["compiled", "scikit-learn"] = "scikit-learn"
+    reason = ""  # set by whoever finds that it cannot be compiled
 
-    def __init__(self, estimator: Any, schema: FeatureSchema, positive_index: int, reason: str = "") -> None:
-        self.reason = reason
+    def __init__(self, estimator: Any, schema: FeatureSchema, positive_index: int) -> None:
         self.layout = Layout(estimator, schema)
         self._response = response_of(estimator)
         self._respond = getattr(estimator, self._response)

@@ -85,32 +85,26 @@ def page_cases(
     after: Position | None = None,
     labelled: bool | None = None,
     treated: bool | None = None,
-    newest_first: bool = False,
 ) -> list[StoredCase]:
     """Pass the last case's position as `after` for the next page, in this transaction or a later one."""
     query = _STORED.where(*matching(selection, labelled))
     if treated is not None:
         query = query.where(func.coalesce(cases.c.treated, 0) == int(treated))
     if after is not None:
-        query = query.where(tuple_(*after) > _POSITION if newest_first else tuple_(*after) < _POSITION)
-    rows = connection.execute(in_order(query, newest_first=newest_first).limit(limit))
+        query = query.where(tuple_(*after) < _POSITION)
+    rows = connection.execute(in_order(query, newest_first=False).limit(limit))
     return [StoredCase._make(row) for row in rows]
 
 
 def scan_cases(
-    connection: Connection,
-    selection: Selection,
-    *,
-    labelled: bool | None = None,
-    newest_first: bool = False,
-    limit: int | None = None,
-    where: ColumnElement[bool] | None = None,
+    connection: Connection, selection: Selection, first: Position | None = None
 ) -> Iterator[Cases]:
     """Chunks of bounded size, so that memory does not depend on the window."""
     delay = func.coalesce(cases.c.first_labelled_at - cases.c.predicted_at, 0)
     query = select(cases.c.predicted_at, cases.c.probability, cases.c.decision, STATE, delay)
-    query = query.where(*matching(selection, labelled), *([] if where is None else [where]))
-    query = in_order(query, newest_first=newest_first).limit(limit)
+    query = in_order(query.where(*matching(selection)), newest_first=False)
+    if first is not None:
+        query = query.where(starting_at(first))
     with connection.execute(query.execution_options(yield_per=CHUNK_ROWS)) as result:
         for rows in result.partitions():
             times, probability, decision, state, delays = zip(*rows, strict=True)

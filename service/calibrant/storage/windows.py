@@ -20,7 +20,7 @@ def read_tally(connection: Connection, selection: Selection, first: cases.Positi
     total = rollups.series_of([]).total()
     if first is not None and selection.since == first[0]:
         instant = selection.during(first[0], first[0] + 1)
-        for chunk in cases.scan_cases(connection, instant, where=cases.starting_at(first)):
+        for chunk in cases.scan_cases(connection, instant, first):
             total += Series.from_cases(chunk, DAY).total()
         selection = selection.during(first[0] + 1, selection.until)
     return sum(_pieces(connection, selection, spans), start=total)

@@ -37,7 +37,6 @@ class Footing(NamedTuple):
 
     mature_until: int  # the labels of earlier predictions count
     drift_since: int | None  # None unless the status is `drift`
-    versions: Versions  # those that health judges
     incomplete: Spans  # whose positives an outage may have lost
 
 
@@ -46,7 +45,7 @@ def find_footing(database: Database, model_name: str | None) -> Footing:
         judgement = judge(subject)
     drift = judgement.assessment.drift
     since = drift.finding.since if drift.alarmed and drift.finding else None
-    return Footing(subject.maturity.cutoff, since, judgement.versions, subject.maturity.incomplete)
+    return Footing(subject.maturity.cutoff, since, subject.maturity.incomplete)
 
 
 def judge(subject: Subject) -> Judgement:
