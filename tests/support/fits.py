@@ -6,7 +6,8 @@ from scipy.special import expit
 
 from calibrant.datafiles.memory import table_of
 from calibrant.domain.threshold import ThresholdRule
-from calibrant.operations.fitting.options import Author, FitOptions
+from calibrant.operations.author import Author
+from calibrant.operations.fitting.options import FitOptions
 from calibrant.operations.fitting.register_scores import register_scores
 from calibrant.operations.fitting.train import train
 from calibrant.operations.outcomes import Observation, record_outcomes

@@ -15,7 +15,8 @@ from calibrant.cli.progress import progress_bar
 from calibrant.datafiles.options import ReadOptions
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import InvalidInput
-from calibrant.operations.fitting.options import Author, FitOptions
+from calibrant.operations.author import Author
+from calibrant.operations.fitting.options import FitOptions
 from calibrant.schemas.fitting import FitReport
 
 commands = typer.Typer()

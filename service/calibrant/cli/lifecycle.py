@@ -18,7 +18,7 @@ from calibrant.cli.window_options import TimeOption
 from calibrant.datafiles.options import ReadOptions
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import InvalidInput
-from calibrant.operations.fitting.options import Author
+from calibrant.operations.author import Author
 from calibrant.schemas.fitting import Method
 from calibrant.schemas.models import Candidate, PolicyChange, RecalibrateRequest
 from calibrant.settings import load_settings

@@ -1,6 +1,6 @@
 """A model's predictions, with their outcomes and features, as a file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from calibrant.datafiles.spool import Spool, scratch_file
 from calibrant.datafiles.writing import Kind, check_destination, write_table
 from calibrant.domain.model import Model
 from calibrant.domain.selection import Selection
+from calibrant.operations.progress import Progress
 from calibrant.operations.serving import load_model
 from calibrant.schemas.base import Reply
 from calibrant.storage import cases
@@ -40,9 +41,7 @@ class ExportCounts(Reply):
     labelled: int = 0
 
 
-def export_cases(
-    database: Database, model_name: str | None, out: Path, progress: Callable[[str, float | None], None]
-) -> ExportCounts:
+def export_cases(database: Database, model_name: str | None, out: Path, progress: Progress) -> ExportCounts:
     """Oldest first. It takes two passes, since a file's first line must name every feature."""
     check_destination(out)
     model = load_model(database, model_name)

@@ -1,6 +1,6 @@
 """Outcomes from a file or a `text/csv` body."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import islice
@@ -13,6 +13,7 @@ from calibrant.datafiles.spool import Spool, scratch_file
 from calibrant.datafiles.table import Table
 from calibrant.domain.model import Classes
 from calibrant.operations.outcomes import Observation, record_outcomes
+from calibrant.operations.progress import Progress
 from calibrant.operations.serving import load_model
 from calibrant.schemas.base import MAX_ITEMS
 from calibrant.schemas.outcomes import OutcomeCounts
@@ -80,7 +81,7 @@ def import_outcomes(
     path: Path,
     columns: OutcomeColumns,
     options: ReadOptions,
-    progress: Callable[[str, float], None],
+    progress: Progress,
 ) -> ImportCounts:
     """Checks the whole file, then stores it. A second run stores only what the first did not reach."""
     model = load_model(database, model_name)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
@@ -21,6 +21,7 @@ from calibrant.operations.file_items import ItemColumns
 from calibrant.operations.import_outcomes import COMMIT_ROWS
 from calibrant.operations.inputs import read_input
 from calibrant.operations.predict import Answer, predict
+from calibrant.operations.progress import Progress
 from calibrant.operations.serving import Served, load_served
 from calibrant.schemas.base import Reply
 from calibrant.schemas.predictions import PredictItem
@@ -61,7 +62,7 @@ def predict_file(
     columns: ItemColumns,
     options: ReadOptions,
     out: Path | None,
-    progress: Callable[[str, float], None],
+    progress: Progress,
 ) -> PredictCounts:
     """Checks the whole file, then stores it. Rows that are stored already keep their first answer."""
     if out is not None:

@@ -1,5 +1,6 @@
 """Loading a version so that it can answer."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from calibrant.domain.estimator import EstimatorSpec, Scorer
@@ -16,6 +17,10 @@ class Served:
     model: Model
     version: Version
     scorer: Scorer | None  # None for a score-only version
+
+
+# Gives a model's version ready to score. A server passes its catalog, so that nothing is loaded twice.
+Loader = Callable[[str, int], Served]
 
 
 def load_model(database: Database, name: str | None) -> Model:

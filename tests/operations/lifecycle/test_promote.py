@@ -6,7 +6,7 @@ import pytest
 from calibrant.datafiles.memory import table_of
 from calibrant.domain.times import DAY, now, to_datetime
 from calibrant.errors import Conflict, InvalidInput
-from calibrant.operations.fitting.options import Author
+from calibrant.operations.author import Author
 from calibrant.operations.lifecycle.describe import describe_model
 from calibrant.operations.lifecycle.file_pairs import GateFile
 from calibrant.operations.lifecycle.policy import change_policy

@@ -4,8 +4,9 @@ import pandas as pd
 
 from calibrant.datafiles.memory import table_of
 from calibrant.domain.threshold import ThresholdRule
+from calibrant.operations.author import Author
 from calibrant.operations.demo.flights import load_flights
-from calibrant.operations.fitting.options import Author, FitOptions
+from calibrant.operations.fitting.options import FitOptions
 from calibrant.operations.fitting.register_scores import register_scores
 from calibrant.operations.fitting.train import train
 from calibrant.operations.monitoring.history import read_history

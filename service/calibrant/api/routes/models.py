@@ -10,10 +10,12 @@ from fastapi import APIRouter, Path
 from calibrant.api.dependencies import Actor, Running
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import CalibrantError, Conflict, FieldProblem, InvalidInput, Unavailable
-from calibrant.operations.fitting.options import Author, FitOptions
+from calibrant.operations.author import Author
+from calibrant.operations.fitting.options import FitOptions
 from calibrant.operations.lifecycle import describe
 from calibrant.operations.lifecycle.policy import change_policy
 from calibrant.operations.lifecycle.rollback import roll_back
+from calibrant.operations.serving import Loader
 from calibrant.runtime.service import Service
 from calibrant.schemas import models as wire
 from calibrant.schemas.base import ModelName, Request
@@ -159,7 +161,7 @@ def set_policy(name: Name, body: wire.PolicyChange, service: Running, actor: Act
     return describe.describe_model(service.database, name)
 
 
-def _loader(service: Service) -> describe.Loader:
+def _loader(service: Service) -> Loader:
     return lambda name, number: service.catalog.load((name, number))
 
 

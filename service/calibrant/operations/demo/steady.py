@@ -7,8 +7,9 @@ from calibrant.datafiles.memory import table_of
 from calibrant.domain import times
 from calibrant.domain.arrays import Bools, Floats
 from calibrant.domain.threshold import ThresholdRule
+from calibrant.operations.author import Author
 from calibrant.operations.demo.history import ACTOR, replay
-from calibrant.operations.fitting.options import Author, FitOptions
+from calibrant.operations.fitting.options import FitOptions
 from calibrant.operations.fitting.register_scores import register_scores
 from calibrant.operations.lifecycle.threshold import change_threshold
 from calibrant.operations.monitoring.health import read_health

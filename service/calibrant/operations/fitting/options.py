@@ -1,34 +1,13 @@
 """What a user says about a fit. Loads no numerical library, so that a slip is refused at once."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from calibrant.datafiles.options import ReadOptions
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import InvalidInput
-from calibrant.schemas.base import NAME_PATTERN, NAME_RULE, refuse_control_characters
+from calibrant.schemas.base import NAME_PATTERN, NAME_RULE
 from calibrant.schemas.fitting import Method
-
-Progress = Callable[[str, float | None], None]  # a stage's name, and its share done if that is known
-
-
-def silently(stage: str, share: float | None) -> None:
-    """The progress of a caller that shows none."""
-
-
-@dataclass(frozen=True)
-class Author:
-    """Who makes a change and why, for the audit trail."""
-
-    actor: str
-    reason: str | None = None
-
-    def __post_init__(self) -> None:
-        try:
-            refuse_control_characters(self.reason or "")
-        except ValueError as broken:
-            raise InvalidInput(f"--reason {broken}.") from None
 
 
 @dataclass(frozen=True)

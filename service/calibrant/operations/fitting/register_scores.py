@@ -1,9 +1,11 @@
 """`register --score-column`: a version that calibrates the scores of a model that runs elsewhere."""
 
 from calibrant.errors import InvalidInput
+from calibrant.operations.author import Author
 from calibrant.operations.fitting.dataset import Data, read_dataset
-from calibrant.operations.fitting.options import Author, FitOptions, Progress, silently
+from calibrant.operations.fitting.options import FitOptions
 from calibrant.operations.fitting.versions import Scored, store_fit
+from calibrant.operations.progress import Progress, silently
 from calibrant.schemas.fitting import FitReport
 from calibrant.stats.splits import hold_out
 from calibrant.storage.database import Database

@@ -8,9 +8,11 @@ from calibrant.domain.arrays import Bools, Floats
 from calibrant.estimators import artifacts, training
 from calibrant.estimators.library_scorer import LibraryScorer
 from calibrant.estimators.schema import infer_schema, rows_of
+from calibrant.operations.author import Author
 from calibrant.operations.fitting.dataset import Data, read_dataset
-from calibrant.operations.fitting.options import Author, FitOptions, Progress, silently
+from calibrant.operations.fitting.options import FitOptions
 from calibrant.operations.fitting.versions import Packed, Scored, store_fit
+from calibrant.operations.progress import Progress, silently
 from calibrant.schemas.fitting import FitReport
 from calibrant.stats.splits import FOLDS, deal_folds, hold_out
 from calibrant.storage.database import Database

@@ -14,8 +14,9 @@ from calibrant.domain.model import Classes, Model
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.version import FitRows, Version
 from calibrant.errors import Conflict
+from calibrant.operations.author import Author
 from calibrant.operations.fitting.evaluation import Trial, evaluate
-from calibrant.operations.fitting.options import Author, FitOptions
+from calibrant.operations.fitting.options import FitOptions
 from calibrant.operations.fitting.sample import Fitted, Sample, choose_method, fit_scores, rule_for
 from calibrant.operations.lifecycle import audit
 from calibrant.operations.lifecycle.describe import fit_report, scoring_of

@@ -3,9 +3,9 @@
 from calibrant.domain.estimator import Unloadable
 from calibrant.domain.model import Model
 from calibrant.errors import Conflict
-from calibrant.operations.fitting.options import Author
+from calibrant.operations.author import Author
 from calibrant.operations.lifecycle import audit
-from calibrant.operations.lifecycle.describe import Loader
+from calibrant.operations.serving import Loader
 from calibrant.schemas.gate import GateResult
 from calibrant.schemas.models import Action, Activation
 from calibrant.storage import registry

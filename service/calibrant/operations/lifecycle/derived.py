@@ -5,12 +5,12 @@ from functools import cache, partial
 from calibrant.domain.model import Model
 from calibrant.domain.tally import decide
 from calibrant.domain.version import Version
-from calibrant.operations.fitting.options import Author
+from calibrant.operations.author import Author
 from calibrant.operations.fitting.versions import add_version
 from calibrant.operations.lifecycle.activation import lock_unchanged, require_loadable, settle_promotion
-from calibrant.operations.lifecycle.describe import Loader, fit_report
+from calibrant.operations.lifecycle.describe import fit_report
 from calibrant.operations.lifecycle.production import Traffic
-from calibrant.operations.serving import load_served
+from calibrant.operations.serving import Loader, load_served
 from calibrant.schemas.gate import GateResult
 from calibrant.schemas.models import Candidate, Workload
 from calibrant.storage import registry

@@ -1,6 +1,5 @@
 """Models and versions as the registry's replies show them."""
 
-from collections.abc import Callable
 from dataclasses import asdict
 
 from calibrant.domain.estimator import Scorer, Unloadable
@@ -8,7 +7,7 @@ from calibrant.domain.model import Model, Policy
 from calibrant.domain.times import format_duration, to_datetime
 from calibrant.domain.version import Version
 from calibrant.operations.lifecycle import audit
-from calibrant.operations.serving import Served
+from calibrant.operations.serving import Loader
 from calibrant.schemas.fitting import FitReport, Rule, RunMetrics, Scoring
 from calibrant.schemas.models import (
     AuditEvent,
@@ -22,9 +21,6 @@ from calibrant.schemas.models import (
 )
 from calibrant.storage import registry
 from calibrant.storage.database import Database
-
-# Gives a model's version ready to score. A server passes its catalog, so that nothing is loaded twice.
-Loader = Callable[[str, int], Served]
 
 
 def list_models(database: Database) -> ModelList:

@@ -14,8 +14,9 @@ from calibrant.domain.model import Model
 from calibrant.domain.version import Version
 from calibrant.errors import InvalidInput
 from calibrant.operations.lifecycle.comparison import Paired
-from calibrant.operations.lifecycle.describe import Loader, evaluation_of
+from calibrant.operations.lifecycle.describe import evaluation_of
 from calibrant.operations.lifecycle.scoring import score_rows
+from calibrant.operations.serving import Loader
 from calibrant.stats.fingerprints import recognises
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from calibrant.domain.model import Policy
 from calibrant.domain.times import parse_duration
 from calibrant.errors import InvalidInput
-from calibrant.operations.fitting.options import Author
+from calibrant.operations.author import Author
 from calibrant.operations.lifecycle import audit
 from calibrant.operations.lifecycle.describe import policy_reply
 from calibrant.schemas.models import PolicyChange, PolicyReply

@@ -16,10 +16,10 @@ from calibrant.domain.times import DAY, to_datetime
 from calibrant.domain.version import FitRows, Version
 from calibrant.errors import InvalidInput
 from calibrant.operations.lifecycle.comparison import Paired
-from calibrant.operations.lifecycle.describe import Loader
 from calibrant.operations.lifecycle.production import draws_of, pages, sharing_scores
 from calibrant.operations.monitoring.judgement import find_footing
 from calibrant.operations.predict import scores_or_nan
+from calibrant.operations.serving import Loader
 from calibrant.settings import Settings
 from calibrant.stats.fingerprints import recognises
 from calibrant.storage.database import Database

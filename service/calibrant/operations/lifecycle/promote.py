@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING
 
 from calibrant.domain.estimator import Unloadable
 from calibrant.errors import InvalidInput
-from calibrant.operations.fitting.options import Author
+from calibrant.operations.author import Author
 from calibrant.operations.lifecycle.activation import lock_unchanged, require_loadable, settle_promotion
 from calibrant.operations.lifecycle.comparison import Paired, compare
-from calibrant.operations.lifecycle.describe import Loader
 from calibrant.operations.lifecycle.production_pairs import pair_production
-from calibrant.operations.serving import load_served
+from calibrant.operations.serving import Loader, load_served
 from calibrant.schemas.models import Activation
 from calibrant.settings import Settings
 from calibrant.storage import registry

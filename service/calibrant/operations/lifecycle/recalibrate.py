@@ -6,16 +6,17 @@ from dataclasses import replace
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import to_datetime
 from calibrant.domain.version import FitRows, Version
+from calibrant.operations.author import Author
 from calibrant.operations.fitting.evaluation import Trial, evaluate
-from calibrant.operations.fitting.options import Author
 from calibrant.operations.fitting.sample import Fitted, Sample, choose_method, rule_for
 from calibrant.operations.fitting.versions import draft_version
 from calibrant.operations.lifecycle import production
 from calibrant.operations.lifecycle.comparison import Paired, compare
 from calibrant.operations.lifecycle.derived import Derivation
-from calibrant.operations.lifecycle.describe import Loader, evaluation_of, scoring_of
+from calibrant.operations.lifecycle.describe import evaluation_of, scoring_of
 from calibrant.operations.lifecycle.production_pairs import describe_rows
 from calibrant.operations.lifecycle.recent_labels import Rows, read_window
+from calibrant.operations.serving import Loader
 from calibrant.schemas.fitting import Method
 from calibrant.schemas.models import Candidate, RecalibrateRequest
 from calibrant.settings import Settings

@@ -3,11 +3,10 @@
 from functools import partial
 
 from calibrant.errors import Conflict
-from calibrant.operations.fitting.options import Author
+from calibrant.operations.author import Author
 from calibrant.operations.lifecycle import audit
 from calibrant.operations.lifecycle.activation import lock_unchanged, require_loadable
-from calibrant.operations.lifecycle.describe import Loader
-from calibrant.operations.serving import load_model, load_served
+from calibrant.operations.serving import Loader, load_model, load_served
 from calibrant.schemas.models import Activation
 from calibrant.storage import registry
 from calibrant.storage.database import Connection, Database

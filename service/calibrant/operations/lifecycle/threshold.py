@@ -6,16 +6,17 @@ import numpy as np
 
 from calibrant.domain import times
 from calibrant.domain.threshold import ThresholdRule
+from calibrant.operations.author import Author
 from calibrant.operations.fitting.cautions import FLAG_RATE_CODES
 from calibrant.operations.fitting.evaluation import report_threshold, sweep_points
-from calibrant.operations.fitting.options import Author
 from calibrant.operations.fitting.sample import rule_for
 from calibrant.operations.fitting.versions import UNNUMBERED
 from calibrant.operations.lifecycle.comparison import compare
 from calibrant.operations.lifecycle.derived import Derivation
-from calibrant.operations.lifecycle.describe import Loader, evaluation_of
+from calibrant.operations.lifecycle.describe import evaluation_of
 from calibrant.operations.lifecycle.production import recent_traffic, threshold_for
 from calibrant.operations.lifecycle.production_pairs import pair_production
+from calibrant.operations.serving import Loader
 from calibrant.schemas.fitting import SweepPoint
 from calibrant.schemas.models import Candidate
 from calibrant.settings import Settings
