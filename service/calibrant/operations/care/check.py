@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from functools import partial
 
-from calibrant.domain import times
 from calibrant.domain.model import Model
 from calibrant.errors import Conflict
+from calibrant.operations.author import Author
+from calibrant.operations.lifecycle import audit
 from calibrant.schemas.care import DatabaseCheck, ModelCheck
+from calibrant.schemas.models import Action
 from calibrant.storage import feed, recount, registry, sqlite_file
 from calibrant.storage.database import Connection, Database
 
-_REPAIR = "repair"
+_REPAIR: Action = "repair"
 
 
 def check_database(database: Database) -> DatabaseCheck:
@@ -45,8 +47,9 @@ def _repair(database: Database, name: str, actor: str) -> None:
 
     def claim(connection: Connection) -> tuple[int, int]:
         model = registry.get_model(connection, name, lock=True)
-        entry = registry.AuditEntry(times.now(), actor, _REPAIR, None, None, {})
-        registry.add_audit_entry(connection, model.id, entry)
+        audit.record(
+            connection, model, Author(actor), _REPAIR, None, "Rebuilt the stored sums from the cases."
+        )
         return model.id, _repairs_begun(connection, model.id)
 
     model_id, turn = database.write(claim)

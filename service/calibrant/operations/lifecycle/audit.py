@@ -8,8 +8,6 @@ from calibrant.schemas.models import Action, AuditEvent
 from calibrant.storage import registry
 from calibrant.storage.database import Connection
 
-_SUMMARIES = {"repair": "Rebuilt the stored sums from the cases."}  # for entries that carry none
-
 
 def record(
     connection: Connection,
@@ -28,11 +26,6 @@ def record(
 
 def read_trail(connection: Connection, model: Model) -> list[AuditEvent]:
     return [
-        AuditEvent.model_validate(
-            entry._asdict()
-            | {"summary": _SUMMARIES.get(entry.action)}
-            | entry.details
-            | {"at": times.to_datetime(entry.at)}
-        )
+        AuditEvent.model_validate(entry._asdict() | entry.details | {"at": times.to_datetime(entry.at)})
         for entry in registry.read_audit_trail(connection, model.id)
     ]
