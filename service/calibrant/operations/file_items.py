@@ -10,6 +10,7 @@ from calibrant.datafiles.table import Table
 from calibrant.domain.times import to_datetime
 from calibrant.domain.version import Version
 from calibrant.errors import InvalidInput
+from calibrant.operations.file_scores import read_scores
 from calibrant.schemas.base import MAX_SEGMENT_TAGS
 from calibrant.schemas.predictions import TagKey, TagValue
 
@@ -60,20 +61,12 @@ class ItemColumns:
     def inputs(self, table: Table, version: Version) -> list[dict[str, Any]]:
         """Only the version's own features are taken, so a target or a name in the file is never stored."""
         if version.estimator is None:
-            return [{"score": score} for score in self._scores(table, version)]
+            return [{"score": score} for score in read_scores(table, self.score or "score", version).tolist()]
         if self.score is not None:
             raise InvalidInput(f"Version {version.number} has an estimator, so takes no --score-column.")
         frame = table.frame(version.estimator.schema)
         rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
         return [{"features": dict(zip(version.estimator.schema.names, row, strict=True))} for row in rows]
-
-    def _scores(self, table: Table, version: Version) -> list[float]:
-        name = self.score or "score"
-        scores = table.numbers(name, required=True)
-        if version.calibrator.bounded:
-            rule = "must lie in [0, 1], as the scores did that this version was fitted on"
-            table.column(name).refuse_any((scores < 0) | (scores > 1), rule)
-        return list(scores.tolist())
 
 
 def _read_tag(text: str) -> str:

@@ -15,10 +15,10 @@ from calibrant.estimators.columns import input_names
 from calibrant.estimators.overlap import find_overlap
 from calibrant.estimators.schema import rows_of
 from calibrant.operations.author import Author
+from calibrant.operations.file_scores import score_rows
 from calibrant.operations.fitting.dataset import Data, Dataset, read_dataset
 from calibrant.operations.fitting.options import FitOptions
 from calibrant.operations.fitting.versions import Packed, Scored, store_fit
-from calibrant.operations.lifecycle.scoring import score_rows
 from calibrant.operations.progress import Progress, silently
 from calibrant.schemas.fitting import FitReport
 from calibrant.stats.splits import hold_out

@@ -13,9 +13,9 @@ from calibrant.domain.arrays import Floats
 from calibrant.domain.model import Model
 from calibrant.domain.version import Version
 from calibrant.errors import InvalidInput
+from calibrant.operations.file_scores import read_scores, score_rows
 from calibrant.operations.lifecycle.comparison import Paired
 from calibrant.operations.lifecycle.describe import evaluation_of
-from calibrant.operations.lifecycle.scoring import score_rows
 from calibrant.operations.serving import Loader
 from calibrant.stats.fingerprints import recognises
 
@@ -76,17 +76,9 @@ def _registered(version: Version, role: str) -> str | None:
 
 def _scorer(model: Model, version: Version, column: str | None, load: Loader) -> Callable[[Table], Floats]:
     if version.estimator is None:
-        return lambda table: _read_scores(table, column or "score", version)
+        return lambda table: read_scores(table, column or "score", version)
     from calibrant.estimators.schema import rows_of  # a score-only server never loads the estimators
 
     schema, scorer = version.estimator.schema, load(model.name, version.number).scorer
     assert scorer is not None
     return lambda table: score_rows(scorer, rows_of(table.frame(schema), schema), table.rows)
-
-
-def _read_scores(table: Table, column: str, version: Version) -> Floats:
-    scores = table.numbers(column, required=True)
-    if version.calibrator.bounded:
-        rule = f"must lie in [0, 1], as the scores did that version {version.number} was fitted on"
-        table.column(column).refuse_any((scores < 0) | (scores > 1), rule)
-    return scores

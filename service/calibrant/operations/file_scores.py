@@ -1,10 +1,12 @@
-"""Scoring a file's rows with an estimator."""
+"""A file's scores: from an estimator, or from a column."""
 
 import numpy as np
 
+from calibrant.datafiles.table import Table
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.estimator import Scorer
 from calibrant.domain.features import Row
+from calibrant.domain.version import Version
 from calibrant.errors import InvalidInput
 from calibrant.operations.predict import scores_or_nan
 
@@ -16,4 +18,12 @@ def score_rows(scorer: Scorer, rows: list[Row], row_numbers: Ints) -> Floats:
             f"The estimator has no finite score for row {row_numbers[unscored.argmax()]}; check its values.",
             code="unscorable_features",
         )
+    return scores
+
+
+def read_scores(table: Table, column: str, version: Version) -> Floats:
+    scores = table.numbers(column, required=True)
+    if version.calibrator.bounded:
+        rule = f"must lie in [0, 1], as the scores did that version {version.number} was fitted on"
+        table.column(column).refuse_any((scores < 0) | (scores > 1), rule)
     return scores
