@@ -58,7 +58,7 @@ def test_a_float_keeps_every_bit(values):
 
 
 @pytest.mark.parametrize(
-    "cell", ["12x", "inf", "1e999", "1e39", "true", "#DIV/0!", "1_000", "1,2,3", "2,5", "-"]
+    "cell", ["12x", "inf", "1e999", "1e39", "3.401e38", "true", "#DIV/0!", "1_000", "1,2,3", "2,5", "-"]
 )
 def test_a_bad_number_is_refused_without_repeating_it(column_of, cell):
     with pytest.raises(InvalidInput, match="Row 3, column 'x'") as caught:

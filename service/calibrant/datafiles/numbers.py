@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from calibrant.datafiles.column import Column
 from calibrant.datafiles.options import DecimalMark
 from calibrant.domain.arrays import Bools, Floats
+from calibrant.domain.features import LARGEST_NUMBER
 
 
 def _pattern(mark: str, separator: str) -> str:
@@ -17,8 +18,6 @@ def _pattern(mark: str, separator: str) -> str:
 
 _PATTERNS: dict[DecimalMark, str] = {"point": _pattern(".", ","), "comma": _pattern(",", ".")}
 _PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-_LARGEST = float(np.finfo(np.float32).max)  # as over HTTP: trees compare in float32
-
 _NOT_A_NUMBER = "must be a number, with no unit or other text; leave the cell blank for a missing value"
 _AMBIGUOUS = (
     "is ambiguous: its mark may be a decimal mark or separate thousands; pass --decimal point or comma"
@@ -70,5 +69,5 @@ def read_numbers(tidy: Column, mark: DecimalMark | None) -> Floats:
         separators = "[. '\u2019]" if mark == "comma" else "[, '\u2019]"
         cells = pc.replace_substring(pc.replace_substring_regex(cells, separators, ""), ",", ".")
     values = np.array(cells.cast(pa.float64()).to_numpy(zero_copy_only=False), dtype=np.float64)
-    tidy.refuse_any(np.abs(values) > _LARGEST, "must be a finite number within 3.4e38")
+    tidy.refuse_any(np.abs(values) > LARGEST_NUMBER, "must be a finite number within 3.4e38")
     return values
