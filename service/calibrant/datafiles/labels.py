@@ -4,7 +4,7 @@ from collections import Counter
 
 from calibrant.datafiles.column import GAP_WORDS, Column
 from calibrant.datafiles.names import folded, without_zero_fraction
-from calibrant.domain.model import FALSE_WORDS, TRUE_WORDS, Classes
+from calibrant.domain.model import FALSE_WORDS, TRUE_WORDS, Classes, numbered_otherwise
 from calibrant.errors import InvalidInput
 from calibrant.schemas.base import refuse_control_characters
 
@@ -53,9 +53,7 @@ def _check_class(text: str, pair: list[str], distinct: int) -> None:
 
 def _infer_positive(pair: list[str]) -> str | None:
     affirmative = [key for key in pair if key in TRUE_WORDS]
-    # Among classes numbered 1 and 2, the 1 is as often the negative.
-    numbered_otherwise = any(key.isdigit() and key not in ("0", "1") for key in pair)
-    return affirmative[0] if len(affirmative) == 1 and not numbered_otherwise else None
+    return affirmative[0] if len(affirmative) == 1 and not numbered_otherwise(*pair) else None
 
 
 def read_labels(column: Column, classes: Classes) -> list[bool | None]:

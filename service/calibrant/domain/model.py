@@ -8,6 +8,11 @@ TRUE_WORDS = frozenset({"1", "1.0", "true", "yes"})
 FALSE_WORDS = frozenset({"0", "0.0", "false", "no"})
 
 
+def numbered_otherwise(*classes: str) -> bool:
+    """Such as 1 and 2, where the 1 is as often the negative, and a 0 more likely a third class."""
+    return any(name.isdigit() and name not in ("0", "1") for name in classes)
+
+
 @dataclass(frozen=True)
 class Classes:
     positive: str
@@ -18,16 +23,15 @@ class Classes:
         positive, negative = self.positive.casefold(), self.negative.casefold()
         readings: dict[str, bool] = {}
         # With a positive class of "0" or "no", a label of true could mean either class.
-        if positive not in FALSE_WORDS and negative not in TRUE_WORDS and not self._numbered_otherwise:
+        if (
+            positive not in FALSE_WORDS
+            and negative not in TRUE_WORDS
+            and not numbered_otherwise(positive, negative)
+        ):
             readings = dict.fromkeys(TRUE_WORDS, True) | dict.fromkeys(FALSE_WORDS, False)
         if positive != negative:
             readings |= {positive: True, negative: False}
         return readings | {self.positive: True, self.negative: False}
-
-    @property
-    def _numbered_otherwise(self) -> bool:
-        """Classes such as 1 and 2, where a 0 is more likely a third class than a "no"."""
-        return any(name.isdigit() and name not in ("0", "1") for name in (self.positive, self.negative))
 
     def read(self, label: str) -> bool | None:
         """Whether a label means the positive class; None if it means neither."""

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from calibrant.domain.arrays import Bools, Ints
-from calibrant.domain.features import Feature, FeatureSchema
-from calibrant.estimators.schema import columns_of
+from calibrant.domain.features import FeatureSchema
+from calibrant.estimators.schema import columns_of, lenient
 
 # Standard deviations beyond chance. A refusal blocks the user, so it must almost never be wrong.
 _EVIDENCE = 5.0
@@ -57,8 +57,7 @@ def _row_keys(
     schema: FeatureSchema,
     labels: tuple[Bools, Bools] | None,
 ) -> Ints:
-    lenient = FeatureSchema(tuple(Feature(f.name, f.kind, f.categories) for f in schema.features))
-    pairs = zip(columns_of(calibration, lenient), columns_of(training, lenient), strict=True)
+    pairs = zip(columns_of(calibration, lenient(schema)), columns_of(training, lenient(schema)), strict=True)
     keys = np.zeros(len(calibration) + len(training), dtype=np.int64)
     if labels is not None:
         keys += np.concatenate(labels)

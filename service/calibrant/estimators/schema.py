@@ -150,3 +150,8 @@ def _bound_column(column: pd.Series, feature: Feature) -> np.ndarray:
                 f"Column {feature.name!r}, data row {row}, {broken}.", value=None if pd.isna(value) else value
             ) from None
     return bound[codes]  # type: ignore[no-any-return]
+
+
+def lenient(schema: FeatureSchema) -> FeatureSchema:
+    """The same features, taking gaps and unseen categories, for rows that are compared and never scored."""
+    return FeatureSchema(tuple(Feature(f.name, f.kind, f.categories) for f in schema.features))

@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from calibrant.datafiles.reading import read_table
-from calibrant.domain.features import Feature, FeatureSchema
+from calibrant.domain.features import FeatureSchema
 from calibrant.domain.model import Classes
 from calibrant.errors import InvalidInput
 from calibrant.estimators import artifacts, loading
 from calibrant.estimators.columns import input_names
 from calibrant.estimators.overlap import find_overlap
-from calibrant.estimators.schema import rows_of
+from calibrant.estimators.schema import lenient, rows_of
 from calibrant.operations.author import Author
 from calibrant.operations.file_scores import score_rows
 from calibrant.operations.fitting.dataset import Data, Dataset, read_dataset
@@ -97,14 +97,13 @@ def _first_reading(estimator: Any, dataset: Dataset, options: FitOptions) -> pd.
 def _refuse_overlap(
     dataset: Dataset, frame: pd.DataFrame, schema: FeatureSchema, train_data: Data, options: FitOptions
 ) -> None:
-    lenient = FeatureSchema(tuple(Feature(f.name, f.kind, f.categories) for f in schema.features))
     try:
         table = (
             read_table(train_data, options.reading, schema.names)
             if isinstance(train_data, Path)
             else train_data
         )
-        training = table.frame(lenient)
+        training = table.frame(lenient(schema))
         labels = None
         if table.find_optional(dataset.target) is not None:
             labels = (dataset.sample.labels, table.labels(dataset.target, dataset.classes))

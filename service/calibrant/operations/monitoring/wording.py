@@ -7,8 +7,6 @@ from calibrant.domain.times import DAY, format_duration, to_datetime
 from calibrant.stats.drift.calibration import ENOUGH_INFORMATION, Drift
 from calibrant.stats.drift.finding import Finding
 
-# strftime would follow the server's locale.
-_MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 _NARROW = 1.5  # a range of scores whose ends are within this ratio is "near" its mean
 
 
@@ -21,7 +19,7 @@ def percent(share: float) -> str:
 
 def date(time: int) -> str:
     moment = to_datetime(time)
-    return f"{moment.day} {_MONTHS[moment.month - 1]} {moment.year}"
+    return f"{moment.day} {moment:%B %Y}"
 
 
 def moment(time: int) -> str:
