@@ -5,14 +5,15 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.demo import copy_database
 from tests.support.server import Server
 
 CHARTS = ("reliability", "evidence", "rates", "ece", "thresholds", "coverage")
 
 
 @pytest.fixture(scope="module")
-def demo(demo_database_url):
-    with Server(demo_database_url) as server:
+def demo(demo_database_url, tmp_path_factory):
+    with Server(copy_database(demo_database_url, tmp_path_factory.mktemp("browser") / "demo.db")) as server:
         yield f"{server.url}/"
 
 
