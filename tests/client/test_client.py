@@ -16,6 +16,7 @@ import pytest
 from calibrant import AsyncClient, CalibrantError, Client
 from calibrant.client import calls
 from calibrant.errors import Conflict, InvalidInput, NotFound, Unavailable
+from calibrant.schemas.reliability import ReliabilityQuery
 from calibrant.storage.schema import open_database
 from tests.support.models import store_model
 from tests.support.server import Server
@@ -80,6 +81,12 @@ def test_from_prediction_to_verdict(connect):
         since = datetime.now(UTC) - timedelta(days=1)
         reliability = client.reliability(bins=5, since=since, segment="region=eu")
     assert (len(reliability.bins), reliability.metrics.brier) == (5, pytest.approx(0.49))
+
+
+def test_reliability_takes_every_parameter_of_its_route(connect):
+    assert {"model", *calls.ReliabilityQuery.__annotations__} == ReliabilityQuery.model_fields.keys()
+    with connect() as client:
+        assert client.reliability(strategy="adaptive", pooled=True).versions == [1]
 
 
 def test_the_async_client_does_the_same(connect):

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, TypedDict
+from typing import Any, TypedDict
 
 from pydantic_core import to_json
 
@@ -24,7 +24,7 @@ from calibrant.schemas.base import MAX_BODY_BYTES, MAX_ITEMS
 from calibrant.schemas.health import Health
 from calibrant.schemas.outcomes import OutcomeCounts
 from calibrant.schemas.predictions import BatchReply, Prediction
-from calibrant.schemas.reliability import Reliability
+from calibrant.schemas.reliability import Reliability, Strategy
 
 # Well inside the server's limits, so that one request never holds up other callers for long.
 CHUNK_ITEMS = MAX_ITEMS // 5
@@ -53,7 +53,8 @@ class Window(TypedDict, total=False):
 
 class ReliabilityQuery(Window, total=False):
     bins: int
-    strategy: Literal["uniform", "quantile"]
+    strategy: Strategy
+    pooled: bool
 
 
 @dataclass(frozen=True)
