@@ -71,11 +71,6 @@ class TooLarge(CalibrantError):
     code = "too_large"
 
 
-class UnsupportedMediaType(CalibrantError):
-    status = 415
-    code = "unsupported_media_type"
-
-
 class Unavailable(CalibrantError):
     """Nothing is wrong with the request; the same one may succeed later."""
 

@@ -145,3 +145,16 @@ def test_the_largest_batch_keeps_its_order(api, database):
     reply = api.post("/predict/batch", json={"items": [{"score": score} for score in scores]})
     assert [each["probability"] for each in reply.json()["predictions"]] == scores
     assert api.post("/predict/batch", json={"items": []}).json() == {"predictions": []}
+
+
+@on_both
+def test_a_large_batch_can_be_sent_again(api, database):
+    store_model(database)
+    items = [{"id": f"tab\\t{n}", "score": 0.1, "features": {"note": "a\tb\n\\N"}} for n in range(300)]
+    api.post("/predict/batch", json={"items": items[:150]})
+    again = api.post("/predict/batch", json={"items": items}).json()["predictions"]
+    assert [len(each["warnings"]) for each in again] == [1] * 150 + [0] * 150
+    stored = api.get("/predictions?limit=1000").json()["predictions"]
+    assert {each["id"]: each["features"] for each in stored} == {
+        each["id"]: each["features"] for each in items
+    }

@@ -20,7 +20,10 @@ async def _actor(request: Request) -> str:
 
 Running = Annotated[Service, Depends(_service)]
 Actor = Annotated[str, Depends(_actor)]
-ModelQuery = Annotated[ModelName | None, Query(description="The default is the first model created.")]
+_DEFAULT_MODEL = "The default is the first model created."
+ModelQuery = Annotated[ModelName | None, Query(description=_DEFAULT_MODEL)]
+# For routes whose example in /docs is about the demo's second model, and has no body that could name it.
+ExampleModelQuery = Annotated[ModelName | None, Query(description=_DEFAULT_MODEL, examples=["steady"])]
 
 
 def one_model(in_body: str | None, in_query: str | None) -> str | None:

@@ -1,8 +1,8 @@
 """What every request passes through: an id, access control, limits, then a count and a log line."""
 
-import os
 import re
 import time
+from random import getrandbits
 from typing import Any
 
 from starlette.requests import ClientDisconnect
@@ -36,7 +36,7 @@ class Gateway:
         service: Service = scope["state"]["service"]
         headers = dict(scope["headers"])
         given_id = headers.get(b"x-request-id")
-        request_id = given_id if given_id and _USABLE_ID.fullmatch(given_id) else os.urandom(8).hex().encode()
+        request_id = given_id if given_id and _USABLE_ID.fullmatch(given_id) else b"%016x" % getrandbits(64)
         entry: dict[str, Any] = {"request_id": request_id, "status": _CLIENT_LEFT}
 
         async def send_marked(message: Message) -> None:
@@ -98,7 +98,7 @@ def _record(service: Service, scope: Scope, entry: dict[str, Any], seconds: floa
     method = scope["method"] if scope["method"] in _METHODS else "other"
     status = entry["status"]
     service.meters.count_request(method, route, status, seconds)
-    if status == 200 and route in access.PROBES:
+    if route in access.PROBES:  # polled all day; the database's troubles have log lines of their own
         return
     entry["method"], entry["route"], entry["ms"] = method, route, int(seconds * 1e5) / 100
     if caller := scope["state"].get("caller"):

@@ -47,7 +47,9 @@ def run_server(host: str, port: int, workers: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with ExitStack() as cleanup:
         if workers > 1:
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = cleanup.enter_context(tempfile.TemporaryDirectory())
+            # The counters are memory-mapped files, and touching one on a full disk would kill the worker.
+            folder = tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None)
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = cleanup.enter_context(folder)
         uvicorn.run(
             f"{__name__}:{worker_app.__name__}",
             factory=True,

@@ -109,15 +109,19 @@ class FeatureSchema:
         row: Row = []
         unseen: list[str] = []
         problems: list[FieldProblem] = []
+        lowest, highest = -LARGEST_NUMBER, LARGEST_NUMBER
         for name, spellings, feature in self._plan:
             value = values.get(name)
             # The usual values are taken inline: this loop runs for every feature of every request.
             if spellings is None:
-                if (type(value) is float or type(value) is int) and abs(value) <= LARGEST_NUMBER:
-                    row.append(float(value))
+                if (type(value) is float or type(value) is int) and lowest <= value <= highest:
+                    row.append(value * 1.0)
                     continue
-            elif type(value) is str and value in spellings and value:
-                row.append(spellings[value])
+            elif type(value) is str and (category := spellings.get(value)):
+                row.append(category)
+                continue
+            if value is None and feature.accepts_gaps and name in values:
+                row.append(None)
                 continue
             try:
                 row.append(_read_unusual(feature, values, unseen))

@@ -6,9 +6,10 @@ from hashlib import blake2b
 from pydantic_core import to_json
 
 
-def new_id(at: int) -> str:
+def new_ids(at: int, count: int) -> list[str]:
     """Ids sort by time, so that inserts touch one end of the index however large it is."""
-    return f"{at // 1000:012x}{os.urandom(10).hex()}"
+    prefix, digits = f"{at // 1000:012x}", os.urandom(10 * count).hex()
+    return [prefix + digits[start : start + 20] for start in range(0, len(digits), 20)]
 
 
 def digest_of(value: object) -> int:

@@ -35,9 +35,7 @@ def standing_of(history: list[Report]) -> Standing:
 
 
 def add_report(history: list[Report], report: Report, *, time_stated: bool) -> tuple[list[Report], Effect]:
-    """Returns `history` itself when there is nothing to store."""
-    if not history:
-        return [report], "recorded"
+    """Adds to a history that is not empty. Returns `history` itself when there is nothing to store."""
     before = standing_of(history)
     extended = sorted([*history, report], key=lambda each: each.observed_at)
     after = standing_of(extended)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from calibrant.domain import times
@@ -12,7 +13,7 @@ from calibrant.errors import Conflict, FieldProblem, InvalidInput
 from calibrant.schemas.outcomes import Outcome, OutcomeCounts
 from calibrant.storage import idempotency
 from calibrant.storage.database import Connection, Database
-from calibrant.storage.ledger import Ledger
+from calibrant.storage.ledger import Ledger, Settled, history_from, settle
 
 
 class Observation(NamedTuple):
@@ -48,6 +49,7 @@ def record_outcomes(
 ) -> Recorded:
     """Stores all of them or none."""
     digest = digest_of(observations) if idempotency_key else 0
+    firsts = _as_first_reports(observations)
 
     def store(connection: Connection) -> Recorded:
         if idempotency_key and (earlier := idempotency.recall(connection, model.id, idempotency_key)):
@@ -57,7 +59,7 @@ def record_outcomes(
                     code="idempotency_conflict",
                 )
             return Recorded(OutcomeCounts.model_validate_json(earlier[1]), replayed=True)
-        counts = _merge(Ledger(connection, model.id, database.shard), observations)
+        counts = _merge(Ledger(connection, model.id, database.shard), observations, firsts)
         if idempotency_key:
             reply = counts.model_dump_json()
             idempotency.remember(connection, model.id, idempotency_key, digest, reply, times.now())
@@ -66,20 +68,35 @@ def record_outcomes(
     return database.write(store)
 
 
-def _merge(ledger: Ledger, observations: Sequence[Observation]) -> OutcomeCounts:
-    held = ledger.lock(observation.id for observation in observations)
+def _as_first_reports(observations: Sequence[Observation]) -> list[Settled]:
+    """Most outcomes are a case's first. Working those out beforehand shortens the time that others wait."""
+    now = times.now()
+
+    @cache
+    def first(label: bool | None, treated: bool | None, observed_at: int | None) -> Settled:
+        return settle([Report(label, treated, now if observed_at is None else observed_at, now)])
+
+    return [first(*observation[1:]) for observation in observations]
+
+
+def _merge(ledger: Ledger, observations: Sequence[Observation], firsts: list[Settled]) -> OutcomeCounts:
+    held = ledger.lock([observation.id for observation in observations])
     # Read once the rows are locked, so that the later of two racing receipts has the later time.
     received_at = times.now()
-    changed: dict[str, list[Report]] = {}
+    changed: dict[str, Settled] = {}
     effects: list[str] = []
-    for case_id, label, treated, observed_at in observations:
+    for (case_id, label, treated, observed_at), first in zip(observations, firsts, strict=True):
         case = held.get(case_id)
-        history = changed.get(case_id) or (case.history if case else [])
-        report = Report(label, treated, received_at if observed_at is None else observed_at, received_at)
-        extended, effect = add_report(history, report, time_stated=observed_at is not None)
-        if extended is not history:
-            changed[case_id] = extended
+        latest = changed.get(case_id) or case
+        if latest is None or latest.reports is None:
+            changed[case_id], effect = first, "recorded"
+        else:
+            history = history_from(latest.reports)
+            report = Report(label, treated, received_at if observed_at is None else observed_at, received_at)
+            extended, effect = add_report(history, report, time_stated=observed_at is not None)
+            if extended is not history:
+                changed[case_id] = settle(extended)
         waiting = case is None or case.version is None
         effects.append("pending" if waiting and effect != "unchanged" else effect)
-    ledger.set_histories(changed, held)
+    ledger.set_outcomes(changed, held)
     return OutcomeCounts(received=len(observations), **Counter(effects))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from calibrant.domain import times
 from calibrant.domain.arrays import Floats
 from calibrant.domain.estimator import Scorer
 from calibrant.domain.features import Row
-from calibrant.domain.identity import digest_of, new_id
+from calibrant.domain.identity import digest_of, new_ids
 from calibrant.domain.tally import decide
 from calibrant.domain.version import Version
 from calibrant.errors import CalibrantError, Conflict, FieldProblem, InvalidInput
@@ -29,6 +30,7 @@ Answer = dict[str, Any]
 Result = list[Answer] | CalibrantError
 
 _REPLAYED = {"code": "replayed", "detail": "This id was already scored; this is its answer.", "feature": None}
+_as_datetime = lru_cache(maxsize=1)(times.to_datetime)  # a group's predictions mostly share one time
 
 
 class _Scored(NamedTuple):
@@ -80,7 +82,7 @@ def _score(served: Served, items: list[PredictItem]) -> list[_Scored]:
     outputs = zip(probabilities.tolist(), decisions.tolist(), scores.tolist(), strict=True)
     store_features = served.model.policy.store_features
     scored = []
-    for item, given in zip(items, inputs, strict=True):
+    for item, given, generated_id in zip(items, inputs, new_ids(now, len(items)), strict=True):
         if not isinstance(given, Input):
             scored.append(_Scored(item, given, []))
             continue
@@ -94,7 +96,7 @@ def _score(served: Served, items: list[PredictItem]) -> list[_Scored]:
             continue
         tags = item.segments
         prediction = NewPrediction(
-            item.id or new_id(now),
+            item.id or generated_id,
             version.number,
             now if item.predicted_at is None else times.to_micros(item.predicted_at),
             probability,
@@ -130,7 +132,7 @@ def _answer(
         "probability": case.probability,
         "threshold": version.threshold,
         "decision": bool(case.decision),
-        "predicted_at": times.to_datetime(case.predicted_at),
+        "predicted_at": _as_datetime(case.predicted_at),
         "warnings": warnings,
     }
 

@@ -1,5 +1,6 @@
 """The versions that this worker can answer with. A new one is loaded before the old one retires."""
 
+import gc
 import logging
 import threading
 import time
@@ -121,6 +122,7 @@ class Catalog:
         except CalibrantError as error:
             _log.error("Refused version %d of %s: %s", version.number, model.name, error.detail)
             raise
+        gc.collect()  # or some request would pay for scanning all that loading left behind
         _log.info("Loaded version %d of %s on the %s path.", version.number, model.name, scorer.path)
         return scorer
 

@@ -35,7 +35,7 @@ class Reply(BaseModel):
 def _read_time(value: Any) -> datetime:
     if isinstance(value, str) and _RFC_3339.fullmatch(value):
         # An unescaped "+" in a query string arrives as a space.
-        text = re.sub(r"(?<=.{16}) ", "+", value.upper())
+        text = (value[:16] + value[16:].replace(" ", "+")).upper()
         try:
             value = datetime.fromisoformat(text)
         except ValueError:

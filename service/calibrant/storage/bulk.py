@@ -6,6 +6,7 @@ fraction of what the driver's arrays do.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 from pydantic_core import to_json
 from sqlalchemy import CursorResult, LargeBinary, Table
 from sqlalchemy.dialects import postgresql
+from sqlalchemy.exc import DBAPIError
 
 from calibrant.storage.database import Connection, Contended
 
@@ -21,6 +23,7 @@ Rows = Sequence[Sequence[Any]]
 
 # Few enough for SQLite to keep each statement compiled, and far below its limit on variables.
 _SQLITE_ROWS = 128
+_COPY_FROM_ROWS = 100  # below this, COPY's extra round trip costs more than it saves
 
 
 def select_locked(connection: Connection, table: Table, key: Columns, keys: Rows, columns: Columns) -> Rows:
@@ -42,6 +45,26 @@ def try_insert(connection: Connection, table: Table, columns: Columns, rows: Row
         "SELECT * FROM {given} WHERE true ON CONFLICT DO NOTHING"
     )
     return sum(result.rowcount for result in _run(connection, sql, table, columns, rows)) == len(rows)
+
+
+def try_load(connection: Connection, table: Table, columns: Columns, rows: Rows) -> bool:
+    """As `try_insert`, but twice as fast for many rows on PostgreSQL. There a clash ends the transaction."""
+    if connection.dialect.name == "sqlite" or len(rows) < _COPY_FROM_ROWS:
+        return try_insert(connection, table, columns, rows)
+    import psycopg  # loaded already, and only if PostgreSQL is in use
+
+    try:
+        with (
+            closing(connection.connection.cursor()) as cursor,
+            cursor.copy(f"COPY {table.name} ({', '.join(columns)}) FROM STDIN") as copy,
+        ):
+            for row in rows:
+                copy.write_row(row)
+    except psycopg.errors.UniqueViolation:
+        return False
+    except psycopg.Error as error:
+        raise DBAPIError.instance(None, None, error, psycopg.Error) from None
+    return True
 
 
 def insert_absent(connection: Connection, table: Table, columns: Columns, rows: Rows) -> None:

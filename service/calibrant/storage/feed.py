@@ -1,7 +1,6 @@
 """How many labels were observed on each day, matched or pending, kept in step with the rows."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 from sqlalchemy import func, select
@@ -15,11 +14,8 @@ from calibrant.storage.tables import feed_days
 _KEY = ("model_id", "shard", "day")
 _COUNTS = ("matched", "pending", "newest")
 
-
-class FeedChange(NamedTuple):
-    observed_at: int | None  # None for a case without a label, which changes nothing
-    matched: bool
-    sign: int
+# A label's observed_at, whether it has its prediction, and 1 or -1. A time of None changes nothing.
+FeedChange = tuple[int | None, bool, int]
 
 
 def apply(connection: Connection, model_id: int, shard: int, changes: Iterable[FeedChange]) -> None:

@@ -1,6 +1,7 @@
 """Every change to a case, each with its effect on the rollups and the feed in the same transaction."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -46,9 +47,15 @@ class Held(NamedTuple):
     reports: str | None
     digest: int | None
 
-    @property
-    def history(self) -> list[Report]:
-        return history_from(self.reports)
+
+class Settled(NamedTuple):
+    """A case's reports and what they add up to, as its row stores them."""
+
+    label: int | None
+    treated: int
+    observed_at: int | None
+    first_labelled_at: int | None
+    reports: str
 
 
 class IdTaken(Exception):
@@ -56,8 +63,8 @@ class IdTaken(Exception):
 
 
 _PREDICTION_COLUMNS = (*NewPrediction._fields[1:-1], "segment_ids")
-_OUTCOME_COLUMNS = ("label", "treated", "observed_at", "first_labelled_at", "reports")
 _FIRST = itemgetter(0)
+_STATE_OF_LABEL = {None: int(State.UNLABELLED), 0: int(State.NEGATIVE), 1: int(State.POSITIVE)}
 
 COUNTED_COLUMNS = (*Held._fields[2:9], "first_labelled_at")
 
@@ -69,20 +76,25 @@ def history_from(reports: str | None) -> list[Report]:
     return [Report(*report) for report in from_json(reports)] if reports else []
 
 
+def settle(history: list[Report]) -> Settled:
+    label, treated, observed_at, first_labelled_at = standing_of(history)
+    reports = to_json(list(map(tuple, history))).decode()
+    return Settled(
+        None if label is None else int(label), int(treated), observed_at, first_labelled_at, reports
+    )
+
+
 def change_of(entries: Sequence[Entry]) -> rollups.Change:
     signs, versions, times, probability, decision, segment_ids, label, treated, labelled_at = zip(
         *entries, strict=True
     )
     predicted_at = np.array(times, np.int64)
-    state = [
-        State.TREATED if is_treated else State.UNLABELLED if known is None else State.NEGATIVE + known
-        for known, is_treated in zip(label, treated, strict=True)
-    ]
+    state = np.array([_STATE_OF_LABEL[known] for known in label], np.int64)
+    if any(treated):
+        state[np.array(treated, bool)] = State.TREATED
     delay = (np.array([time or 0 for time in labelled_at], np.int64) - predicted_at) // DAY
     return rollups.Change(
-        Cases(
-            predicted_at, np.array(probability), np.array(decision, bool), np.array(state, np.int64), delay
-        ),
+        Cases(predicted_at, np.array(probability), np.array(decision, bool), state, delay),
         np.array(signs, np.int64),
         versions,
         list(map(segments.split_numbers, segment_ids)),
@@ -103,7 +115,7 @@ class Ledger:
     def add_fresh_predictions(self, predictions: Sequence[NewPrediction]) -> None:
         """Saves the look-up when, as usual, every id is new. Raises IdTaken if one is not."""
         rows = self._with_segments(predictions)
-        if not bulk.try_insert(self._connection, cases, *self._insertion(rows)):
+        if not bulk.try_load(self._connection, cases, *self._insertion(rows)):
             raise IdTaken
         self._count([(1, *row[1:5], row[-1], None, None, None) for row in rows], [])
 
@@ -118,45 +130,37 @@ class Ledger:
                 continue
             updates.append((early.seq, *row[1:]))
             entries.append((1, *row[1:5], row[-1], early.label, early.treated, early.first_labelled_at))
-            feed_changes.append(feed.FeedChange(early.observed_at, matched=False, sign=-1))
-            feed_changes.append(feed.FeedChange(early.observed_at, matched=True, sign=1))
+            feed_changes += [(early.observed_at, False, -1), (early.observed_at, True, 1)]
         bulk.update_locked(self._connection, cases, ("seq",), _PREDICTION_COLUMNS, updates)
         bulk.insert_absent(self._connection, cases, *self._insertion(inserts))
         self._count(entries, feed_changes)
 
-    def set_histories(self, histories: dict[str, list[Report]], held: dict[str, Held]) -> None:
+    def set_outcomes(self, outcomes: dict[str, Settled], held: dict[str, Held]) -> None:
         inserts, updates, entries, feed_changes = [], [], [], []
-        for case_id, history in histories.items():
-            label, treated, observed_at, labelled_at = standing_of(history)
-            known = None if label is None else int(label)
-            values = (known, int(treated), observed_at, labelled_at, to_json(history).decode())
+        for case_id, new in outcomes.items():
             old = held.get(case_id)
-            matched = old is not None and old.version is not None
-            feed_changes.append(feed.FeedChange(observed_at, matched, 1))
             if old is None:
-                inserts.append((case_id, self._model_id, *values))
+                inserts.append((case_id, self._model_id, *new))
+                feed_changes.append((new.observed_at, False, 1))
                 continue
-            updates.append((old.seq, *values))
-            feed_changes.append(feed.FeedChange(old.observed_at, matched, -1))
+            updates.append((old.seq, *new))
+            matched = old.version is not None
+            feed_changes += [(old.observed_at, matched, -1), (new.observed_at, matched, 1)]
             if matched:
-                entries.append(_withdrawal(old))
-                entries.append((1, *old[2:7], known, treated, labelled_at))
-        bulk.update_locked(self._connection, cases, ("seq",), _OUTCOME_COLUMNS, updates)
+                entries += [_withdrawal(old), (1, *old[2:7], new.label, new.treated, new.first_labelled_at)]
+        bulk.update_locked(self._connection, cases, ("seq",), Settled._fields, updates)
         inserts.sort(key=_FIRST)
-        bulk.insert_absent(self._connection, cases, ("id", "model_id", *_OUTCOME_COLUMNS), inserts)
+        bulk.insert_absent(self._connection, cases, ("id", "model_id", *Settled._fields), inserts)
         self._count(entries, feed_changes)
 
     def erase(self, case: Held) -> None:
         self._connection.execute(delete(cases).where(cases.c.seq == case.seq))
         matched = case.version is not None
-        self._count(
-            [_withdrawal(case)] if matched else [],
-            [feed.FeedChange(case.observed_at, matched, -1)],
-        )
+        self._count([_withdrawal(case)] if matched else [], [(case.observed_at, matched, -1)])
 
     def _with_segments(self, predictions: Sequence[NewPrediction]) -> list[tuple[Any, ...]]:
         """Each prediction with the numbers of its monitored segments in place of its tags."""
-        tags = dict.fromkeys(tag for prediction in predictions for tag in prediction.tags)
+        tags = dict.fromkeys(chain.from_iterable([each.tags for each in predictions]))
         if not tags:
             return [(*prediction[:-1], None) for prediction in predictions]
         numbers = segments.admit(self._connection, self._model_id, tags)

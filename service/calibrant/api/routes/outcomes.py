@@ -7,7 +7,7 @@ from fastapi import APIRouter, Header, Request
 from pydantic_core import from_json
 
 from calibrant.api.bodies import media_type, too_many_items
-from calibrant.api.dependencies import ModelQuery, Running, one_model
+from calibrant.api.dependencies import ExampleModelQuery, Running, one_model
 from calibrant.api.openapi import reference_to
 from calibrant.api.problems import parse, within_list
 from calibrant.errors import CalibrantError
@@ -36,7 +36,10 @@ _FORMATS = {
 
 @router.post("/outcomes", openapi_extra={"requestBody": {"required": True, "content": _FORMATS}})
 async def post_outcomes(
-    request: Request, service: Running, model: ModelQuery = None, idempotency_key: IdempotencyKey = None
+    request: Request,
+    service: Running,
+    model: ExampleModelQuery = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> OutcomeCounts:
     """Record labels, early, late, repeated or corrected. The one observed last wins."""
     body, kind = await request.body(), media_type(dict(request.scope["headers"]))

@@ -4,17 +4,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
 
-from calibrant.api.dependencies import ModelQuery, Running
+from calibrant.api.dependencies import ExampleModelQuery, ModelQuery, Running
 from calibrant.operations import predictions
-from calibrant.schemas.base import CaseId, ModelName
+from calibrant.schemas.base import CaseId
 from calibrant.schemas.predictions import PredictionPage, StoredPrediction
 
 router = APIRouter(tags=["Predictions"])
 
 IdInPath = Annotated[CaseId, Path(description="Percent-encoded; it may contain /.", examples=["order-1042"])]
-ModelOfId = Annotated[
-    ModelName | None, Query(description="The default is the first model created.", examples=["steady"])
-]
 
 
 @router.get("/predictions")
@@ -32,12 +29,12 @@ def list_predictions(
 
 
 @router.get("/predictions/{id:path}")
-def get_prediction(id: IdInPath, service: Running, model: ModelOfId = None) -> StoredPrediction:
+def get_prediction(id: IdInPath, service: Running, model: ExampleModelQuery = None) -> StoredPrediction:
     """One prediction, with its input, its label and every report of its outcome."""
     return predictions.get_prediction(service.database, model, id)
 
 
 @router.delete("/predictions/{id:path}", status_code=204)
-def erase_prediction(id: IdInPath, service: Running, model: ModelOfId = None) -> None:
+def erase_prediction(id: IdInPath, service: Running, model: ExampleModelQuery = None) -> None:
     """Erase one case, its history and its share of every statistic."""
     predictions.erase_prediction(service.database, model, id)
