@@ -78,6 +78,7 @@ def calibrant(kind, workload, folder):
 @contextmanager
 def _peer(command, port, request, scores, *, workload, scratch, **environment):
     environment |= _NO_TELEMETRY | {"ESTIMATOR_FILE": str(workload.estimator_file), "BENTOML_HOME": scratch}
+    environment["OMP_NUM_THREADS"] = "1"  # on small inputs, scikit-learn's threads only wait for each other
     log = Path(scratch) / "log"
     with log.open("w") as output:
         process = subprocess.Popen(

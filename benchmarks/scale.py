@@ -104,14 +104,20 @@ def backfill(server, outcomes, bodies):
         for request in requests:
             assert server.http.post("/outcomes", content=request).json()["recorded"] == MAX_ITEMS
 
+    seconds, p99_ms = beside_predictions(server, post_all, bodies)
+    return [len(outcomes) / seconds, p99_ms]
+
+
+def beside_predictions(server, work, bodies):
+    """The seconds that `work` takes, and the p99 in milliseconds of single predictions sent meanwhile."""
     waits = []
     with ThreadPoolExecutor(1) as pool:
-        posting = pool.submit(seconds_of, post_all)
-        while not posting.done():
+        working = pool.submit(seconds_of, work)
+        while not working.done():
             body = bodies[len(waits) % len(bodies)]
             waits.append(seconds_of(lambda b=body: server.http.post("/predict", json=b).raise_for_status()))
             time.sleep(0.02)  # without a pause, the quick replies between commits would outvote the slow ones
-    return [len(outcomes) / posting.result(), 1000 * np.percentile(waits, 99)]
+    return working.result(), 1000 * np.percentile(waits, 99)
 
 
 def serving_rate(server, bodies):

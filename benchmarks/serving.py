@@ -1,6 +1,6 @@
 """Calibrant beside other servers, in turn, on the same models and rows. Needs wrk and PostgreSQL.
 
-python -m benchmarks.serving [--seconds 10] [--workload forest] [--only Calibrant]
+python -m benchmarks.serving [--seconds 6] [--workload forest] [--only Calibrant]
 """
 
 import argparse
@@ -40,7 +40,7 @@ def measure(server, workload, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=10)
+    parser.add_argument("--seconds", type=int, default=6)
     parser.add_argument("--workload", choices=workloads.NAMES, action="append")
     parser.add_argument("--only", action="append", help="Run the servers whose name contains this.")
     parser.add_argument("--folder", type=Path, default=Path(".benchmarks"))

@@ -48,3 +48,8 @@ def test_the_limit_on_items_holds_in_each_format(api, database, count, status):
 def test_an_unknown_route_and_a_wrong_method_are_problems(api):
     assert api.get("/nowhere").json()["code"] == "not_found"
     assert api.get("/predict").json()["code"] == "method_not_allowed"
+
+
+def test_calling_json_csv_does_not_lift_the_limits(api):
+    reply = api.post("/predict", content="[" * 100, headers={"content-type": "text/csv"})
+    assert reply.json()["code"] == "too_deep"

@@ -68,7 +68,7 @@ class BodyReader:
     def __init__(self) -> None:
         self._held = 0
 
-    async def read(self, receive: Receive, headers: Headers) -> bytes:
+    async def read(self, receive: Receive, path: str, headers: Headers) -> bytes:
         _check_size(int(headers.get(b"content-length", 0)))
         gauge = None
         chunks: list[bytes] = []
@@ -87,7 +87,7 @@ class BodyReader:
                 _check_size(size)
                 if self._held > _MAX_HELD_BYTES:
                     raise Unavailable("Too many large requests are waiting; try again.", code="queue_full")
-                if media_type(headers) != b"text/csv":
+                if path != "/outcomes" or media_type(headers) != b"text/csv":  # others parse JSON regardless
                     gauge = gauge or JsonGauge()
                     gauge.feed(chunk)
                 chunks.append(chunk)
