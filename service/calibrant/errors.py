@@ -76,3 +76,8 @@ class Unavailable(CalibrantError):
 
     status = 503
     code = "unavailable"
+
+
+def refusal(field: str, detail: str, *, value: object = None) -> InvalidInput:
+    """Of one top-level field or parameter."""
+    return InvalidInput(detail, errors=[FieldProblem(pointer_to(field), detail)], value=value)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Query, Request
 
-from calibrant.errors import FieldProblem, InvalidInput
+from calibrant.errors import refusal
 from calibrant.runtime.service import Service
 from calibrant.schemas.base import ModelName
 
@@ -28,6 +28,5 @@ ExampleModelQuery = Annotated[ModelName | None, Query(description=_DEFAULT_MODEL
 
 def one_model(in_body: str | None, in_query: str | None) -> str | None:
     if in_body and in_query and in_body != in_query:
-        detail = "The body and the query name different models; name it once."
-        raise InvalidInput(detail, errors=[FieldProblem("/model", detail)])
+        raise refusal("model", "The body and the query name different models; name it once.")
     return in_body or in_query

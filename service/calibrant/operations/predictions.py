@@ -7,7 +7,7 @@ from pydantic_core import from_json
 from calibrant.domain.model import Model
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import to_datetime
-from calibrant.errors import FieldProblem, InvalidInput, NotFound
+from calibrant.errors import NotFound, refusal
 from calibrant.schemas.predictions import OutcomeReport, PredictionPage, StoredPrediction
 from calibrant.storage import cases, registry
 from calibrant.storage.database import Connection, Database
@@ -62,8 +62,7 @@ def erase_prediction(database: Database, model_name: str | None, case_id: str) -
 def _position(cursor: str) -> cases.Position:
     match = re.fullmatch(r"(-?[0-9]{1,18})_([0-9]{1,18})", cursor)
     if match is None:
-        detail = "cursor must be the next_cursor of the previous page."
-        raise InvalidInput(detail, errors=[FieldProblem("/cursor", detail)])
+        raise refusal("cursor", "cursor must be the next_cursor of the previous page.")
     return int(match[1]), int(match[2])
 
 

@@ -11,6 +11,7 @@ from calibrant.domain.arrays import Floats
 from calibrant.domain.selection import ALL_TRAFFIC
 from calibrant.domain.tally import TALLY_SHAPE, Sum
 from calibrant.domain.times import DAY, HOUR, floor_to, format_duration, to_datetime
+from calibrant.errors import refusal
 from calibrant.operations.monitoring.figures import LABELLED
 from calibrant.operations.monitoring.judgement import Judgement, judge, judge_as_active, judge_segment
 from calibrant.operations.monitoring.periods import (
@@ -21,7 +22,7 @@ from calibrant.operations.monitoring.periods import (
     period_of,
 )
 from calibrant.operations.monitoring.subject import Subject, open_subject
-from calibrant.operations.monitoring.windows import Part, Window, find_window, positive_duration, refusal
+from calibrant.operations.monitoring.windows import Part, Window, find_window, positive_duration
 from calibrant.schemas.history import (
     MAX_PERIODS,
     DriftEpisode,

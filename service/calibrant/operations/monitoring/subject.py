@@ -14,7 +14,7 @@ from calibrant.domain.reference import Reference
 from calibrant.domain.selection import ALL_TRAFFIC, Selection
 from calibrant.domain.tally import Feed, Series, Sum
 from calibrant.domain.times import DAY, HOUR, floor_to, to_micros
-from calibrant.errors import FieldProblem, InvalidInput, NotFound
+from calibrant.errors import NotFound, refusal
 from calibrant.operations.monitoring.figures import LABELLED
 from calibrant.operations.monitoring.lineage import Lineage, Versions
 from calibrant.schemas.base import MAX_MONITORED_SEGMENTS
@@ -149,8 +149,7 @@ class Subject:
 
     def _segment_number(self, tag: str) -> int:
         if "=" not in tag:
-            detail = "segment must be key=value, such as region=eu."
-            raise InvalidInput(detail, errors=[FieldProblem("/segment", detail)], value=tag)
+            raise refusal("segment", "segment must be key=value, such as region=eu.", value=tag)
         if tag not in self.segments:
             raise NotFound(
                 f"That segment is not among the model's first {MAX_MONITORED_SEGMENTS} tags, which are the "

@@ -7,10 +7,11 @@ import numpy as np
 from calibrant.domain.arrays import Floats
 from calibrant.domain.cells import INNER_EDGES
 from calibrant.domain.tally import TALLY_SHAPE, State, Sum
+from calibrant.errors import refusal
 from calibrant.operations.monitoring.figures import LABELLED
 from calibrant.operations.monitoring.pace import days_covered
 from calibrant.operations.monitoring.subject import Subject, open_subject
-from calibrant.operations.monitoring.windows import Part, Window, find_window, read_sums, refusal
+from calibrant.operations.monitoring.windows import Part, Window, find_window, read_sums
 from calibrant.schemas.thresholds import Errors, ExpectedErrors, ThresholdRow, Thresholds, ThresholdsQuery
 from calibrant.stats.metrics import ratio
 from calibrant.storage.database import Database

@@ -13,7 +13,7 @@ from calibrant.domain.model import Policy
 from calibrant.domain.selection import ALL_TRAFFIC, Selection, Spans
 from calibrant.domain.tally import TALLY_SHAPE, State, Sum
 from calibrant.domain.times import DAY, HOUR, parse_duration, to_datetime, to_micros
-from calibrant.errors import FieldProblem, InvalidInput
+from calibrant.errors import InvalidInput, refusal
 from calibrant.operations.monitoring.figures import LABELLED
 from calibrant.operations.monitoring.lineage import Versions
 from calibrant.operations.monitoring.subject import Subject
@@ -119,16 +119,11 @@ def read_sums(subject: Subject, window: Window) -> Sums:
     return window.read_as(stored)
 
 
-def refusal(field: str, detail: str) -> InvalidInput:
-    return InvalidInput(detail, errors=[FieldProblem(f"/{field}", detail)])
-
-
 def positive_duration(text: str, field: str) -> int:
     try:
         duration = parse_duration(text, field)
     except InvalidInput as error:
-        error.errors = [FieldProblem(f"/{field}", error.detail)]
-        raise
+        raise refusal(field, error.detail, value=text) from None
     if duration == 0:
         raise refusal(field, f"{field} must be longer than zero, such as 7d.")
     return duration
