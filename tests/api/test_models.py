@@ -1,11 +1,9 @@
-import subprocess
-import sys
-
 import pytest
 
 from calibrant.operations.serving import load_served
 from tests.support.databases import on_both
 from tests.support.fits import scored_rows
+from tests.support.imports import modules_loaded_by
 from tests.support.traffic import draw, send
 
 
@@ -108,8 +106,6 @@ def test_repairing_a_score_only_model_loads_neither_scikit_learn_nor_pandas():
         "api.routes.models",
         *(f"operations.lifecycle.{name}" for name in ("promote", "recalibrate", "threshold")),
     ]
-    code = "".join(f"import calibrant.{name}; " for name in modules) + "import sys; print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    ).stdout.split()
-    assert not {"sklearn", "pandas"} & set(loaded)
+    assert not {"sklearn", "pandas"} & modules_loaded_by(
+        "\n".join(f"import calibrant.{name}" for name in modules)
+    )

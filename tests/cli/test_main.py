@@ -1,16 +1,13 @@
-import subprocess
-import sys
-
 import pytest
+
+from tests.support.imports import modules_loaded_by
 
 
 @pytest.mark.parametrize(
     "code", ["from calibrant.cli.main import run; run(['--help'])", "from calibrant import Client"]
 )
 def test_help_and_the_client_load_no_numerical_library(code):
-    check = "import sys; sys.exit(sorted({'numpy', 'pandas', 'scipy', 'sklearn'} & set(sys.modules)) or 0)"
-    done = subprocess.run([sys.executable, "-c", f"{code}; {check}"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert not {"numpy", "pandas", "pyarrow", "scipy", "sklearn"} & modules_loaded_by(code)
 
 
 @pytest.mark.parametrize("arguments", [["nonsense"], ["serve", "--port", "many"], ["keys", "create", "x"]])

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -8,6 +6,7 @@ import pytest
 from sklearn import metrics
 
 from calibrant.operations.monitoring import file_verdict
+from tests.support.imports import modules_loaded_by
 from tests.support.models import store_model
 from tests.support.shared_data import data_file
 from tests.support.traffic import draw, send
@@ -121,5 +120,4 @@ def test_health_exits_with_a_status_for_cron(calibrant, database):
 
 
 def test_monitoring_does_not_load_scikit_learn():
-    program = "import sys, calibrant.api.routes.calibration; sys.exit('sklearn' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+    assert "sklearn" not in modules_loaded_by("import calibrant.api.routes.calibration")

@@ -1,8 +1,6 @@
 import asyncio
 import inspect
 import json
-import subprocess
-import sys
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
@@ -246,8 +244,3 @@ def test_a_frames_open_cases_are_left_out():
         ("a", 1, False),
         ("c", None, True),
     ]
-
-
-def test_the_client_loads_no_numerical_library():
-    code = "import sys; from calibrant import Client; assert not {'numpy', 'pyarrow'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)

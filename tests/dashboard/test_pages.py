@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -10,6 +8,7 @@ from calibrant.domain.times import DAY
 from calibrant.operations.serving import load_served
 from tests.support.dashboard import MARKUP, Parsed, send_traffic, trace
 from tests.support.databases import on_both
+from tests.support.imports import modules_loaded_by
 from tests.support.models import store_model
 
 CHARTS = {"reliability", "evidence", "rates", "ece", "thresholds", "coverage"}
@@ -176,12 +175,11 @@ def test_scripts_may_be_cached_and_nothing_else_is_served_beside_them(api):
 
 def test_drawing_needs_no_numerical_library_and_none_of_plotlys_figure_classes():
     program = (
-        "import sys, calibrant.dashboard.pages, calibrant.dashboard.files\n"
+        "import calibrant.dashboard.pages, calibrant.dashboard.files\n"
         "from calibrant.dashboard.assets import find_asset\n"
-        "find_asset('plotly.min.js').url\n"
-        "print(*sys.modules)"
+        "find_asset('plotly.min.js').url"
     )
-    loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    loaded = modules_loaded_by(program)
     assert not loaded & {"numpy", "pandas", "plotly.graph_objs", "plotly.io"}
 
 

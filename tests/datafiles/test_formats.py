@@ -1,8 +1,6 @@
 import gzip
 import io
 import os
-import subprocess
-import sys
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -15,6 +13,7 @@ import pytest
 
 from calibrant.datafiles.reading import read_table, stream_table, table_from_csv
 from calibrant.errors import InvalidInput, TooLarge
+from tests.support.imports import modules_loaded_by
 
 CLEAN = (
     "id,label,amount,city,seen_at\n"
@@ -272,8 +271,6 @@ def test_a_body_has_limits(body):
 
 
 def test_reading_a_body_does_not_load_openpyxl():
-    code = (
-        "import sys; from calibrant.datafiles.reading import table_from_csv;"
-        "table_from_csv(b'id\\na', ['id'], 1).ids(['id']); sys.exit('openpyxl' in sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
+    code = "from calibrant.datafiles.reading import table_from_csv\n"
+    code += "table_from_csv(b'id\\na', ['id'], 1).ids(['id'])"
+    assert "openpyxl" not in modules_loaded_by(code)
