@@ -127,3 +127,15 @@ def test_every_window_leaves_out_the_days_that_the_verdict_does(database, set_da
     assert read_segments(database, WindowQuery(since=day(0))).segments[0].counts.labelled == len(kept.ids)
     realised = read_thresholds(database, ThresholdsQuery(since=day(0), threshold=0.123)).requested.realised
     assert realised.false_positives == np.sum((kept.scores >= 0.123) & ~kept.labels)
+
+
+@pytest.mark.parametrize("outages", [[(15, 27)], [(30, 45), (47, 62)]], ids=["young feed", "two in a row"])
+def test_an_outage_after_less_than_a_month_of_outcomes_is_no_drift(database, set_day, outages):
+    served = store_model(database, policy=Policy(label_maturity=5 * DAY, missing_label="negative"))
+    sales = draw(80, 200)
+    score(database, served, sales)
+    age = (sales.times - START) // DAY
+    sent = sales[sales.labels & np.all([(age < since) | (age >= until) for since, until in outages], axis=0)]
+    label(database, served, sent, sent.times + DAY)
+    set_day(81)
+    assert "drift" not in {health_of(database, as_of=day(number)).status for number in (35, 60, 70, 81)}

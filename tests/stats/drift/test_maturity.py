@@ -84,6 +84,15 @@ def test_an_alarm_on_sampled_labels_does_not_vanish_as_the_drift_ages():
     assert all(found.drift.alarmed for today, found in verdicts.items() if today >= 60)
 
 
+@pytest.mark.parametrize(("odds", "share"), [(1 / 3, 0.9), (2, 0.5)])
+def test_a_random_sample_shows_a_version_that_was_wrong_from_its_first_day(odds, share):
+    sample = after(0, share=share)
+    drift = finally_(
+        Labelling("", sample, sample), stretches(0.1, (Scenario("", odds_times(odds)), 50))
+    ).drift
+    assert (drift.state, drift.finding.from_first_day) == ("drift", True)
+
+
 def test_history_whose_labels_were_all_posted_years_later_counts_in_full():
     days = steady(0.1, 200).series()
     days.delays[:, :, -1] = 250

@@ -21,6 +21,7 @@ _SETTLED_DAYS = 45  # a coverage that holds this long may be final: past the com
 _PATIENT_DAYS = 135  # the same when the labels look lopsided: past a 90-day wait, with a quarter to spare
 _POOLED_DAYS = 7
 _OPENING_LABELS = 200  # expected of the rarer class: enough to see a lean of the default tolerance
+_TILT_ERRORS = 3.5  # it is asked daily, and a wrong "random" would raise a false alarm
 _MISSING_SHARE = 0.1  # of the rarer class: half the default tolerance
 
 
@@ -32,6 +33,7 @@ class Arrivals:
     ages: Ints
     cases: Floats  # untreated
     cases_sum: Floats  # of their probabilities
+    cases_square: Floats  # of their cells' mean probabilities
     labelled: Floats
     labelled_sum: Floats
     positives: Floats
@@ -42,6 +44,7 @@ class Arrivals:
         columns = (
             counts.untreated,
             counts.untreated_sum,
+            counts.untreated_sum**2 / np.maximum(counts.untreated, 1),
             counts.labelled,
             counts.labelled_sum,
             counts.positives,
@@ -87,6 +90,21 @@ class Arrivals:
             split(labelled, self.labelled_sum.sum()),
             split(self.cases.sum(), self.cases_sum.sum()),
         )
+
+    def is_random_sample(self) -> bool:
+        """Whether the scores show that a lean in the labels is the model's, and not the reporting's.
+
+        If positives were reported more often, high scores would have more labels than low ones, by an amount
+        that the two classes' reporting rates give. A random sample has no such tilt.
+        """
+        cases, total = self.cases.sum(), self.cases_sum.sum()
+        spread = max(self.cases_square.sum() - total**2 / cases, 0.0)
+        reported, _, expected_of_all = self.by_class()
+        negative_rate, positive_rate = reported / np.maximum(expected_of_all, 1)
+        share = self.labelled.sum() / cases
+        tilt, if_by_class = self.labelled_sum.sum() - share * total, (positive_rate - negative_rate) * spread
+        noise = math.sqrt(max(share * (1 - share) * spread, 0.0))
+        return bool(abs(tilt) < abs(if_by_class) / 2 and abs(if_by_class - tilt) > _TILT_ERRORS * noise)
 
     def lacks_a_class(self) -> bool:
         reported, expected, _ = self.by_class()
@@ -144,7 +162,7 @@ def _may_await_a_class(arrivals: Arrivals, waited_days: int, tolerance: float) -
         return False
     whole = expected_of_all[ahead]
     margin = (tolerance - 1) * expected_of_all.min() + 3 * math.sqrt(expected_of_all.min())
-    if reported[ahead] > whole + margin:
+    if reported[ahead] > whole + margin or arrivals.is_random_sample():
         return False
     # A class that is all there already is the mark of labels that depend on the outcome, however old.
     return bool(waited_days < _PATIENT_DAYS or reported[ahead] >= whole - margin)

@@ -90,14 +90,17 @@ def find_outages(feed: Feed, counts: Counts, policy: Policy) -> list[tuple[int, 
     arrivals, outcomes = feed.days[feed.matched > 0], feed.matched[feed.matched > 0]
     # A strict `stale_after` is a wish to be told early, not a sign that every weekend loses outcomes.
     longest = max(_natural_silence(feed, counts), policy.stale_after or 0)
-    outages = []
+    outages: list[tuple[int, int]] = []
     for last in np.flatnonzero(np.diff(arrivals) > longest):
         since, until = int(arrivals[last]) + DAY, int(arrivals[last + 1])
         before, after = (
             slice(*arrivals.searchsorted(span))
             for span in ([since - _CATCH_UP_SPAN, since], [until, until + _CATCH_UP_SPAN])
         )
-        rate = outcomes[before].sum() / _CATCH_UP_SPAN
+        # Over the time that the feed was alive, or a young one or an earlier outage would lower the rate.
+        start = max(since - _CATCH_UP_SPAN, int(arrivals[0]))
+        dead = sum(max(end - max(begin, start), 0) for begin, end in outages)
+        rate = outcomes[before].sum() / (since - start - dead)
         surplus = outcomes[after].cumsum() - rate * (arrivals[after] + DAY - until)
         if surplus.max() < _CAUGHT_UP * rate * (until - since):
             outages.append((since, until))

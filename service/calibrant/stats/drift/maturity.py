@@ -55,18 +55,33 @@ def maturity_of(
         cutoff = as_of if age == 0 else today - (age - 1) * DAY
         return Maturity(age * DAY, False, cutoff, one_class)
 
-    known_until, outages = as_of, []
+    cutoff, outages = _in_whole_buckets(as_of - policy.label_maturity, as_of), []
     if policy.missing_label == "negative" and feed is not None:
-        # Silence means "negative" only while the feed is known to have been alive.
-        known_until = min(as_of, last_outcome(feed) or _first_day(counts, today))
         outages = find_outages(feed, counts, policy)
-    cutoff = known_until - policy.label_maturity
-    if cutoff < as_of:
-        cutoff = floor_to(cutoff, HOUR if cutoff >= today else DAY)
+        heard = last_outcome(feed) or _first_day(counts, today)
+        if as_of - heard > HOUR:
+            doubtful = counts.between(_in_whole_buckets(heard - policy.label_maturity, as_of), cutoff)
+            cutoff = _before_positives_run_short(doubtful, policy.tolerance, cutoff)
     if policy.missing_label == "ignore" and arrivals.only_positives():
         return Maturity(policy.label_maturity, True, min(cutoff, _first_day(counts, today)), one_class=True)
     incomplete = tuple((floor_to(since - policy.label_maturity, DAY), until) for since, until in outages)
     return Maturity(policy.label_maturity, True, cutoff, incomplete=incomplete)
+
+
+def _in_whole_buckets(time: int, as_of: int) -> int:
+    return time if time >= as_of else floor_to(time, HOUR if time >= floor_to(as_of, DAY) else DAY)
+
+
+def _before_positives_run_short(doubtful: Counts, tolerance: float, cutoff: int) -> int:
+    """These predictions matured after the last outcome. Their silence means "negative" unless it looks like a
+    dead feed: from some bucket on, they have clearly fewer positives than the tolerance allows.
+    """
+    reported, expected = (
+        sums.sum(axis=1)[::-1].cumsum()[::-1] for sums in (doubtful.positives, doubtful.untreated_sum)
+    )
+    fewest = expected / tolerance
+    short = np.flatnonzero(reported < fewest - 2 * np.sqrt(fewest))
+    return int(doubtful.starts[short[0]]) if len(short) else cutoff
 
 
 def _first_day(counts: Counts, today: int) -> int:
