@@ -48,6 +48,7 @@ def test_check_writes_the_same_metrics_as_scikit_learn(calibrant, save, tmp_path
     assert written["metrics"]["brier"] == pytest.approx(metrics.brier_score_loss(batch.labels, batch.scores))
     assert written["metrics"]["roc_auc"] == pytest.approx(metrics.roc_auc_score(batch.labels, batch.scores))
     assert (written["n_val"], written["metrics"]["ece_15_bins"]) == (1000, report["metrics"]["ece"])
+    assert calibrant("gate", "audit/run_metrics.json", "audit/run_metrics.json").returncode == 0
     assert sum(period["counts"]["labelled"] for period in report["periods"]) == 1000
     assert report["summary"] in (tmp_path / "audit" / "report.html").read_text()
 

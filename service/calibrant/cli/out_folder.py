@@ -43,6 +43,9 @@ def write_check(report: CheckReport, out: Path | None, *, quietly: bool) -> None
         "n_val": report.counts.labelled,
         "positive_rate_val": report.base_rate.observed,
         "calibration": {"method": "none"},
+        # An empty rule tells the gate that there are no costs, as opposed to a cost that went missing.
+        "threshold": dict.fromkeys(["threshold", "false_positives", "false_negatives", "expected_cost"])
+        | {"rule": {}},
     }
     _write(out, to_json(run_metrics, indent=2).decode(), render_check(report), quietly=quietly)
 

@@ -106,7 +106,7 @@ def _day_and_month(parts: Parts, order: DateOrder | None) -> tuple[str, str]:
     if order is None and (int(first) != int(second) or len(parts["year"]) == 2):
         raise ValueError(
             "is ambiguous between day-first and month-first; write it as 2026-03-02, "
-            "or pass --date-order day-first or month-first"
+            "or give the command --date-order day-first or month-first"
         )
     day, month = (second, first) if order == "month-first" else (first, second)
     if int(month) > 12 >= int(day):

@@ -40,7 +40,10 @@ class Classes:
 
     def accepted(self) -> str:
         names = f"{self.positive!r} or {self.negative!r}"
-        return f"{names}, or 1/0, true/false, yes/no" if self._readings.keys() >= TRUE_WORDS else names
+        if not self._readings.keys() >= TRUE_WORDS:
+            return names
+        words = "1/0, true/false or yes/no"
+        return words if self.positive.casefold() in TRUE_WORDS else f"{names}, or {words}"
 
 
 @dataclass(frozen=True)

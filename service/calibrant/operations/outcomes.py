@@ -15,6 +15,9 @@ from calibrant.storage import idempotency
 from calibrant.storage.database import Connection, Database
 from calibrant.storage.ledger import Ledger, Settled, history_from, settle
 
+# Marks the keys that `prune` expires. Those of files stay, so that importing one again changes nothing.
+REQUEST_KEY_PREFIX = "http:"
+
 
 class Observation(NamedTuple):
     """It has a label, a treatment mark or both. No time means the time of receipt."""

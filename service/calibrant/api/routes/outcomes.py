@@ -11,7 +11,7 @@ from calibrant.api.dependencies import ExampleModelQuery, Running, one_model
 from calibrant.api.openapi import reference_to
 from calibrant.api.problems import parse, within_list
 from calibrant.errors import CalibrantError
-from calibrant.operations.outcomes import read_observations, record_outcomes
+from calibrant.operations.outcomes import REQUEST_KEY_PREFIX, read_observations, record_outcomes
 from calibrant.operations.serving import load_model
 from calibrant.runtime.service import Service
 from calibrant.schemas.base import MAX_ITEMS
@@ -59,7 +59,9 @@ def _record(service: Service, body: bytes, kind: bytes, name: str | None, key: s
             observations = read_observations(model, outcomes)
         except CalibrantError as error:
             raise within_list(error, field) from None
-    counts, replayed = record_outcomes(service.database, model, observations, key and f"http:{key}")
+    counts, replayed = record_outcomes(
+        service.database, model, observations, key and REQUEST_KEY_PREFIX + key
+    )
     if not replayed:
         service.meters.count_outcomes(model.name, counts)
     return counts

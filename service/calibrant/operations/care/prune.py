@@ -4,13 +4,12 @@ from functools import partial
 
 from calibrant.domain import times
 from calibrant.domain.selection import Selection
+from calibrant.operations.outcomes import REQUEST_KEY_PREFIX
 from calibrant.operations.serving import load_model
 from calibrant.schemas.care import Pruned
 from calibrant.storage import pruning
 from calibrant.storage.database import Database
 
-# Only requests' keys expire. Those of files are what makes importing a file again change nothing.
-_REQUEST_KEY_PREFIX = "http:"
 _SHORTEST_KEY_LIFE = times.DAY  # a caller may still be retrying
 
 
@@ -38,7 +37,7 @@ def _drop_features(database: Database, old: Selection) -> int:
 def _drop_keys(database: Database, model_id: int, before: int) -> int:
     dropped = 0
     while more := database.write(
-        lambda connection: pruning.drop_idempotency_keys(connection, model_id, _REQUEST_KEY_PREFIX, before)
+        lambda connection: pruning.drop_idempotency_keys(connection, model_id, REQUEST_KEY_PREFIX, before)
     ):
         dropped += more
         database.let_others_write()

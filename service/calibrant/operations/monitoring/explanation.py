@@ -82,6 +82,12 @@ def _repair(subject: Subject, judgement: Judgement, finding: Finding, tag: str |
     if assessment.drift.early_warning:
         advice = "Find what changed in the traffic or the inputs. Recalibrate once these labels are mature."
         return advice, _report_command(subject)
+    if judgement.versions != subject.own:
+        advice = (
+            f"Rule out broken inputs or labels. Version {subject.version.number} has too few labels to be "
+            "recalibrated: unless its fit rows cover this spell, fit another on newer ones."
+        )
+        return advice, _report_command(subject)
     advice = f"Rule out broken inputs or labels, then recalibrate. {_HARMLESS}"
     if finding.from_first_day:
         advice = (
@@ -218,9 +224,10 @@ def few_labels(subject: Subject, judgement: Judgement) -> Reason:
         )
     if coverage.treated:
         return Reason(code="few_labels", detail="Every case so far was treated, so none can be judged.")
-    return Reason(
-        code="few_labels", detail=f"Version {subject.version.number} has no predictions to judge yet."
-    )
+    detail = f"Version {subject.version.number} has no predictions to judge yet."
+    if subject.stated_as_of is not None:
+        detail += " With as_of, a verdict reads whole hours only."
+    return Reason(code="few_labels", detail=detail)
 
 
 def labels_immature(subject: Subject, judgement: Judgement) -> Reason:
@@ -228,13 +235,18 @@ def labels_immature(subject: Subject, judgement: Judgement) -> Reason:
     have = f"{coverage.immature_reported:,} of {counted(coverage.immature, 'prediction')} have a label"
     if maturity.stated:
         detail = f"{have}, but none is mature: the policy waits {duration(maturity.age)}."
-        if subject.policy.missing_label == "negative":
-            detail += " Missing labels count as negatives only up to that long before the latest outcome."
+        detail += " Predictions mature by whole UTC days, and today's by whole hours."
+        if maturity.cutoff < subject.as_of - maturity.age - DAY:
+            detail = (
+                f"{have}, too few to tell a fall from a feed that has stopped. The missing ones will count "
+                "as negatives once a newer outcome arrives."
+            )
         return Reason(code="labels_immature", detail=detail)
     return Reason(
         code="labels_immature",
-        detail=f"{have}. Early labels may favour one class, so none counts until the rest arrive or the "
-        f"share settles, which takes about 45 days. The maturity is {duration(maturity.age)} for now.",
+        detail=f"{have}, and early labels may favour one class. None counts until the rest arrive or the "
+        "share settles. That takes 45 days, or longer while one class seems to be held back. "
+        f"The maturity is {duration(maturity.age)} for now.",
         advice="For a verdict sooner, state how long the slowest labels take; 0d for a random sample.",
         command=f"calibrant policy {subject.model.name} --label-maturity {format_duration(maturity.age)}",
     )
