@@ -10,6 +10,12 @@ from calibrant.errors import InvalidInput
 from calibrant.schemas.check import CheckReport
 from calibrant.schemas.fitting import FitReport
 
+# An empty rule tells the gate that there are no costs, as opposed to a cost that went missing.
+_NO_THRESHOLD: dict[str, object] = {
+    **dict.fromkeys(["threshold", "false_positives", "false_negatives", "expected_cost"]),
+    "rule": {},
+}
+
 
 def prepare_folder(out: Path | None) -> None:
     """Before the slow work, so that a folder that cannot be written costs nothing."""
@@ -43,9 +49,7 @@ def write_check(report: CheckReport, out: Path | None, *, quietly: bool) -> None
         "n_val": report.counts.labelled,
         "positive_rate_val": report.base_rate.observed,
         "calibration": {"method": "none"},
-        # An empty rule tells the gate that there are no costs, as opposed to a cost that went missing.
-        "threshold": dict.fromkeys(["threshold", "false_positives", "false_negatives", "expected_cost"])
-        | {"rule": {}},
+        "threshold": _NO_THRESHOLD,
     }
     _write(out, to_json(run_metrics, indent=2).decode(), render_check(report), quietly=quietly)
 
