@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import httpx2
+import psutil
 
 from tests.support.network import eventually, free_port
 from tests.support.postgres import Cluster
@@ -100,8 +100,12 @@ def _peer(command, port, request, scores, *, workload, scratch, **environment):
         eventually(answers, seconds=120)
         yield running
     finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        # BentoML's workers leave the process group, so each is ended by its id.
+        with suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(process.pid)
+            for member in [parent, *parent.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
         process.wait()
 
 

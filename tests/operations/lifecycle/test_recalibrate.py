@@ -164,11 +164,12 @@ def test_a_fit_to_a_spell_that_is_over_is_not_promoted(database):
     assert describe_model(database, "m").audit_trail[-1].action == "refuse_promotion"
 
 
-def test_the_window_reaches_back_from_before_an_outage_that_has_just_ended(database):
+def test_the_window_reaches_back_past_an_outage_that_has_just_ended(database):
     served = registered(database, {"label_maturity": "1d", "missing_label": "negative"})
     rows = draw(62, 150)
     score(database, served, rows)
     reported = rows[rows.labels & ((rows.times < START + 30 * DAY) | (rows.times >= START + 61 * DAY))]
     label(database, served, reported, reported.times)
     candidate = refit(database, window="30d")
-    assert candidate.fit.data.rows + candidate.gate.rows == (rows.times < START + 29 * DAY).sum()
+    complete = (rows.times < START + 29 * DAY) | (rows.times >= START + 61 * DAY)
+    assert candidate.fit.data.rows + candidate.gate.rows == complete.sum()

@@ -107,7 +107,11 @@ def _start(request: RecalibrateRequest, footing: Footing, end: int) -> tuple[int
     if request.window is None and request.until is None and footing.drift_since is not None:
         return footing.drift_since, f"since the drift began on {to_datetime(footing.drift_since):%Y-%m-%d}"
     length = DEFAULT_WINDOW if request.window is None else positive_duration(request.window, "window")
-    return end - length, f"{format_duration(length)} back from the newest mature label"
+    since = end - length
+    for lost_from, lost_until in reversed(footing.incomplete):  # an outage's days do not use the window up
+        if since < lost_until <= end:
+            since -= lost_until - lost_from
+    return since, f"{format_duration(length)} back from the newest mature label"
 
 
 def _read(database: Database, labelled: Labelled) -> Rows:
