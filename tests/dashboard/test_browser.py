@@ -1,10 +1,14 @@
 """The demo's dashboard, in headless Chromium."""
 
 import re
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
 
+from calibrant.operations.keys import create_key
+from calibrant.schemas.keys import Scope
+from calibrant.storage.schema import open_database
 from tests.support.demo import copy_database
 from tests.support.server import Server
 
@@ -51,6 +55,17 @@ def test_a_phone_needs_no_sideways_scrolling_and_charts_follow_its_colour_scheme
         card = page.locator("#rates").evaluate("card => getComputedStyle(card).backgroundColor")
         assert (card == "rgb(255, 255, 255)") == (scheme == "light")
         expect(page.locator("#rates .main-svg").first).to_have_css("background-color", card, timeout=60_000)
+
+
+def test_a_browser_signs_in_with_a_key_as_its_password(visit, demo_database_url, tmp_path):
+    url = copy_database(demo_database_url, tmp_path / "keyed.db")
+    with closing(open_database(url)) as database:
+        key = create_key(database, "viewer", [Scope.READ])
+    with Server(url) as server:
+        assert server.http.get("/").status_code == 401
+        page = visit(f"{server.url}/", "?model=steady", http_credentials={"username": "", "password": key})
+        expect(page.get_by_role("heading", name="steady")).to_be_visible()
+        assert all(drawn(page).values())
 
 
 def test_the_api_reference_runs_examples_as_they_stand(visit, demo):

@@ -15,8 +15,9 @@ from calibrant.schemas.base import FieldError, Problem
 PROBLEM_JSON = "application/problem+json"
 _MAX_LISTED = 50
 _HEADERS = {
-    401: {"WWW-Authenticate": 'Basic realm="Calibrant", Bearer'},  # Basic makes a browser ask for the key
-    503: {"Retry-After": "1"},
+    # Basic makes a browser ask for the key, but only from a header line of its own.
+    401: [("WWW-Authenticate", 'Basic realm="Calibrant"'), ("WWW-Authenticate", "Bearer")],
+    503: [("Retry-After", "1")],
 }
 
 Body = TypeVar("Body", bound=BaseModel)
@@ -32,7 +33,10 @@ def problem_response(error: CalibrantError, headers: Mapping[str, str] | None = 
         **error.extra,
     )
     body = problem.model_dump_json(exclude=None if problem.errors else {"errors"})
-    return Response(body, error.status, headers or _HEADERS.get(error.status), PROBLEM_JSON)
+    response = Response(body, error.status, headers, PROBLEM_JSON)
+    for name, value in _HEADERS.get(error.status, ()):
+        response.headers.append(name, value)
+    return response
 
 
 def note_problem(call: MutableMapping[str, Any], error: CalibrantError) -> None:
