@@ -2,10 +2,10 @@
 
 import random
 import sqlite3
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TypeVar
 
 from sqlalchemy import Connection
@@ -13,13 +13,14 @@ from sqlalchemy import exc as sql_errors
 
 from calibrant.errors import CalibrantError, NotFound, Unavailable
 from calibrant.storage.engines import parse_url, postgres_engine, sqlite_engine
+from calibrant.storage.sqlite_turns import POLL_SECONDS, TurnNotGiven, Turns
 
 __all__ = ["Connection", "Contended", "Database"]
 
 T = TypeVar("T")
 
 _PATIENCE_SECONDS = 30
-_PAUSE_SECONDS = 0.008  # longer than a waiting SQLite writer sleeps
+_PAUSE_SECONDS = 3 * POLL_SECONDS
 _CHECKPOINT_TRIES = 20
 _SHARDS = 4
 _RETRIED_STATES = ("40001", "40P01")  # serialization failure, deadlock
@@ -39,12 +40,12 @@ class Database:
         if self.is_sqlite:
             self._writer = sqlite_engine(self.url, writer=True)
             self._reader = sqlite_engine(self.url, writer=False)
+            self._turns = Turns(Path(str(self.url.database)))
         else:
             self._writer = postgres_engine(self.url)
             self._reader = self._writer.execution_options(isolation_level="REPEATABLE READ")
         # Replicas add to different rollup rows, or they would commit one at a time. SQLite does anyway.
         self.shard = 0 if self.is_sqlite else random.SystemRandom().randrange(_SHARDS)
-        self._sqlite_turn = threading.Lock()
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -62,15 +63,15 @@ class Database:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while True:
             try:
-                return self._write_sqlite(work) if self.is_sqlite else self._write_postgres(work)
-            except (Contended, sql_errors.DBAPIError, sql_errors.TimeoutError) as error:
+                return self._write_sqlite(work, deadline) if self.is_sqlite else self._write_postgres(work)
+            except (Contended, TurnNotGiven, sql_errors.DBAPIError, sql_errors.TimeoutError) as error:
                 if not _worth_retrying(error):
                     raise _explained(error) from None
             if time.monotonic() > deadline:
                 raise Unavailable("Other writers kept the database busy; try again.", code="database_busy")
 
-    def _write_sqlite(self, work: Callable[[Connection], T]) -> T:
-        with self._sqlite_turn, self._writer.begin() as connection:
+    def _write_sqlite(self, work: Callable[[Connection], T], deadline: float) -> T:
+        with self._turns.take(deadline), self._writer.begin() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             return work(connection)
 
@@ -79,14 +80,18 @@ class Database:
             return work(connection)
 
     def let_others_write(self) -> None:
-        """Call between the commits of a long job: SQLite's lock has no queue."""
+        """Call between the commits of a long job: writers to SQLite do not queue."""
         if self.is_sqlite:
             time.sleep(_PAUSE_SECONDS)
 
     def drop_old_pages(self) -> None:
         """SQLite's log keeps copies of erased rows until it is overwritten. A long read can put this off."""
         if self.is_sqlite:
-            with suppress(sql_errors.DBAPIError), self._sqlite_turn, self._writer.connect() as connection:
+            with (
+                suppress(sql_errors.DBAPIError, TurnNotGiven),
+                self._turns.take(time.monotonic() + _PATIENCE_SECONDS),
+                self._writer.connect() as connection,
+            ):
                 for _ in range(_CHECKPOINT_TRIES):
                     if not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                         return
@@ -94,13 +99,15 @@ class Database:
     def close(self) -> None:
         self._reader.dispose()
         self._writer.dispose()
+        if self.is_sqlite:
+            self._turns.close()
 
 
 def _worth_retrying(error: Exception) -> bool:
     cause = getattr(error, "orig", None)
     if isinstance(cause, sqlite3.OperationalError):
         return cause.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
-    return isinstance(error, Contended) or getattr(cause, "sqlstate", None) in _RETRIED_STATES
+    return isinstance(error, Contended | TurnNotGiven) or getattr(cause, "sqlstate", None) in _RETRIED_STATES
 
 
 def _explained(error: Exception) -> Exception:

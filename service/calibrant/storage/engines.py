@@ -11,8 +11,7 @@ from calibrant.errors import InvalidInput
 _URL_FORMS = "sqlite:///path/to/calibrant.db or postgresql://user:password@host/database"
 _POSTGRES_DEFAULTS = {"connect_timeout": "3", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
 
-# SQLite's own wait backs off to 100 ms and misses the gaps between an import's commits. Writers wait this
-# long at a time instead, and try again.
+# A writer has its turn by now, so only another program can be in the way. It tries again after each wait.
 _WRITER_WAIT_MS = 3
 _READER_WAIT_MS = 30_000
 

@@ -1,0 +1,72 @@
+"""One writer at a time on a SQLite file, among threads and processes, through the end of its checkpoint.
+
+SQLite frees its own lock before the checkpoint that follows a commit. Before 3.51.3, a write that overlaps
+another connection's checkpoint can lose commits (https://sqlite.org/wal.html#walresetbug), and Python uses
+whichever SQLite the system has.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import portalocker
+
+from calibrant.errors import Unavailable
+
+POLL_SECONDS = 0.003
+
+_IF_FREE = portalocker.LOCK_EX | portalocker.LOCK_NB
+
+
+class TurnNotGiven(Exception):
+    """Another process wrote until the deadline."""
+
+
+class Turns:
+    def __init__(self, database_file: Path) -> None:
+        # A file of its own: closing any handle on the database would drop SQLite's locks on it.
+        self._path = f"{database_file.resolve()}-lock"
+        self._handle: int | None = None
+        self._among_threads = threading.Lock()
+
+    @contextmanager
+    def take(self, deadline: float) -> Iterator[None]:
+        """The deadline is in `time.monotonic` seconds."""
+        with self._among_threads:
+            handle = self._open()
+            while not _try_lock(handle):
+                if time.monotonic() > deadline:
+                    raise TurnNotGiven
+                time.sleep(POLL_SECONDS)
+            try:
+                yield
+            finally:
+                portalocker.unlock(handle)
+
+    def close(self) -> None:
+        with self._among_threads:
+            if self._handle is not None:
+                os.close(self._handle)
+                self._handle = None
+
+    def _open(self) -> int:
+        if self._handle is None:
+            try:
+                # Reading is enough to lock it, so one that root made does not shut the service out.
+                self._handle = os.open(self._path, os.O_RDONLY | os.O_CREAT, 0o644)
+            except OSError as error:
+                raise Unavailable(
+                    "The database is unavailable.", code="database_unavailable", value=str(error)
+                ) from None
+        return self._handle
+
+
+def _try_lock(handle: int) -> bool:
+    try:
+        portalocker.lock(handle, _IF_FREE)
+    except portalocker.AlreadyLocked:
+        return False
+    return True

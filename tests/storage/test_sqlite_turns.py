@@ -1,0 +1,69 @@
+"""Two handles on one file stand for two processes: the lock belongs to a handle."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from sqlalchemy import event
+
+from calibrant.errors import Unavailable
+from calibrant.storage import database as database_module
+from calibrant.storage.schema import open_database
+from calibrant.storage.sqlite_turns import TurnNotGiven, Turns
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "turns.db"
+
+
+@pytest.fixture
+def writer(file):
+    with closing(open_database(f"sqlite:///{file}")) as database:
+        yield database
+
+
+@pytest.fixture
+def rival(file):
+    with closing(Turns(file)) as turns:
+        yield turns
+
+
+def is_free(turns):
+    try:
+        with turns.take(deadline=0):
+            return True
+    except TurnNotGiven:
+        return False
+
+
+@pytest.mark.parametrize("act", [lambda db: db.write(lambda _: None), lambda db: db.drop_old_pages()])
+def test_a_turn_outlasts_the_commit_and_its_checkpoint(writer, rival, act):
+    free_afterwards = []
+    event.listen(writer._writer, "checkin", lambda *_: free_afterwards.append(is_free(rival)))
+    act(writer)
+    assert free_afterwards == [False]
+    assert is_free(rival)
+
+
+def test_a_writer_waits_for_its_turn(writer, rival):
+    with ThreadPoolExecutor(1) as pool, rival.take(deadline=0):
+        writing = pool.submit(writer.write, lambda _: time.monotonic())
+        time.sleep(0.05)
+        released_at = time.monotonic()
+    assert writing.result() > released_at
+
+
+def test_a_turn_that_never_comes_is_a_busy_database(writer, rival, monkeypatch):
+    monkeypatch.setattr(database_module, "_PATIENCE_SECONDS", 0.01)
+    with rival.take(deadline=0), pytest.raises(Unavailable) as refusal:
+        writer.write(lambda _: None)
+    assert refusal.value.code == "database_busy"
+
+
+def test_a_link_to_the_file_shares_its_turns(file, writer, rival):
+    link = file.with_name("link.db")
+    link.symlink_to(file)
+    with rival.take(deadline=0), closing(Turns(link)) as linked:
+        assert not is_free(linked)
