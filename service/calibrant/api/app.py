@@ -6,9 +6,10 @@ from importlib.metadata import version
 from typing import Any
 
 import anyio.to_thread
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from starlette.types import ASGIApp
 
+from calibrant.api.dependencies import refuse_unknown_parameters
 from calibrant.api.gateway import Gateway
 from calibrant.api.openapi import complete
 from calibrant.api.problems import install_handlers
@@ -49,6 +50,8 @@ def create_api(settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     for module in (scoring, predictions, outcomes, calibration, models, probes, metrics, pages):
-        app.include_router(module.router)
+        # The queries of calibration's routes are models, which refuse unknown fields themselves.
+        strict = module in (scoring, predictions, outcomes, models)
+        app.include_router(module.router, dependencies=[Depends(refuse_unknown_parameters)] * strict)
     install_handlers(app)
     return app

@@ -18,6 +18,15 @@ async def _actor(request: Request) -> str:
     return str(request.state.caller.name)
 
 
+async def refuse_unknown_parameters(request: Request) -> None:
+    """A misspelt `model` would otherwise write to, or erase from, the default one."""
+    known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
+    for name in request.query_params:
+        if name not in known:
+            taken = f"it takes {', '.join(known)}" if known else "it takes none"
+            raise refusal(name[:64], f"{name[:64]}: the route takes no such query parameter; {taken}.")
+
+
 Running = Annotated[Service, Depends(_service)]
 Actor = Annotated[str, Depends(_actor)]
 _DEFAULT_MODEL = "The default is the first model created."
