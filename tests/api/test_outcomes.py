@@ -103,3 +103,22 @@ def test_where_true_could_mean_either_class_only_the_names_count(api, database):
 def test_each_format_records_the_label(api, predicted, kind, body):
     assert api.post("/outcomes?model=m", content=body, headers={"content-type": kind}).json()["recorded"] == 1
     assert case(api)["label"] is True
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("id,label,obseved_at\na,1,2026-03-01\n", "nearly called 'observed_at'"),
+        ("id,label,Treatd\na,1,1\n", "nearly called 'treated'"),
+        ("model,id,label\nother,a,1\n", "?model="),
+    ],
+)
+def test_a_csv_column_that_would_be_wrong_to_ignore_is_refused(api, predicted, body, cause):
+    reply = api.post("/outcomes", content=body, headers={"Content-Type": "text/csv"})
+    assert (reply.status_code, case(api)["label"]) == (422, None)
+    assert cause in reply.json()["detail"]
+
+
+def test_other_csv_columns_are_ignored(api, predicted):
+    body = "model,id,label,created,note\nm,a,1,2026-03-01,x\n"
+    assert api.post("/outcomes", content=body, headers={"Content-Type": "text/csv"}).json()["recorded"] == 1

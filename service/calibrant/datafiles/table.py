@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ from calibrant.domain.times import to_micros
 from calibrant.errors import InvalidInput
 from calibrant.schemas.base import MAX_CLOCK_LEAD, read_id
 
+_MISSPELT = 0.9  # difflib's ratio: a letter dropped or wrong, but not `created` for `treated`
 _MOST_COLUMNS_LISTED = 40
 
 
@@ -75,6 +77,17 @@ class Table:
             if found:
                 return found[0]
         return None
+
+    def find_unless_misspelt(self, name: str) -> str | None:
+        """For an optional column whose silent absence would store a wrong fact."""
+        found = self.find_optional(name)
+        spellings = {name_key(column): column for column in self.columns}
+        if found is None and (near := get_close_matches(name_key(name), spellings, 1, _MISSPELT)):
+            raise InvalidInput(
+                f"A column is nearly called {name!r}. Rename it to that, or to something else if it is not.",
+                value=spellings[near[0]],
+            )
+        return found
 
     def find(self, name: str) -> str:
         found = self.find_optional(name)

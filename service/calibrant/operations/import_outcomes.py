@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from calibrant.datafiles.reading import ReadOptions, stream_table, table_from_csv
 from calibrant.datafiles.spool import Spool, scratch_file
 from calibrant.datafiles.table import Table
-from calibrant.domain.model import Classes
+from calibrant.domain.model import Classes, Model
 from calibrant.operations.outcomes import Observation, record_outcomes
 from calibrant.operations.progress import Progress
 from calibrant.operations.serving import load_model
@@ -48,10 +48,10 @@ class OutcomeColumns:
     def read(self, table: Table, classes: Classes) -> list[Fields | None]:
         """None for an open case: a row with no label that is not treated either."""
         ids, label_column = table.ids(self.ids), self.labels_in(table)
-        time_column = self.time or table.find_optional("observed_at")
+        time_column = self.time or table.find_unless_misspelt("observed_at")
         absent = [None] * len(table)
         labels = table.optional_labels(label_column, classes) if label_column else absent
-        marks = table.flags("treated") if table.find_optional("treated") else absent
+        marks = table.flags("treated") if table.find_unless_misspelt("treated") else absent
         times = table.optional_times(time_column, past=True) if time_column else absent
         # Beside a blank label, treated = 0 is no news. In a file of marks alone, it lifts a mark.
         news = (True,) if label_column else (True, False)
@@ -64,11 +64,16 @@ class ImportCounts(OutcomeCounts):
     already_imported: int = 0  # of `unchanged`: stored by an earlier run on the same data
 
 
-def observations_from_csv(body: bytes, classes: Classes) -> list[Observation]:
+def observations_from_csv(body: bytes, model: Model) -> list[Observation]:
     """As a file with the usual columns, except that an open case is refused: the reply cannot count it."""
     columns = OutcomeColumns()
     table = table_from_csv(body, columns.expected(), MAX_ITEMS)
-    rows = columns.read(table, classes)
+    if table.find_optional("model"):
+        for row, name in enumerate(table.text("model")):
+            if name not in (None, model.name):
+                rule = f"the request is for the model {model.name}; choose another with ?model="
+                table.column("model").refuse(row, rule)
+    rows = columns.read(table, model.classes)
     if None in rows:
         column = table.column(columns.labels_in(table) or "treated")
         column.refuse(rows.index(None), "a value is required; fill it in or remove the row")

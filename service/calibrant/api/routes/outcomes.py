@@ -51,7 +51,7 @@ def _record(service: Service, body: bytes, kind: bytes, name: str | None, key: s
         from calibrant.operations.import_outcomes import observations_from_csv  # loads pandas
 
         model = load_model(service.database, name)
-        observations = observations_from_csv(body, model.classes)
+        observations = observations_from_csv(body, model)
     else:
         named, outcomes, field = _from_json(body, kind)
         model = load_model(service.database, one_model(named, name))
