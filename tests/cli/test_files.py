@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from calibrant.operations import import_outcomes, predict_file
+from calibrant.operations.outcomes import Observation, record_outcomes
 from calibrant.operations.predict import predict
 from calibrant.operations.predictions import get_prediction, list_predictions
 from calibrant.operations.serving import load_served
@@ -233,6 +234,15 @@ def test_an_export_imports_again(calibrant, database, served, stored, name):
             original.treated,
             original.predicted_at,
         )
+
+
+def test_an_old_export_does_not_mark_again_a_case_whose_mark_was_lifted(calibrant, database, served):
+    predict(database, served, [PredictItem(id="a", score=0.5)])
+    record_outcomes(database, served.model, [Observation("a", None, treated=True)])
+    calibrant("export", "m", "--out", "old.csv")
+    record_outcomes(database, served.model, [Observation("a", None, treated=False)])
+    assert "1 unchanged" in calibrant("outcomes", "old.csv", "--model", "m").stdout
+    assert not get_prediction(database, "m", "a").treated
 
 
 def test_an_export_has_features_as_typed_columns(calibrant, database, served):

@@ -18,6 +18,7 @@ from calibrant.operations.serving import load_model
 from calibrant.schemas.base import Reply
 from calibrant.storage import cases
 from calibrant.storage.database import Database
+from calibrant.storage.ledger import history_from
 
 _CASE_COLUMNS: dict[str, Kind] = {
     "id": "text",
@@ -139,11 +140,18 @@ def _columns(segments: _Keys, features: _Keys) -> dict[str, Kind]:
     return columns
 
 
+def _observed_at(case: cases.StoredCase) -> int | None:
+    """A mark needs its time too: imported again without one, it would undo a later lifting."""
+    if case.label is None and case.treated:
+        return max(report.observed_at for report in history_from(case.reports))
+    return case.observed_at
+
+
 def _row(model: Model, case: cases.StoredCase, segments: _Keys, features: _Keys) -> list[Any]:
     return [
         case.id,
         None if case.label is None else model.classes.positive if case.label else model.classes.negative,
-        case.observed_at,
+        _observed_at(case),
         True if case.treated else None,  # imported again, a false would lift a mark made since
         case.predicted_at,
         case.version,
