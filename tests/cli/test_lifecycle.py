@@ -4,6 +4,7 @@ import pytest
 
 from calibrant.operations.serving import load_served
 from tests.support.fits import register_rows, scored_rows
+from tests.support.models import store_model
 from tests.support.traffic import draw, send
 
 
@@ -64,3 +65,11 @@ def test_deleting_needs_consent(calibrant):
     assert "default" in calibrant("models").stdout
     assert calibrant("models", "m", "--delete", "--yes").returncode == 0
     assert "No models yet" in calibrant("models").stdout
+
+
+def test_deleting_the_default_model_says_which_takes_its_callers(calibrant, database):
+    for name in ("first", "second", "third"):
+        store_model(database, name)
+    assert "default" not in calibrant("models", "third", "--delete", "--yes").stdout
+    assert "second becomes the default" in calibrant("models", "first", "--delete").stderr
+    assert "second becomes the default" in calibrant("models", "first", "--delete", "--yes").stdout

@@ -273,19 +273,24 @@ def models(
 
 def _delete(model: str, *, confirmed: bool, as_json: bool) -> None:
     from calibrant.operations.lifecycle.delete import delete_model
+    from calibrant.operations.lifecycle.describe import list_models
     from calibrant.operations.serving import load_model
 
     with opened_database() as database:
+        names = [each.name for each in list_models(database).models]
+        heir = ""
+        if names[:1] == [model] and len(names) > 1:
+            heir = f" {names[1]} becomes the default, and answers callers that name no model."
         if not confirmed:
             load_model(database, model)
             loss = f"Deleting {model} erases its versions, predictions, outcomes and audit trail for good."
             if not sys.stdin.isatty():
-                raise InvalidInput(f"{loss} Add --yes if you mean it.")
-            typer.confirm(f"{loss} Go on?", abort=True, err=True)
+                raise InvalidInput(f"{loss}{heir} Add --yes if you mean it.")
+            typer.confirm(f"{loss}{heir} Go on?", abort=True, err=True)
         with progress_bar() as progress:
             progress("Deleting", None)
             deleted = delete_model(database, model)
     if as_json:
         print_json(deleted)
     else:
-        say(f"Deleted {model}. Cases erased: {deleted.cases:,}.")
+        say(f"Deleted {model}. Cases erased: {deleted.cases:,}.{heir}")
