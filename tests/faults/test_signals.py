@@ -36,3 +36,9 @@ def test_sigterm_answers_and_stores_the_requests_that_were_accepted(database, se
     assert server.process.wait(60) == 0
     stored = list_predictions(database, None, labelled=None, limit=100, cursor=None).predictions
     assert sorted(reply.result().json()["id"] for reply in replies) == sorted(case.id for case in stored)
+
+
+def test_workers_free_the_port_when_their_supervisor_is_killed(serve):
+    server = serve(workers=2)
+    server.process.kill()
+    eventually(lambda: not is_listening(server.port))

@@ -2,12 +2,15 @@
 
 import gc
 import logging
+import multiprocessing
 import os
 import signal
 import socket
 import sys
 import tempfile
+import threading
 from contextlib import ExitStack, suppress
+from multiprocessing.process import BaseProcess
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -32,10 +35,18 @@ def worker_app() -> ASGIApp:
 
     start_logging()
     app = create_app(load_settings())
+    if supervisor := multiprocessing.parent_process():
+        threading.Thread(target=_stop_after, args=[supervisor], name="supervisor", daemon=True).start()
     sys.setswitchinterval(_SWITCH_SECONDS)
     collect_garbage_rarely()
     gc.freeze()
     return app
+
+
+def _stop_after(supervisor: BaseProcess) -> None:
+    """A worker that outlived a killed supervisor would keep the port from the next one."""
+    supervisor.join()
+    signal.raise_signal(signal.SIGTERM)
 
 
 def run_server(host: str, port: int, workers: int) -> None:
