@@ -4,6 +4,7 @@ from calibrant.operations.serving import load_served
 from tests.support.databases import on_both
 from tests.support.fits import scored_rows
 from tests.support.imports import modules_loaded_by
+from tests.support.models import store_model
 from tests.support.traffic import draw, send
 
 
@@ -109,3 +110,10 @@ def test_repairing_a_score_only_model_loads_neither_scikit_learn_nor_pandas():
     assert not {"sklearn", "pandas"} & modules_loaded_by(
         "\n".join(f"import calibrant.{name}" for name in modules)
     )
+
+
+def test_a_body_is_json_even_if_curl_calls_it_a_form(api, database):
+    store_model(database)
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    reply = api.patch("/models/m", content='{"label_maturity": "30d"}', headers=form)
+    assert reply.json()["policy"]["label_maturity"] == "30d"

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import os
 import sqlite3
 import stat
 from pathlib import Path
@@ -139,6 +140,14 @@ def test_a_damaged_file_is_not_called_clean(calibrant, database, served):
         file.seek((page - 1) * 4096)
         file.write(bytes(4096))
     checked = calibrant("db", "check", "--repair")
+    assert checked.returncode == 1
+    assert "Restore a backup" in checked.stdout
+
+
+def test_a_file_cut_short_is_called_damaged(calibrant, database, served):
+    database.close()
+    os.truncate(database.url.database, 8 * 4096)
+    checked = calibrant("db", "check")
     assert checked.returncode == 1
     assert "Restore a backup" in checked.stdout
 

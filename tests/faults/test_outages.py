@@ -8,9 +8,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+import psycopg
 import pytest
 
+from calibrant.runtime import service
 from calibrant.storage.schema import open_database
+from tests.support.databases import on_postgres
 from tests.support.load import Load
 from tests.support.models import store_model
 from tests.support.network import eventually
@@ -67,6 +70,32 @@ def test_a_postgresql_crash_and_restart():
 
     with Cluster() as cluster:
         outlast(cluster.new_database(), stopped)
+
+
+@on_postgres
+def test_a_read_only_spell_of_postgresql(database_url, postgres):
+    name = database_url.rpartition("/")[2]
+
+    @contextlib.contextmanager
+    def read_only(_):
+        with psycopg.connect(postgres.url("postgres"), autocommit=True) as admin:
+            admin.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+            admin.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name])
+            yield
+            admin.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
+
+    outlast(database_url, read_only)
+
+
+@on_postgres
+def test_a_database_that_hangs_gives_503s(api, database, monkeypatch):
+    store_model(database)
+    monkeypatch.setattr(service, "_SILENCE_SECONDS", 2)
+    with psycopg.connect(database.url.set(drivername="postgresql").render_as_string()) as blocker:
+        blocker.execute("LOCK TABLE models")
+        eventually(lambda: api.get("/readyz").status_code == 503)
+        assert api.post("/predict", json={"score": 0.1}).json()["code"] == "database_unavailable"
+    eventually(lambda: api.post("/predict", json={"score": 0.1}).status_code == 200)
 
 
 def test_a_full_disk_under_sqlite(small_disk):

@@ -1,6 +1,7 @@
 import sqlite3
 from contextlib import closing
 
+import psycopg
 import pytest
 from alembic import command
 from alembic.autogenerate import compare_metadata
@@ -82,3 +83,10 @@ def test_the_largest_requests_fit_a_stock_sqlite(database_url):
         predict(database, served, [PredictItem(id=n, score=0.1) for n in range(10_000)])
         recorded = record_outcomes(database, served.model, [Observation(str(n), True) for n in range(10_000)])
     assert recorded.counts.recorded == 10_000
+
+
+def test_a_database_that_cannot_hold_all_text_is_refused(postgres):
+    with psycopg.connect(postgres.url("postgres"), autocommit=True) as admin:
+        admin.execute("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
+    with pytest.raises(CalibrantError, match="LATIN1"):
+        schema.open_database(postgres.url("latin"))

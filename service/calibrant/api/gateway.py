@@ -62,7 +62,7 @@ class Gateway:
         self, service: Service, scope: Scope, headers: access.Headers, receive: Receive, send: Send
     ) -> None:
         if scope["path"] not in access.PROBES:
-            if not service.opened:
+            if not service.opened or service.database_hangs:
                 service.require_ready()
             scope["state"]["caller"] = await access.admit(service.keyring, scope, headers)
         elif scope["method"] in ("GET", "HEAD"):
@@ -78,6 +78,9 @@ class Gateway:
                 await send({"type": "http.response.start", "status": 200, "headers": (_JSON, length)})
                 await send({"type": "http.response.body", "body": reply})
             else:
+                if scope["path"].startswith("/models/"):
+                    # JSON whatever it is called, as on the other routes: `curl -d` calls it a form.
+                    scope["headers"] = list((headers | dict([_JSON])).items())
                 await self._app(scope, _replaying(body, receive), send)
         finally:
             self._bodies.release(body)

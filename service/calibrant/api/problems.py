@@ -44,6 +44,8 @@ def note_problem(call: MutableMapping[str, Any], error: CalibrantError) -> None:
     call["problem"] = {"code": error.code}
     if error.code == "database_unavailable":
         call["problem"]["cause"] = error.value
+    elif error.status == 500:
+        call["problem"]["cause"] = error.detail
     error.__traceback__ = error.__context__ = None
 
 

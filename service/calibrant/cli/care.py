@@ -56,9 +56,13 @@ def check(
 ) -> None:
     """Compare the stored sums with the cases; exit 1 if they differ. Servers can keep running."""
     from calibrant.operations.care.check import check_database, repair_database
+    from calibrant.storage.database import Damaged
 
-    with _existing_database() as database:
-        found = repair_database(database, actor()) if repair else check_database(database)
+    try:
+        with _existing_database() as database:
+            found = repair_database(database, actor()) if repair else check_database(database)
+    except Damaged as damage:  # a file cut short does not even open
+        found = DatabaseCheck(clean=False, damage=[str(damage.value)], models=[])
     if as_json:
         print_json(found)
     else:

@@ -1,6 +1,7 @@
 """The `calibrant` command: gathers the subcommands, and turns each failure into one line."""
 
 import os
+import signal
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -55,4 +56,6 @@ def run(arguments: list[str]) -> int:
 
 def main() -> None:
     collect_garbage_rarely()
+    # Unwinding removes a half-written backup or export; dying of the signal would leave it.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.exit(run(sys.argv[1:]))

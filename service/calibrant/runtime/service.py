@@ -69,8 +69,13 @@ class Service:
 
     @property
     def database_answers(self) -> bool:
+        return self._answered_at is not None and not self.database_hangs
+
+    @property
+    def database_hangs(self) -> bool:
+        """It neither answers nor refuses, so a request would wait without end."""
         answered_at = self._answered_at
-        return answered_at is not None and time.monotonic() - answered_at <= _SILENCE_SECONDS
+        return answered_at is not None and time.monotonic() - answered_at > _SILENCE_SECONDS
 
     def require_ready(self) -> None:
         if not self.database_answers:
@@ -114,3 +119,5 @@ class Service:
             self._answered_at = None
             raise
         self._answered_at = time.monotonic()
+        if self.database.keeps_old_pages:
+            self.database.drop_old_pages(patient=False)

@@ -15,7 +15,7 @@ from calibrant.errors import CalibrantError, NotFound, Unavailable
 from calibrant.storage.engines import parse_url, postgres_engine, sqlite_engine
 from calibrant.storage.sqlite_turns import POLL_SECONDS, TurnNotGiven, Turns
 
-__all__ = ["Connection", "Contended", "Database"]
+__all__ = ["Connection", "Contended", "Damaged", "Database"]
 
 T = TypeVar("T")
 
@@ -29,6 +29,10 @@ _FOREIGN_KEY_STATE = "23503"
 
 class Contended(Exception):
     """Another writer made a row that this transaction found absent. `Database.write` starts again."""
+
+
+class Damaged(Unavailable):
+    """SQLite found its file malformed; `value` has its words."""
 
 
 class Database:
@@ -46,6 +50,7 @@ class Database:
             self._reader = self._writer.execution_options(isolation_level="REPEATABLE READ")
         # Replicas add to different rollup rows, or they would commit one at a time. SQLite does anyway.
         self.shard = 0 if self.is_sqlite else random.SystemRandom().randrange(_SHARDS)
+        self.keeps_old_pages = False  # until `drop_old_pages` succeeds
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -84,16 +89,18 @@ class Database:
         if self.is_sqlite:
             time.sleep(_PAUSE_SECONDS)
 
-    def drop_old_pages(self) -> None:
-        """SQLite's log keeps copies of erased rows until it is overwritten. A long read can put this off."""
+    def drop_old_pages(self, *, patient: bool = True) -> None:
+        """SQLite keeps copies of erased rows until its log is emptied, which a long read can put off."""
         if self.is_sqlite:
+            self.keeps_old_pages = True
             with (
                 suppress(sql_errors.DBAPIError, TurnNotGiven),
-                self._turns.take(time.monotonic() + _PATIENCE_SECONDS),
+                self._turns.take(time.monotonic() + _PATIENCE_SECONDS * patient),
                 self._writer.connect() as connection,
             ):
-                for _ in range(_CHECKPOINT_TRIES):
+                for _ in range(_CHECKPOINT_TRIES if patient else 1):
                     if not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                        self.keeps_old_pages = False
                         return
 
     def close(self) -> None:
@@ -120,5 +127,8 @@ def _explained(error: Exception) -> Exception:
     # Only the first line: PostgreSQL's further ones can quote a row.
     reason = str(cause).partition("\n")[0]
     if isinstance(error, sql_errors.IntegrityError | sql_errors.DataError | sql_errors.ProgrammingError):
-        return CalibrantError("The database refused a statement.", value=reason)
+        # The type alone goes in the detail: the reason can quote a value.
+        return CalibrantError(f"The database refused a statement: {type(cause).__name__}.", value=reason)
+    if getattr(cause, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_CORRUPT:
+        return Damaged("The database file is damaged.", code="database_unavailable", value=reason)
     return Unavailable("The database is unavailable.", code="database_unavailable", value=reason)

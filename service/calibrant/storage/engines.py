@@ -3,13 +3,14 @@
 import sqlite3
 from pathlib import Path
 
-from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Engine, ExceptionContext, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
 from calibrant.errors import InvalidInput
 
 _URL_FORMS = "sqlite:///path/to/calibrant.db or postgresql://user:password@host/database"
 _POSTGRES_DEFAULTS = {"connect_timeout": "3", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
+_READ_ONLY_STATE = "25006"
 
 # A writer has its turn by now, so only another program can be in the way. It tries again after each wait.
 _WRITER_WAIT_MS = 3
@@ -31,7 +32,7 @@ def parse_url(text: str) -> URL:
 
 
 def postgres_engine(url: URL) -> Engine:
-    return create_engine(
+    engine = create_engine(
         url,
         hide_parameters=True,
         isolation_level="READ COMMITTED",
@@ -40,6 +41,14 @@ def postgres_engine(url: URL) -> Engine:
         max_overflow=6,
         pool_timeout=10,
     )
+
+    @event.listens_for(engine, "handle_error")
+    def reconnect_if_read_only(context: ExceptionContext) -> None:
+        """A session stays read-only after its database stops being so, and after a failover."""
+        if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY_STATE:
+            context.is_disconnect = True
+
+    return engine
 
 
 def sqlite_engine(url: URL, *, writer: bool) -> Engine:

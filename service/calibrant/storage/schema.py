@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sqlalchemy import inspect
 
-from calibrant.errors import Conflict, NotFound
+from calibrant.errors import Conflict, InvalidInput, NotFound
 from calibrant.storage.database import Connection, Database
 from calibrant.storage.engines import parse_url
 
@@ -70,6 +70,11 @@ def _migrate(connection: Connection, *, may_upgrade: bool) -> str | None:
     # Alembic takes no lock. On SQLite the write transaction is one.
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+        encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+        if encoding not in ("UTF8", "SQL_ASCII"):  # the second stores whatever bytes it is given
+            raise InvalidInput(
+                f"The database's encoding, {encoding}, cannot hold all text. Create one with ENCODING 'UTF8'."
+            )
     found = current_revision(connection)
     if found is not None and found > REVISION:
         raise Conflict(
