@@ -274,3 +274,16 @@ def test_reading_a_body_does_not_load_openpyxl():
     code = "from calibrant.datafiles.reading import table_from_csv\n"
     code += "table_from_csv(b'id\\na', ['id'], 1).ids(['id'])"
     assert "openpyxl" not in modules_loaded_by(code)
+
+
+def test_a_formula_that_was_never_calculated_is_not_a_gap(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["id", "total"], ["a", None], ["b", 5]):
+        book.active.append(row)
+    book.active["B2"].number_format = "0.00"  # a blank that is stored, as a formula's is
+    book.save(tmp_path / "a.xlsx")
+    assert read_table(tmp_path / "a.xlsx").text("total") == [None, "5"]
+    book.active.append(["c", "=B3*2"])
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(InvalidInput, match="Cell B4 has a formula"):
+        read_table(tmp_path / "a.xlsx")

@@ -2,7 +2,7 @@
 
 import warnings
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from datetime import datetime, time
 from itertools import islice
@@ -10,12 +10,15 @@ from typing import Any
 from zipfile import BadZipFile
 
 import openpyxl
+from openpyxl.cell.read_only import EMPTY_CELL
 
 from calibrant.datafiles.grid import SAMPLE_ROWS, Grid, Header, Record, filled_records, find_header
 from calibrant.datafiles.names import folded
 from calibrant.datafiles.source import Batch, Content, Source
 from calibrant.domain.features import category_text
 from calibrant.errors import InvalidInput
+
+Cells = Sequence[Any]
 
 _FIRST_ROUNDED = 1e15  # Excel keeps 15 digits
 # What openpyxl lets through from a broken archive, a missing part, or XML that is not a workbook's.
@@ -26,11 +29,11 @@ def open_workbook(
     open_content: Callable[[], AbstractContextManager[Content]], expect: Sequence[str], sheet: str | None
 ) -> Source:
     @contextmanager
-    def open_book() -> Iterator[tuple[Any, Content]]:
+    def open_book(*, results: bool = True) -> Iterator[tuple[Any, Content]]:
         with open_content() as content:
             try:
                 with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
-                    book = openpyxl.load_workbook(content.stream, read_only=True, data_only=True)
+                    book = openpyxl.load_workbook(content.stream, read_only=True, data_only=results)
                 with closing(book):
                     yield book, content
             except _DAMAGE:
@@ -42,9 +45,14 @@ def open_workbook(
         title, header = _choose_sheet(book, expect, sheet)
     grid = Grid(header, even=False)
 
+    def as_typed() -> Generator[tuple[int, Cells]]:
+        with open_book(results=False) as (book, _):
+            yield from enumerate(_rows(book[title]))
+
     def batches() -> Iterator[Batch]:
-        with open_book() as (book, content):
-            yield from grid.batches(_records(book[title]), content.progress)
+        with open_book() as (book, content), closing(as_typed()) as typed:
+            rows = _refusing_bare_formulas(_rows(book[title]), typed)
+            yield from grid.batches(_records(rows), content.progress)
 
     return Source(grid.columns, batches)
 
@@ -56,7 +64,7 @@ def _choose_sheet(book: Any, expect: Sequence[str], wanted: str | None) -> tuple
         raise InvalidInput(
             "--sheet must name one of the workbook's sheets.", value=", ".join(book.sheetnames)
         )
-    samples = {sheet.title: list(islice(_records(sheet), SAMPLE_ROWS)) for sheet in sheets}
+    samples = {sheet.title: list(islice(_records(_rows(sheet)), SAMPLE_ROWS)) for sheet in sheets}
     headers = {title: find_header(sample, expect) for title, sample in samples.items() if sample}
     if not headers:
         raise InvalidInput("The workbook is empty; it must have a header row that names the columns.")
@@ -69,9 +77,31 @@ def _choose_sheet(book: Any, expect: Sequence[str], wanted: str | None) -> tuple
     return titles[0], headers[titles[0]]
 
 
-def _records(sheet: Any) -> Iterator[Record]:
+def _rows(sheet: Any) -> Iterator[Cells]:
     sheet.reset_dimensions()  # some programs record a wrong size, which would cut the table short
-    return filled_records([_text(cell) for cell in row] for row in sheet.iter_rows())
+    yield from sheet.iter_rows()
+
+
+def _records(rows: Iterator[Cells]) -> Iterator[Record]:
+    return filled_records([_text(cell) for cell in row] for row in rows)
+
+
+def _refusing_bare_formulas(rows: Iterator[Cells], typed: Iterator[tuple[int, Cells]]) -> Iterator[Cells]:
+    """A formula with no stored result reads as a blank. Only a second reading, made on need, tells which."""
+    for number, row in enumerate(rows):
+        blanks = [
+            place
+            for place, cell in enumerate(row)
+            if cell.value is None and cell.data_type == "n" and cell is not EMPTY_CELL
+        ]
+        if blanks:
+            twin = next(cells for each, cells in typed if each == number)
+            for cell in (twin[place] for place in blanks if twin[place].data_type == "f"):
+                raise InvalidInput(
+                    f"Cell {cell.coordinate} has a formula that was never calculated; open the workbook in a "
+                    "spreadsheet program and save it."
+                )
+        yield row
 
 
 def _text(cell: Any) -> str:
@@ -79,7 +109,7 @@ def _text(cell: Any) -> str:
     if value is None or isinstance(value, str):
         return value or ""
     if isinstance(value, datetime):
-        return value.date().isoformat() if value.time() == time() else value.isoformat()
+        return value.date().isoformat() if value.time() == time() else value.isoformat(" ")
     if type(value) in (int, float) and abs(value) >= _FIRST_ROUNDED:
         return f"{value:.16E}"
     if type(value) is int and set(cell.number_format) == {"0"}:
