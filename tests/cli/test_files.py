@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from calibrant import Client
 from calibrant.operations import import_outcomes, predict_file
 from calibrant.operations.outcomes import Observation, record_outcomes
 from calibrant.operations.predict import predict
@@ -297,3 +298,25 @@ def test_a_csv_body_is_read_as_a_file_is(api, served):
         assert problem["detail"].startswith(f"Row 3, column {place!r}")
         assert "secret" not in str(problem)
     assert post("id,label\n" + "a,1\n" * 10_001)["code"] == "too_large"
+
+
+def test_a_file_without_times_gets_one_time(run, stored):
+    run("predict", "id,score\n" + "".join(f"{n},0.{n}\n" for n in range(7)))
+    assert len({each.predicted_at for each in stored().values()}) == 1
+
+
+def test_typed_dates_and_booleans_are_spelt_alike_from_every_source(calibrant, served, stored, serve):
+    moments = pd.to_datetime(["2026-03-01 00:00", "2026-03-01 07:30"])
+    client = Client(serve().url)
+    for row, times in enumerate([moments[:1], moments[1:], moments[1:].tz_localize("UTC")]):
+        frame = pd.DataFrame({"id": f"c{row}", "at": times, "score": 0.5, "vip": True})
+        writers = {"a.csv": frame.to_csv, "a.parquet": frame.to_parquet}
+        if times.tz is None:  # a workbook has no zones
+            writers["a.xlsx"] = frame.to_excel
+        for name, write in writers.items():
+            write(name, index=False)
+            options = ("--id-column", "id", "--id-column", "at", "--segment-column", "vip")
+            assert calibrant("predict", name, "--model", "m", *options).returncode == 0
+        client.predict_batch(frame, id_column=["id", "at"], score_column="score", segment_columns=["vip"])
+    assert set(stored()) == {"c0:2026-03-01", "c1:2026-03-01 07:30:00", "c2:2026-03-01 07:30:00+00:00"}
+    assert [case.segments for case in stored().values()] == [{"vip": "true"}] * 3

@@ -68,8 +68,8 @@ def test_deleting_needs_consent(calibrant):
 
 
 def test_deleting_the_default_model_says_which_takes_its_callers(calibrant, database):
-    for name in ("first", "second", "third"):
+    for name in ("second", "third"):
         store_model(database, name)
     assert "default" not in calibrant("models", "third", "--delete", "--yes").stdout
-    assert "second becomes the default" in calibrant("models", "first", "--delete").stderr
-    assert "second becomes the default" in calibrant("models", "first", "--delete", "--yes").stdout
+    assert "second becomes the default" in calibrant("models", "m", "--delete").stderr
+    assert "second becomes the default" in calibrant("models", "m", "--delete", "--yes").stdout

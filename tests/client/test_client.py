@@ -244,3 +244,27 @@ def test_a_frames_open_cases_are_left_out():
         ("a", 1, False),
         ("c", None, True),
     ]
+
+
+def test_a_batch_gets_one_time_however_many_requests_it_takes(connect, monkeypatch):
+    monkeypatch.setattr(calls, "CHUNK_ITEMS", 2)
+    client = connect()
+    client.predict(id="earlier", score=0.5)
+    fresh = [{"score": 0.5}] * 5
+    earlier, dated, *others, last = client.predict_batch(
+        [
+            {"id": "earlier", "score": 0.5},
+            {"score": 0.5, "predicted_at": NOON},
+            *fresh,
+            {"score": 0.5, "predicted_at": NOON},
+        ]
+    )
+    (moment,) = {each.predicted_at for each in others}
+    assert NOON == dated.predicted_at == last.predicted_at < earlier.predicted_at < moment
+
+
+def test_common_slips_name_their_remedy(connect):
+    with pytest.raises(InvalidInput, match="http://"):
+        Client("localhost:8000")
+    with pytest.raises(InvalidInput, match="pass a data frame"):
+        connect().predict_batch([{"tenure": 3}])

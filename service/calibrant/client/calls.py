@@ -72,11 +72,19 @@ class Calls:
         self, rows: Rows, model: str | None, version: int | None, columns: PredictColumns
     ) -> Steps[list[Prediction]]:
         predictions: list[Prediction] = []
+        # One time for the batch, or its last rows would count as the newest, however it was sorted.
+        now: datetime | None = None
         try:
             for chunk in _chunks(prediction_items(rows, columns)):
-                body = _body("items", chunk, model=model or self.model, version=version)
+                items = [
+                    item | {"predicted_at": now} if now and item.get("predicted_at") is None else item
+                    for item in chunk
+                ]
+                body = to_json({"model": model or self.model, "version": plain(version), "items": items})
                 request = Send("POST", "predict/batch", body, headers=_JSON)
-                predictions += (yield from exchange(request, BatchReply, self.retries)).predictions
+                answers = (yield from exchange(request, BatchReply, self.retries)).predictions
+                now = now or _servers_time(chunk, answers)
+                predictions += answers
         except CalibrantError as error:
             _place_in_whole(error, len(predictions), predictions)
             raise
@@ -88,7 +96,7 @@ class Calls:
         counts, key = OutcomeCounts(), idempotency_key or uuid.uuid4().hex
         try:
             for number, chunk in enumerate(_chunks(outcome_items(rows, columns))):
-                body = _body("outcomes", chunk, model=model or self.model)
+                body = to_json({"model": model or self.model, "outcomes": chunk})
                 request = Send(
                     "POST", "outcomes", body, headers=_JSON | {"Idempotency-Key": f"{key}:{number}"}
                 )
@@ -111,21 +119,25 @@ class Calls:
         return Send("GET", path, params={name: value for name, value in params.items() if value is not None})
 
 
-def _chunks(items: Iterable[Item]) -> Iterator[list[bytes]]:
-    chunk: list[bytes] = []
+def _chunks(items: Iterable[Item]) -> Iterator[list[Item]]:
+    chunk: list[Item] = []
     size = 0
-    for encoded in map(to_json, items):
-        if chunk and (len(chunk) == CHUNK_ITEMS or size + len(encoded) > CHUNK_BYTES):
+    for item in items:
+        length = len(to_json(item)) + 1
+        if chunk and (len(chunk) == CHUNK_ITEMS or size + length > CHUNK_BYTES):
             yield chunk
             chunk, size = [], 0
-        chunk.append(encoded)
-        size += len(encoded) + 1
+        chunk.append(item)
+        size += length
     if chunk:
         yield chunk
 
 
-def _body(list_name: str, chunk: list[bytes], **fields: object) -> bytes:
-    return b'%s,"%s":[%s]}' % (to_json(plain(fields))[:-1], list_name.encode(), b",".join(chunk))
+def _servers_time(items: list[Item], answers: list[Prediction]) -> datetime | None:
+    for item, answer in zip(items, answers, strict=False):
+        if item.get("predicted_at") is None and all(each.code != "replayed" for each in answer.warnings):
+            return answer.predicted_at
+    return None
 
 
 def _place_in_whole(error: CalibrantError, offset: int, completed: object) -> None:

@@ -11,6 +11,7 @@ from calibrant.client.calls import Calls, PredictFields, ReliabilityQuery, Windo
 from calibrant.client.exchange import Received, Send, Steps
 from calibrant.client.items import OutcomeColumns, PredictColumns
 from calibrant.client.values import Record, Rows
+from calibrant.errors import InvalidInput
 from calibrant.schemas.health import Health
 from calibrant.schemas.outcomes import OutcomeCounts
 from calibrant.schemas.predictions import Prediction
@@ -209,6 +210,8 @@ class AsyncClient:
 
 
 def _http_options(url: str, api_key: str | None, timeout: float, others: dict[str, Any]) -> dict[str, Any]:
+    if not url.lower().startswith(("http://", "https://")):
+        raise InvalidInput("The server's URL must start with http:// or https://.")
     headers = httpx2.Headers(others.get("headers"))
     if api_key is not None:
         headers["Authorization"] = f"Bearer {api_key.strip()}"

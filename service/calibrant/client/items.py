@@ -42,9 +42,10 @@ def prediction_items(rows: Rows, columns: PredictColumns) -> Iterator[Item]:
     """Each has an id before it is first sent, so that a retry cannot store it twice."""
     refuse_unknown(columns, PredictColumns)
     if isinstance(rows, Frame):
-        items = (_prediction_of(record, columns) for record in frame_records(rows))
+        records = frame_records(rows, _names(columns.get("id_column", "id")))
+        items = (_prediction_of(record, columns) for record in records)
     else:
-        items = (_as_item(row, named=bool(columns)) for row in rows)
+        items = (_with_input(_as_item(row, named=bool(columns))) for row in rows)
     return (item | {"id": new_id()} if item.get("id") is None else item for item in items)
 
 
@@ -53,7 +54,8 @@ def outcome_items(rows: Rows, columns: OutcomeColumns) -> Iterator[Item]:
     refuse_unknown(columns, OutcomeColumns)
     if not isinstance(rows, Frame):
         return (_as_item(row, named=bool(columns)) for row in rows)
-    items = (_outcome_of(record, columns) for record in frame_records(rows))
+    records = frame_records(rows, _names(columns.get("id_column", "id")))
+    items = (_outcome_of(record, columns) for record in records)
     return (item for item in items if item["label"] is not None or item["treated"])
 
 
@@ -64,6 +66,12 @@ def _as_item(row: object, *, named: bool) -> Item:
     if not isinstance(item, dict):
         raise InvalidInput("Rows must be a data frame, or a list of mappings such as {'id': ..., ...}.")
     return item | {"id": exact_id(item.get("id"))}
+
+
+def _with_input(item: Item) -> Item:
+    if "features" not in item and "score" not in item:
+        raise InvalidInput("Give each row as {'features': {...}} or {'score': ...}, or pass a data frame.")
+    return item
 
 
 def _names(given: str | Sequence[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any, Protocol, runtime_checkable
 
 from pydantic import BaseModel
@@ -66,7 +67,16 @@ def exact_id(value: Any) -> Any:
     return value
 
 
-def frame_records(frame: Any) -> Iterator[dict[str, Any]]:
+def _id_part(value: Any) -> Any:
+    """A time is spelt as it is read from a file."""
+    if not isinstance(value, datetime) or plain(value) is None:
+        return value
+    if value.tzinfo is not None:
+        return value.astimezone(UTC).isoformat(" ")
+    return value.isoformat(" ").removesuffix(" 00:00:00")
+
+
+def frame_records(frame: Any, id_columns: Sequence[str]) -> Iterator[dict[str, Any]]:
     records: Iterable[Record]
     if hasattr(frame, "itertuples"):
         names = list(frame.columns)
@@ -77,7 +87,8 @@ def frame_records(frame: Any) -> Iterator[dict[str, Any]]:
         records = frame.iter_rows(named=True)
     else:
         records = (record for batch in frame.to_batches() for record in batch.to_pylist())
-    return map(plain, records)
+    for record in records:
+        yield plain({**record, **{name: _id_part(record[name]) for name in id_columns if name in record}})
 
 
 def required(record: Record, column: str) -> Any:

@@ -96,7 +96,10 @@ def as_text(stored: pa.Array) -> pa.Array:
         digits = pc.if_else(whole, wide, None).cast(pa.int64()).cast(pa.string())
         return pc.if_else(pc.is_nan(wide), None, pc.coalesce(digits, stored.cast(pa.string())))
     if pa.types.is_timestamp(stored.type):
-        stored = stored.cast(pa.timestamp("us", stored.type.tz and "UTC"), safe=False)
+        # As pandas saves them, since a date can be part of an id.
+        text = stored.cast(pa.timestamp("us", stored.type.tz and "UTC"), safe=False).cast(pa.string())
+        text = pc.replace_substring_regex(text, r"( 00:00:00)?\.000000$", "")
+        return pc.replace_substring_regex(text, r"(\.000000)?Z$", "+00:00")
     return stored.cast(pa.string())
 
 

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -82,9 +83,11 @@ def predict_file(
             commits.add(checker.check(table, ids))
             progress("Checking", table.progress)
         checker.finish()
+        # One time for the file, or its last rows would count as the newest, however it was sorted.
+        now = datetime.now(UTC)
         with write_table(out, _ANSWER_COLUMNS) if out else nullcontext() as write:
             for number, commit in enumerate(commits, 1):
-                answers = _store(database, served, commit)
+                answers = _store(database, served, commit, now)
                 _count(answers, counts)
                 if write:
                     write([[answer[name] for name in _ANSWER_COLUMNS] for answer in answers])
@@ -149,9 +152,11 @@ def _input_digest(version: Version, given: dict[str, Any], row: int) -> int:
         raise _in_row(error, row) from None
 
 
-def _store(database: Database, served: Served, commit: _Commit) -> list[Answer]:
+def _store(database: Database, served: Served, commit: _Commit, now: datetime) -> list[Answer]:
     try:
-        answers = predict(database, served, [PredictItem(**fields) for fields in commit.items])
+        answers = predict(
+            database, served, [PredictItem(**{"predicted_at": now} | each) for each in commit.items]
+        )
     except CalibrantError as error:
         raise _in_row(error, commit.rows[error.extra["item"]]) if "item" in error.extra else error from None
     database.let_others_write()

@@ -16,9 +16,12 @@ from calibrant.schemas.base import (
     VersionNumber,
 )
 
+_BOOLEAN_WORDS = ("True", "TRUE", "False", "FALSE")
+
 
 def _tag_text(value: Any) -> Any:
-    return str(value).lower() if isinstance(value, int) else value
+    """Python and spreadsheets spell booleans in their own ways."""
+    return str(value).lower() if isinstance(value, int) or value in _BOOLEAN_WORDS else value
 
 
 def _refuse_boolean(value: Any) -> Any:
