@@ -1,6 +1,13 @@
 import json
 
+import numpy as np
+import pandas as pd
 import pytest
+import skops.io
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from tests.support.fits import scored_rows, subscribers
 
@@ -67,3 +74,39 @@ def test_a_slip_gets_one_line_and_stores_nothing(calibrant, tmp_path, options, m
     assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)
     assert message in result.stderr
     assert json.loads(calibrant("models", "--json").stdout) == {"models": []}
+
+
+def test_train_leaves_out_dates_and_what_export_adds(calibrant, tmp_path):
+    frame = subscribers(200)
+    added = {"predicted_at": 1, "version": 1, "score": frame.index % 7, "probability": 0.5, "decision": True}
+    dates = [f"{n % 9 + 1}/3/2026" for n in range(200)]
+    releases = [f"1.{n % 3}.10" for n in range(200)]
+    frame.assign(**added, joined=dates, release=releases).to_csv(tmp_path / "rows.csv", index=False)
+    command = (
+        "train rows.csv --model m --target outcome --positive churn --estimator logistic --threshold 0.3"
+    )
+    left_out = json.loads(calibrant(*command.split(), "--json").stdout)["data"]["left_out"]
+    assert "holds dates" in left_out["joined"]
+    assert all("export" in left_out[name] for name in added)
+    assert "release" not in left_out
+    kept = json.loads(calibrant(*command.split(), "--category", "joined", "--json").stdout)
+    assert "joined" not in kept["data"]["left_out"]
+
+
+def test_a_file_scores_as_pandas_read_it_for_the_estimator(calibrant, tmp_path):
+    rng = np.random.default_rng(0)
+    text = pd.DataFrame({"zip": rng.choice(["02134", "10001"], 400), "area": rng.choice(["EU", "NA"], 400)})
+    text["y"] = rng.random(400) < 0.1 + 0.4 * (text.zip == "02134") + 0.3 * (text.area == "NA")
+    text.to_csv("rows.csv", index=False)
+    rows = pd.read_csv("rows.csv")
+    encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["zip", "area"]))
+    pipeline = make_pipeline(encoder, LogisticRegression()).fit(rows[["zip", "area"]], rows.y)
+    skops.io.dump(pipeline, "model.skops")
+    options = "--model m --target y --estimator model.skops --calibration none --threshold 0.3"
+    assert "never saw" not in calibrant("register", "rows.csv", *options.split()).stdout
+    calibrant("predict", "rows.csv", "--model", "m", "--out", "out.csv")
+    expected = pipeline.predict_proba(rows[["zip", "area"]])[:, 1]
+    np.testing.assert_allclose(pd.read_csv("out.csv").probability, expected, atol=1e-9)
+
+    text.replace({"EU": "Europe"}).to_csv("respelt.csv", index=False)
+    assert "never saw" in calibrant("register", "respelt.csv", *options.split()).stdout

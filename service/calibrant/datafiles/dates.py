@@ -34,6 +34,7 @@ _CLOCK = (
 )
 _SPELLINGS = [re.compile(date + _CLOCK, re.ASCII) for date in _DATES]
 
+_FULL_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 _OVER_TWELVE = r"(?:1[3-9]|2\d|3[01])"
 _DAY_FIRST = rf"{_OVER_TWELVE}[-/.]\d\d?[-/.]\d{{4}}.*"
 _MONTH_FIRST = rf"\d\d?[-/.]{_OVER_TWELVE}[-/.]\d{{4}}.*"
@@ -52,6 +53,15 @@ def date_order_shown(column: Column) -> DateOrder | None:
     if not telling.any():
         return None
     return "day-first" if day_first[telling.argmax()] else "month-first"
+
+
+def holds_dates(column: Column) -> bool:
+    """By their look alone, and only with a day and a full year: 1.2.10 and 1001-23 can be codes."""
+    texts = column.without_gap_words().counts()
+    return bool(texts) and all(
+        _FULL_YEAR.search(text) and any(spelling.fullmatch(folded(text)) for spelling in _SPELLINGS[:4])
+        for text in texts
+    )
 
 
 def read_times(column: Column, zone: tzinfo, order: Callable[[], DateOrder | None]) -> list[int | None]:

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pyarrow.compute as pc
 
-from calibrant.datafiles.column import Column
+from calibrant.datafiles.column import GAP_WORDS, Column
 from calibrant.datafiles.names import folded, without_zero_fraction
 from calibrant.datafiles.numbers import has_marks, look_like_numbers, tidied
 from calibrant.domain.arrays import Bools
@@ -99,10 +99,12 @@ def match_categories(column: Column, feature: Feature) -> list[str | None]:
     """Known categories in the feature's own spelling; others as they are."""
     known = {category_key(category): category for category in feature.categories} | feature.spellings
 
-    def read(text: str) -> str:
+    def read(text: str) -> str | None:
         for spelling in (text, text.casefold(), category_key(text), without_zero_fraction(text)):
-            if spelling in known:
-                return known[spelling]
+            if category := known.get(spelling) or feature.known_as(spelling):
+                return category
+        if feature.categories and feature.accepts_gaps and text.lower() in GAP_WORDS:
+            return None  # as pandas read it for an estimator that does not know the word
         if not feature.accepts_unseen:
             raise ValueError("is a category that the estimator never saw, and its encoder refuses those")
         return text

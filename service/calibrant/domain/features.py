@@ -36,6 +36,16 @@ class Feature:
         bits = {"0": "false", "1": "true"} if set(self.categories) == {"false", "true"} else {}
         return bits | decimals | unambiguous | {category: category for category in self.categories}
 
+    def known_as(self, text: str) -> str | None:
+        known = self.spellings.get(text) or self.spellings.get(text.casefold())
+        if known is None and self._only_whole_numbers and text.isdecimal():
+            return self.spellings.get(text.lstrip("0") or "0")  # pandas reads the code 02134 as 2134
+        return known
+
+    @cached_property
+    def _only_whole_numbers(self) -> bool:
+        return all(text == "0" or (text.isdecimal() and text[0] != "0") for text in self.categories)
+
     def read(self, given: object) -> Value:
         """The value as a row holds it. Raises ValueError with the rule that was broken."""
         value = read_number(given) if self.kind == "number" else _read_category(self, given)
@@ -80,7 +90,7 @@ def _read_category(feature: Feature, value: object) -> str | None:
     text = "" if value is None else category_text(value)
     if not text:
         return None
-    known = feature.spellings.get(text) or feature.spellings.get(text.casefold())
+    known = feature.known_as(text)
     if known is not None:
         return known
     if not feature.accepts_unseen:

@@ -41,12 +41,15 @@ _DIGITS_OF_ISSUED_NUMBER = 8
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
-def infer_schema(frame: pd.DataFrame) -> tuple[FeatureSchema, dict[str, str]]:
+def infer_schema(
+    frame: pd.DataFrame, absent: dict[str, str] | None = None
+) -> tuple[FeatureSchema, dict[str, str]]:
     """The usable columns of a typed frame, and for each of the others a phrase that says why it is left out.
 
-    Pass only candidate features: not the target, time or group column.
+    Pass only candidate features: not the target, time or group column. `absent` has the reasons for any
+    that the caller has left out already.
     """
-    features, left_out = [], {}
+    features, left_out = [], dict(absent or {})
     for name, column in frame.items():
         if reason := _reason_to_leave_out(name, column):
             left_out[name] = reason

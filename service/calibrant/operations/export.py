@@ -1,6 +1,6 @@
 """A model's predictions, with their outcomes and features, as a file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -125,6 +125,13 @@ def _kind(types: set[type]) -> Kind:
 
 def _text(value: object) -> str | None:
     return value if value is None or isinstance(value, str) else to_json(value).decode()
+
+
+def own_columns(names: Sequence[str]) -> list[str]:
+    """If a file with these columns is an export, those that are not its callers' features."""
+    if not {"predicted_at", "version", "score", "probability", "decision"}.issubset(names):
+        return []
+    return [name for name in names if name in _CASE_COLUMNS or name.startswith("segments.")]
 
 
 def _columns(segments: _Keys, features: _Keys) -> dict[str, Kind]:

@@ -1,7 +1,8 @@
 """What a user should know about a fit before relying on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from calibrant.domain.features import FeatureSchema, Row
 from calibrant.operations.fitting.sample import Fitted, Sample
 from calibrant.schemas.fitting import FitWarning, RunMetrics
 from calibrant.stats.calibrators import runs_backwards
@@ -14,6 +15,7 @@ _FEW_TO_EVALUATE = 20
 _AUC_LOSS = 0.002  # more than clipping at the ends can cause
 _AUC_NO_USE = 0.53
 _AUC_TOO_GOOD = 0.999
+_MOST_UNSEEN = 0.05
 
 FLAG_RATE_CODES = ("flags_nothing", "flags_everything")
 
@@ -27,6 +29,18 @@ def cautions_for(fitted: Fitted, held_out: Sample | None, evaluation: RunMetrics
         *_of_flag_rate(_flag_rate(fitted)),
     )
     return [FitWarning(code=code, detail=detail) for code, detail in found]
+
+
+def unseen_categories(schema: FeatureSchema, rows: Sequence[Row]) -> Iterator[FitWarning]:
+    for place, feature in enumerate(schema.features):
+        if feature.categories:
+            unseen = sum(row[place] is not None and row[place] not in feature.spellings for row in rows)
+            if unseen > _MOST_UNSEEN * len(rows):
+                yield FitWarning(
+                    code="unseen_categories",
+                    detail=f"In {unseen:,} of {len(rows):,} rows, {feature.name!r} has a category that the "
+                    "estimator never saw. Check that the file spells them as its training data did.",
+                )
 
 
 def _of_flag_rate(flag_rate: float) -> Iterator[Caution]:

@@ -16,6 +16,7 @@ from calibrant.estimators.overlap import find_overlap
 from calibrant.estimators.schema import lenient, rows_of
 from calibrant.operations.author import Author
 from calibrant.operations.file_scores import score_rows
+from calibrant.operations.fitting.cautions import unseen_categories
 from calibrant.operations.fitting.dataset import Data, Dataset, read_dataset
 from calibrant.operations.fitting.options import FitOptions
 from calibrant.operations.fitting.versions import Packed, Scored, store_fit
@@ -51,7 +52,8 @@ def register_estimator(
     progress("Scoring", None)
     spec, skops = artifacts.pack(estimator, schema, positive_index, frame)
     packed = Packed(spec, skops, artifacts.load_scorer(spec, skops))
-    scores = score_rows(packed.scorer, rows_of(frame, schema), dataset.table.rows)
+    rows = rows_of(frame, schema)
+    scores = score_rows(packed.scorer, rows, dataset.table.rows)
     progress("Calibrating", None)
     used = {dataset.target, *map(dataset.table.find, schema.names)}
     left_out = {
@@ -60,7 +62,8 @@ def register_estimator(
         if name not in used
     }
     holdout = hold_out(dataset.sample.labels, dataset.sample.times, dataset.sample.groups, options.seed)
-    scored = Scored("register", scores, scores, scores, holdout, packed, left_out=left_out)
+    warnings = tuple(unseen_categories(schema, rows))
+    scored = Scored("register", scores, scores, scores, holdout, packed, left_out=left_out, warnings=warnings)
     return store_fit(database, dataset, scored, options, author)
 
 

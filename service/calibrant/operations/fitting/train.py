@@ -4,12 +4,14 @@ from itertools import count
 
 import numpy as np
 
+from calibrant.datafiles.dates import holds_dates
 from calibrant.domain.arrays import Bools, Floats
 from calibrant.estimators import artifacts, training
 from calibrant.estimators.library_scorer import LibraryScorer
 from calibrant.estimators.schema import infer_schema, rows_of
 from calibrant.operations.author import Author
-from calibrant.operations.fitting.dataset import Data, read_dataset
+from calibrant.operations.export import own_columns
+from calibrant.operations.fitting.dataset import Data, Dataset, read_dataset
 from calibrant.operations.fitting.options import FitOptions
 from calibrant.operations.fitting.versions import Packed, Scored, store_fit
 from calibrant.operations.progress import Progress, silently
@@ -30,8 +32,9 @@ def train(
     progress("Reading", None)
     dataset = read_dataset(database, data, options)
     sample = dataset.sample
-    frame = dataset.table.infer_frame(dataset.other_columns)
-    schema, left_out = infer_schema(frame)
+    unfit = _unfit_columns(dataset, options)
+    frame = dataset.table.infer_frame([name for name in dataset.other_columns if name not in unfit])
+    schema, left_out = infer_schema(frame, unfit)
     rows = rows_of(frame, schema)
     holdout = hold_out(sample.labels, sample.times, sample.groups, options.seed)
     done, fits = count(1), (FOLDS + 1) * (2 if holdout else 1)
@@ -68,3 +71,16 @@ def train(
         left_out=dataset.set_aside | left_out,
     )
     return store_fit(database, dataset, scored, options, author)
+
+
+def _unfit_columns(dataset: Dataset, options: FitOptions) -> dict[str, str]:
+    """Those that a later case would not have, or would have only with values never seen."""
+    table = dataset.table
+    exported, wanted = own_columns(table.columns), set(map(table.find, options.reading.categories))
+    unfit = {}
+    for name in dataset.other_columns:
+        if name in exported:
+            unfit[name] = "was added by `calibrant export`"
+        elif name not in wanted and holds_dates(table.column(name)):
+            unfit[name] = "holds dates (make it the --time-column, or turn it into a number of days)"
+    return unfit

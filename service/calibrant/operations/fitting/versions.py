@@ -20,7 +20,7 @@ from calibrant.operations.fitting.options import FitOptions
 from calibrant.operations.fitting.sample import Fitted, Sample, choose_method, fit_scores, rule_for
 from calibrant.operations.lifecycle import audit
 from calibrant.operations.lifecycle.describe import fit_report, scoring_of
-from calibrant.schemas.fitting import FitReport, Origin, RunMetrics
+from calibrant.schemas.fitting import FitReport, FitWarning, Origin, RunMetrics
 from calibrant.schemas.gate import GateResult
 from calibrant.stats.calibrators import is_bounded
 from calibrant.stats.drift.reference import fit_reference
@@ -54,6 +54,7 @@ class Scored:
     estimator: Packed | None = None
     score_column: str | None = None
     left_out: dict[str, str] = field(default_factory=dict)
+    warnings: tuple[FitWarning, ...] = ()
 
 
 def store_fit(
@@ -83,6 +84,7 @@ def store_fit(
     )
     evaluation.data.target, evaluation.data.score_column = dataset.target, scored.score_column
     evaluation.data.left_out = scored.left_out
+    evaluation.warnings += scored.warnings
     seen = FitRows(_end_of(sample.times), fingerprints=(fingerprint_of(scored.as_served, sample.labels),))
     draft = draft_version(
         scored.origin,
