@@ -13,7 +13,7 @@ from calibrant.errors import Conflict, FieldProblem, InvalidInput
 from calibrant.schemas.outcomes import Outcome, OutcomeCounts
 from calibrant.storage import idempotency
 from calibrant.storage.database import Connection, Database
-from calibrant.storage.ledger import Ledger, Settled, history_from, settle
+from calibrant.storage.ledger import Ledger, OutcomePlan, Settled, history_from, settle
 
 # Marks the keys that `prune` expires. Those of files stay, so that importing one again changes nothing.
 REQUEST_KEY_PREFIX = "http:"
@@ -52,7 +52,11 @@ def record_outcomes(
 ) -> Recorded:
     """Stores all of them or none."""
     digest = digest_of(observations) if idempotency_key else 0
-    firsts = _as_first_reports(observations)
+    prepared = []
+    if database.is_sqlite:
+        # Predictions wait for SQLite's one writer, and most of the work can be done before its turn.
+        with database.read() as snapshot:
+            prepared.append(_plan(Ledger(snapshot, model.id, database.shard), observations))
 
     def store(connection: Connection) -> Recorded:
         if idempotency_key and (earlier := idempotency.recall(connection, model.id, idempotency_key)):
@@ -62,7 +66,9 @@ def record_outcomes(
                     code="idempotency_conflict",
                 )
             return Recorded(OutcomeCounts.model_validate_json(earlier[1]), replayed=True)
-        counts = _merge(Ledger(connection, model.id, database.shard), observations, firsts)
+        ledger = Ledger(connection, model.id, database.shard)
+        plan, counts = prepared.pop() if prepared else _plan(ledger, observations)  # afresh after a race
+        ledger.set_outcomes(plan)
         if idempotency_key:
             reply = counts.model_dump_json()
             idempotency.remember(connection, model.id, idempotency_key, digest, reply, times.now())
@@ -71,35 +77,30 @@ def record_outcomes(
     return database.write(store)
 
 
-def _as_first_reports(observations: Sequence[Observation]) -> list[Settled]:
-    """Most outcomes are a case's first. Working those out beforehand shortens the time that others wait."""
-    now = times.now()
+def _plan(ledger: Ledger, observations: Sequence[Observation]) -> tuple[OutcomePlan, OutcomeCounts]:
+    held = ledger.lock([observation.id for observation in observations])
+    # Read after the rows, so that the later of two racing receipts has the later time.
+    received_at = times.now()
+
+    def report_of(label: bool | None, treated: bool | None, observed_at: int | None) -> Report:
+        return Report(label, treated, received_at if observed_at is None else observed_at, received_at)
 
     @cache
     def first(label: bool | None, treated: bool | None, observed_at: int | None) -> Settled:
-        return settle([Report(label, treated, now if observed_at is None else observed_at, now)])
+        return settle([report_of(label, treated, observed_at)])
 
-    return [first(*observation[1:]) for observation in observations]
-
-
-def _merge(ledger: Ledger, observations: Sequence[Observation], firsts: list[Settled]) -> OutcomeCounts:
-    held = ledger.lock([observation.id for observation in observations])
-    # Read once the rows are locked, so that the later of two racing receipts has the later time.
-    received_at = times.now()
     changed: dict[str, Settled] = {}
     effects: list[str] = []
-    for (case_id, label, treated, observed_at), first in zip(observations, firsts, strict=True):
+    for case_id, label, treated, observed_at in observations:
         case = held.get(case_id)
         latest = changed.get(case_id) or case
         if latest is None or latest.reports is None:
-            changed[case_id], effect = first, "recorded"
+            changed[case_id], effect = first(label, treated, observed_at), "recorded"
         else:
-            history = history_from(latest.reports)
-            report = Report(label, treated, received_at if observed_at is None else observed_at, received_at)
+            history, report = history_from(latest.reports), report_of(label, treated, observed_at)
             extended, effect = add_report(history, report, time_stated=observed_at is not None)
             if extended is not history:
                 changed[case_id] = settle(extended)
         waiting = case is None or case.version is None
         effects.append("pending" if waiting and effect != "unchanged" else effect)
-    ledger.set_outcomes(changed, held)
-    return OutcomeCounts(received=len(observations), **Counter(effects))
+    return ledger.plan_outcomes(changed, held), OutcomeCounts(received=len(observations), **Counter(effects))

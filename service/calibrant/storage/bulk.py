@@ -75,10 +75,22 @@ def insert_absent(connection: Connection, table: Table, columns: Columns, rows: 
 
 def update_locked(connection: Connection, table: Table, key: Columns, columns: Columns, rows: Rows) -> None:
     """Each row holds its key's values, then those of `columns`."""
-    changes = ", ".join(f"{name} = given.column{n}" for n, name in enumerate(columns, len(key) + 1))
-    sql = f"UPDATE {table.name} SET {changes} FROM {{given}} WHERE {_matching(table, key)}"
-    for result in _run(connection, sql, table, key + columns, rows):
-        result.close()
+    try_update(connection, table, key, (), columns, rows)
+
+
+def try_update(
+    connection: Connection, table: Table, key: Columns, seen: Columns, columns: Columns, rows: Rows
+) -> bool:
+    """Whether every row still had the values `seen`. If not, the caller must roll back.
+
+    Each row holds the values of `key`, `seen` and `columns`, in that order. Only SQLite takes any `seen`.
+    """
+    places = list(enumerate(seen + columns, len(key) + 1))
+    guards = "".join(f" AND {name} IS given.column{n}" for n, name in places[: len(seen)])
+    changes = ", ".join(f"{name} = given.column{n}" for n, name in places[len(seen) :])
+    sql = f"UPDATE {table.name} SET {changes} FROM {{given}} WHERE {_matching(table, key)}{guards}"
+    results = _run(connection, sql, table, key + seen + columns, rows)
+    return sum(result.rowcount for result in results) == len(rows)
 
 
 @lru_cache

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from calibrant.domain.outcome import Report, standing_of
 from calibrant.domain.tally import Cases, State
 from calibrant.domain.times import DAY
 from calibrant.storage import bulk, feed, rollups, segments
-from calibrant.storage.database import Connection
+from calibrant.storage.database import Connection, Contended
 from calibrant.storage.tables import cases
 
 
@@ -58,12 +58,23 @@ class Settled(NamedTuple):
     reports: str
 
 
+class OutcomePlan(NamedTuple):
+    inserts: bulk.Rows
+    updates: bulk.Rows
+    seen: bulk.Columns  # those of an update that must not have changed
+    change: rollups.Change | None
+    feed_changes: Sequence[feed.FeedChange]
+
+
 class IdTaken(Exception):
     """Raised to roll back a hopeful insert that met an existing row."""
 
 
 _PREDICTION_COLUMNS = (*NewPrediction._fields[1:-1], "segment_ids")
 _FIRST = itemgetter(0)
+# The rest of a Held follows from these.
+_SEEN = ("id", "version", "predicted_at", "segment_ids", "reports", "digest")
+_seen_of = attrgetter(*_SEEN)
 _STATE_OF_LABEL = {None: int(State.UNLABELLED), 0: int(State.NEGATIVE), 1: int(State.POSITIVE)}
 
 COUNTED_COLUMNS = (*Held._fields[2:9], "first_labelled_at")
@@ -135,7 +146,16 @@ class Ledger:
         bulk.insert_absent(self._connection, cases, *self._insertion(inserts))
         self._count(entries, feed_changes)
 
-    def set_outcomes(self, outcomes: dict[str, Settled], held: dict[str, Held]) -> None:
+    def set_outcomes(self, plan: OutcomePlan) -> None:
+        """Raises Contended if a row has changed since the plan read it."""
+        if not bulk.try_update(self._connection, cases, ("seq",), plan.seen, Settled._fields, plan.updates):
+            raise Contended
+        bulk.insert_absent(self._connection, cases, ("id", "model_id", *Settled._fields), plan.inserts)
+        self._apply(plan.change, plan.feed_changes)
+
+    def plan_outcomes(self, outcomes: dict[str, Settled], held: dict[str, Held]) -> OutcomePlan:
+        """On SQLite a read transaction will do, since the plan notes what it saw."""
+        guarded = self._connection.dialect.name == "sqlite"
         inserts, updates, entries, feed_changes = [], [], [], []
         for case_id, new in outcomes.items():
             old = held.get(case_id)
@@ -143,15 +163,14 @@ class Ledger:
                 inserts.append((case_id, self._model_id, *new))
                 feed_changes.append((new.observed_at, False, 1))
                 continue
-            updates.append((old.seq, *new))
+            updates.append((old.seq, *(_seen_of(old) if guarded else ()), *new))
             matched = old.version is not None
             feed_changes += [(old.observed_at, matched, -1), (new.observed_at, matched, 1)]
             if matched:
                 entries += [_withdrawal(old), (1, *old[2:7], new.label, new.treated, new.first_labelled_at)]
-        bulk.update_locked(self._connection, cases, ("seq",), Settled._fields, updates)
         inserts.sort(key=_FIRST)
-        bulk.insert_absent(self._connection, cases, ("id", "model_id", *Settled._fields), inserts)
-        self._count(entries, feed_changes)
+        change = change_of(entries) if entries else None
+        return OutcomePlan(inserts, updates, _SEEN if guarded else (), change, feed_changes)
 
     def erase(self, case: Held) -> None:
         self._connection.execute(delete(cases).where(cases.c.seq == case.seq))
@@ -177,10 +196,13 @@ class Ledger:
         return ("id", *_PREDICTION_COLUMNS, "model_id"), [(*row, self._model_id) for row in rows]
 
     def _count(self, entries: Sequence[Entry], feed_changes: Sequence[feed.FeedChange]) -> None:
+        self._apply(change_of(entries) if entries else None, feed_changes)
+
+    def _apply(self, change: rollups.Change | None, feed_changes: Sequence[feed.FeedChange]) -> None:
         if feed_changes:
             feed.apply(self._connection, self._model_id, self._shard, feed_changes)
-        if entries:
-            rollups.apply(self._connection, self._model_id, self._shard, change_of(entries))
+        if change is not None:
+            rollups.apply(self._connection, self._model_id, self._shard, change)
 
 
 def _withdrawal(case: Held) -> Entry:
