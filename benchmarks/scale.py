@@ -25,6 +25,7 @@ from calibrant.domain import times
 from calibrant.operations.outcomes import Observation, record_outcomes
 from calibrant.operations.predict import predict
 from calibrant.operations.serving import load_served
+from calibrant.runtime.garbage import collect_garbage_rarely
 from calibrant.schemas.base import MAX_ITEMS
 from calibrant.schemas.predictions import PredictItem
 from calibrant.storage.schema import open_database
@@ -32,16 +33,23 @@ from tests.support.server import Server
 
 SPAN = 365 * times.DAY
 BACKFILL_ROWS = 200_000
+# All but the last lie scattered over the year, among the rows that have their labels already.
+BACKFILLS = {
+    "In order": {},
+    "Shuffled": {},
+    "Segmented": {"segmented": True},
+    "Last day": {"span": times.DAY},
+}
 LOAD_SECONDS = 10
 
 
-def add_history(database, rows, count, prefix, *, labelled, segmented=False):
-    """Evenly over the year up to now. Returns the ids and labels when it does not record them itself."""
-    served, rng, start = load_served(database, None), np.random.default_rng(count), times.now() - SPAN
+def add_history(database, rows, count, prefix, *, labelled, segmented=False, span=SPAN):
+    """Evenly over the span up to now. Returns the ids and labels when it does not record them itself."""
+    served, rng, start = load_served(database, None), np.random.default_rng(count), times.now() - span
     withheld = []
     for first in range(0, count, MAX_ITEMS):
         numbers = range(first, min(first + MAX_ITEMS, count))
-        moments = [start + SPAN * n // count for n in numbers]
+        moments = [start + span * n // count for n in numbers]
         items = [
             PredictItem(
                 id=f"{prefix}-{n:09}",
@@ -137,11 +145,9 @@ def measure(kind, count, workload, folder):
             monitoring += [1000 * seconds_of(lambda: from_rows_with_scikit_learn(database))]
             monitoring += [resident_mb(server.process.pid), serving_rate(server, bodies)]
             ingestion = []
-            for order in ("ordered", "shuffled", "segmented"):
-                late = add_history(
-                    database, rows, BACKFILL_ROWS, order, labelled=False, segmented=order == "segmented"
-                )
-                if order == "shuffled":
+            for name, options in BACKFILLS.items():
+                late = add_history(database, rows, BACKFILL_ROWS, name, labelled=False, **options)
+                if name == "Shuffled":
                     np.random.default_rng(0).shuffle(late)
                 ingestion += backfill(server, late, bodies)
     return monitoring, ingestion
@@ -153,6 +159,7 @@ def main():
     parser.add_argument("--database", choices=["SQLite", "PostgreSQL"], action="append")
     parser.add_argument("--folder", type=Path, default=Path(".benchmarks"))
     options = parser.parse_args()
+    collect_garbage_rarely()  # or most of the time goes into making the history
     folder = options.folder.absolute()
     workload = workloads.prepare("trained", folder)
     results = {
@@ -162,7 +169,7 @@ def main():
     }
     header = ["Health ms", "Reliability ms", "Rows and scikit-learn ms", "Server MB", "Predictions/s at 32"]
     print_table(["Database", "Rows", *header], [[*key, *result[0]] for key, result in results.items()])
-    header = ["In order/s", "p99 ms", "Shuffled/s", "p99 ms", "Segmented/s", "p99 ms"]
+    header = [heading for name in BACKFILLS for heading in (f"{name}/s", "p99 ms")]
     print_table(["Database", "Rows", *header], [[*key, *result[1]] for key, result in results.items()])
 
 
