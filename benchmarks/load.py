@@ -1,6 +1,7 @@
 """Closed-loop load on loopback from wrk, which leaves most of the machine to the server."""
 
 import json
+import math
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -53,4 +54,6 @@ def print_table(header, rows):
 def _cell(value):
     if isinstance(value, str):
         return value
+    if math.isnan(value):
+        return ""
     return f"{value:,.0f}" if value >= 100 or isinstance(value, int) else f"{value:.3g}"

@@ -1,6 +1,6 @@
 """Calibrant beside other servers, in turn, on the same models and rows. Needs wrk and PostgreSQL.
 
-python -m benchmarks.serving [--seconds 6] [--workload forest] [--only Calibrant]
+python -m benchmarks.serving [--seconds 6] [--rounds 1] [--workload forest] [--only Calibrant]
 """
 
 import argparse
@@ -35,12 +35,13 @@ def measure(server, workload, seconds):
         run(1, concurrency, 2)  # adaptive batching has to learn the load
         load = run(1, concurrency, seconds)
         figures += [load.rate, load.p50_ms, load.p99_ms, resident_mb(server.pid)]
-    return [*figures, run(BATCH_ROWS, 1, max(seconds // 2, 1)).rate * BATCH_ROWS if server.scores else ""]
+    return [*figures, run(BATCH_ROWS, 1, max(seconds // 2, 1)).rate * BATCH_ROWS if server.scores else np.nan]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=6)
+    parser.add_argument("--rounds", type=int, default=1, help="Take turns this often, and report medians.")
     parser.add_argument("--workload", choices=workloads.NAMES, action="append")
     parser.add_argument("--only", action="append", help="Run the servers whose name contains this.")
     parser.add_argument("--folder", type=Path, default=Path(".benchmarks"))
@@ -48,11 +49,11 @@ def main():
     folder = options.folder.absolute()
     for name in options.workload or workloads.NAMES:
         workload = workloads.prepare(name, folder)
-        table = []
-        for title, start in CONTENDERS.items():
-            if any(part in title for part in options.only or [""]):
-                with start(workload, folder) as server:
-                    table.append([title, *measure(server, workload, options.seconds)])
+        runs = {title: [] for title in CONTENDERS if any(part in title for part in options.only or [""])}
+        for title in [*runs] * options.rounds:
+            with CONTENDERS[title](workload, folder) as server:
+                runs[title].append(measure(server, workload, options.seconds))
+        table = [[title, *np.median(figures, axis=0)] for title, figures in runs.items()]
         print(f"### {name}\n")
         print_table([*HEADER, "Batch rows/s"], table)
 
