@@ -78,6 +78,10 @@ class Unavailable(CalibrantError):
     code = "unavailable"
 
 
+def database_unavailable(cause: str | None = None) -> Unavailable:
+    return Unavailable("The database is unavailable.", code="database_unavailable", value=cause)
+
+
 def refusal(field: str, detail: str, *, value: object = None) -> InvalidInput:
     """Of one top-level field or parameter."""
     return InvalidInput(detail, errors=[FieldProblem(pointer_to(field), detail)], value=value)

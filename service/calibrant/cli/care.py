@@ -61,7 +61,7 @@ def check(
     try:
         with _existing_database() as database:
             found = repair_database(database, actor()) if repair else check_database(database)
-    except Damaged as damage:  # a file cut short does not even open
+    except Damaged as damage:  # it can stop the check, or even the opening
         found = DatabaseCheck(clean=False, damage=[str(damage.value)], models=[])
     if as_json:
         print_json(found)

@@ -28,7 +28,7 @@ from calibrant.domain.times import to_micros
 from calibrant.errors import InvalidInput
 from calibrant.schemas.base import MAX_CLOCK_LEAD, read_id
 
-_MISSPELT = 0.9  # difflib's ratio: a letter dropped or wrong, but not `created` for `treated`
+_MISSPELT = 0.9  # difflib's ratio: a letter dropped or added, but not `created` for `treated`
 _MOST_COLUMNS_LISTED = 40
 
 

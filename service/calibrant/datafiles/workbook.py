@@ -96,9 +96,9 @@ def _refusing_bare_formulas(rows: Iterator[Cells], typed: Iterator[tuple[int, Ce
         ]
         if blanks:
             twin = next(cells for each, cells in typed if each == number)
-            for cell in (twin[place] for place in blanks if twin[place].data_type == "f"):
+            if bare := [twin[place].coordinate for place in blanks if twin[place].data_type == "f"]:
                 raise InvalidInput(
-                    f"Cell {cell.coordinate} has a formula that was never calculated; open the workbook in a "
+                    f"Cell {bare[0]} has a formula that was never calculated; open the workbook in a "
                     "spreadsheet program and save it."
                 )
         yield row

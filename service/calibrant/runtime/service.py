@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
-from calibrant.errors import CalibrantError, Unavailable
+from calibrant.errors import CalibrantError, Unavailable, database_unavailable
 from calibrant.operations.predict import Answer, Result, predict_together
 from calibrant.operations.serving import Served
 from calibrant.runtime.alerts import alert_loops
@@ -79,7 +79,7 @@ class Service:
 
     def require_ready(self) -> None:
         if not self.database_answers:
-            raise Unavailable("The database is unavailable.", code="database_unavailable")
+            raise database_unavailable()
         if not self.catalog.warm:
             raise Unavailable("Models are still loading.", code="loading")
 

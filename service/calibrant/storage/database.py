@@ -11,7 +11,7 @@ from typing import TypeVar
 from sqlalchemy import Connection
 from sqlalchemy import exc as sql_errors
 
-from calibrant.errors import CalibrantError, NotFound, Unavailable
+from calibrant.errors import CalibrantError, NotFound, Unavailable, database_unavailable
 from calibrant.storage.engines import parse_url, postgres_engine, sqlite_engine
 from calibrant.storage.sqlite_turns import POLL_SECONDS, TurnNotGiven, Turns
 
@@ -131,4 +131,4 @@ def _explained(error: Exception) -> Exception:
         return CalibrantError(f"The database refused a statement: {type(cause).__name__}.", value=reason)
     if getattr(cause, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_CORRUPT:
         return Damaged("The database file is damaged.", code="database_unavailable", value=reason)
-    return Unavailable("The database is unavailable.", code="database_unavailable", value=reason)
+    return database_unavailable(reason)

@@ -21,10 +21,6 @@ def copy_into(database: Database, empty_file: Path) -> None:
 
 
 def find_damage(connection: Connection) -> list[str]:
-    try:
-        findings = connection.exec_driver_sql(f"PRAGMA integrity_check({_MOST_FINDINGS})").scalars().all()
-    except DBAPIError as error:  # some damage stops the check itself
-        if "CORRUPT" not in getattr(error.orig, "sqlite_errorname", ""):
-            raise
-        return [str(error.orig)]
+    """Some damage stops the check itself, which `Database.read` raises as Damaged."""
+    findings = connection.exec_driver_sql(f"PRAGMA integrity_check({_MOST_FINDINGS})").scalars().all()
     return [finding for finding in findings if finding != "ok"]

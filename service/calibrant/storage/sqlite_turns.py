@@ -14,7 +14,7 @@ from pathlib import Path
 
 import portalocker
 
-from calibrant.errors import Unavailable
+from calibrant.errors import database_unavailable
 
 POLL_SECONDS = 0.003
 
@@ -58,9 +58,7 @@ class Turns:
                 # Reading is enough to lock it, so one that root made does not shut the service out.
                 self._handle = os.open(self._path, os.O_RDONLY | os.O_CREAT, 0o644)
             except OSError as error:
-                raise Unavailable(
-                    "The database is unavailable.", code="database_unavailable", value=str(error)
-                ) from None
+                raise database_unavailable(str(error)) from None
         return self._handle
 
 
