@@ -12,9 +12,9 @@ from calibrant.domain.times import DAY, HOUR
 from calibrant.stats.drift.bets import bet_weights, portfolio_gains
 from calibrant.stats.drift.calibration import CalibrationTest
 from calibrant.stats.drift.evidence import ALARM, CAP, HOUR_ALARM, Clock, accumulate
+from calibrant.stats.drift.overdispersion import HINDSIGHT_DAYS, WEEK_DAYS
 from calibrant.stats.drift.overlap import Overlap, measure_overlap
 from calibrant.stats.drift.reference import cell_band
-from calibrant.stats.drift.swing import HINDSIGHT_DAYS, WEEK_DAYS
 
 _TOLERANCE = Policy().tolerance
 

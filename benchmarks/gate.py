@@ -9,11 +9,11 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
+from calibrant.analysis.gate.comparison import Paired, Unchecked, compare
 from calibrant.domain.calibrator import Calibrator
 from calibrant.domain.reference import Reference
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.version import Version
-from calibrant.operations.lifecycle.comparison import Paired, Unchecked, compare
 from calibrant.settings import Settings
 from calibrant.stats.calibrators import fit_calibrator
 from calibrant.stats.gate import Forecast, Outcomes, compare_costs, compare_probabilities

@@ -22,9 +22,9 @@ from benchmarks import workloads
 from benchmarks.contenders import empty_database
 from benchmarks.load import post_repeatedly, print_table, resident_mb
 from calibrant.domain import times
-from calibrant.operations.outcomes import Observation, record_outcomes
-from calibrant.operations.predict import predict
-from calibrant.operations.serving import load_served
+from calibrant.operations.outcomes.record import Observation, record_outcomes
+from calibrant.operations.predictions.predict import predict
+from calibrant.operations.registry.serving import load_served
 from calibrant.runtime.garbage import collect_garbage_rarely
 from calibrant.schemas.base import MAX_ITEMS
 from calibrant.schemas.predictions import PredictItem

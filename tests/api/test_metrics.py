@@ -15,7 +15,7 @@ from sqlalchemy import text
 from calibrant.domain import times
 from calibrant.domain.estimator import EstimatorSpec
 from calibrant.domain.features import FeatureSchema
-from calibrant.operations import readings
+from calibrant.operations.monitoring import metrics as readings
 from calibrant.schemas.health import HealthQuery, Reason, ReasonCode
 from calibrant.storage import registry
 from tests.support.databases import on_both

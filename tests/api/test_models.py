@@ -1,6 +1,6 @@
 import pytest
 
-from calibrant.operations.serving import load_served
+from calibrant.operations.registry.serving import load_served
 from tests.support.databases import on_both
 from tests.support.fits import scored_rows
 from tests.support.imports import modules_loaded_by

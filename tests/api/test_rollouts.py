@@ -5,7 +5,7 @@ import httpx2
 import pytest
 
 from calibrant.domain.threshold import ThresholdRule
-from calibrant.operations.serving import load_served
+from calibrant.operations.registry.serving import load_served
 from tests.support.fits import subscribers, train_subscribers
 from tests.support.network import eventually
 

@@ -3,7 +3,7 @@ from importlib.metadata import version
 
 import pytest
 
-from calibrant.operations.serving import load_served
+from calibrant.operations.registry.serving import load_served
 from calibrant.storage import registry
 from tests.support.fits import register_rows, scored_rows, subscribers, train_subscribers
 from tests.support.network import eventually

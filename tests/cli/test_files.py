@@ -6,11 +6,12 @@ import pandas as pd
 import pytest
 
 from calibrant import Client
-from calibrant.operations import import_outcomes, predict_file
-from calibrant.operations.outcomes import Observation, record_outcomes
-from calibrant.operations.predict import predict
-from calibrant.operations.predictions import get_prediction, list_predictions
-from calibrant.operations.serving import load_served
+from calibrant.operations.outcomes import import_file as import_outcomes
+from calibrant.operations.outcomes.record import Observation, record_outcomes
+from calibrant.operations.predictions import predict_file
+from calibrant.operations.predictions.predict import predict
+from calibrant.operations.predictions.stored import get_prediction, list_predictions
+from calibrant.operations.registry.serving import load_served
 from calibrant.schemas.predictions import PredictItem
 from tests.support.databases import on_both
 from tests.support.estimators import customers

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from calibrant.operations.monitoring import file_verdict
+from calibrant.analysis.check import verdict as file_verdict
 from tests.support.imports import modules_loaded_by
 from tests.support.models import store_model
 from tests.support.shared_data import data_file

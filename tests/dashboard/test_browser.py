@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from calibrant.operations.keys import create_key
+from calibrant.operations.maintenance.keys import create_key
 from calibrant.schemas.keys import Scope
 from calibrant.storage.schema import open_database
 from tests.support.demo import copy_database

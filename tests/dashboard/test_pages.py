@@ -6,8 +6,8 @@ from calibrant.dashboard.pages import render_model, render_overview
 from calibrant.domain.model import Policy
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY
-from calibrant.operations.dashboard import read_model_page, read_overview
-from calibrant.operations.serving import load_served
+from calibrant.operations.monitoring.dashboard import read_model_page, read_overview
+from calibrant.operations.registry.serving import load_served
 from calibrant.schemas.dashboard import PageQuery
 from calibrant.schemas.health import Reason
 from calibrant.storage import tables

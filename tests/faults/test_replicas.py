@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from calibrant.domain import times
 from calibrant.domain.times import DAY, to_datetime
-from calibrant.operations.care.check import check_database
+from calibrant.operations.maintenance.check import check_database
 from calibrant.storage.schema import open_database
 from tests.support.databases import on_both, on_postgres
 from tests.support.load import Load

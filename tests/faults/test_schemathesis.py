@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from calibrant.api.access import PROBES
-from calibrant.operations.care.check import check_database
-from calibrant.operations.serving import load_served
+from calibrant.operations.maintenance.check import check_database
+from calibrant.operations.registry.serving import load_served
 from tests.support.databases import on_both
 from tests.support.drift import add_labelled_days
 

@@ -3,7 +3,7 @@ import socket
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
-from calibrant.operations.predictions import list_predictions
+from calibrant.operations.predictions.stored import list_predictions
 from tests.support.crashes import survive_kills
 from tests.support.databases import on_both
 from tests.support.models import store_model

@@ -5,8 +5,8 @@ import pytest
 from sqlalchemy import text
 
 from calibrant.domain import times
-from calibrant.operations import alerts
-from calibrant.operations.alerts import record_status
+from calibrant.operations.alerts import status as alerts
+from calibrant.operations.alerts.status import record_status
 from calibrant.runtime.alerts import record_statuses
 from calibrant.schemas.health import HealthQuery, Reason
 from calibrant.storage.status_changes import read_changes

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from calibrant.operations.chat import format_for, inert
-from calibrant.operations.webhooks import Receiver
+from calibrant.operations.alerts.chat import format_for, inert
+from calibrant.operations.alerts.webhooks import Receiver
 from calibrant.storage.outbox import Event
 from tests.support.drift import add_labelled_days
 from tests.support.models import store_model

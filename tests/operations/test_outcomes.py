@@ -2,10 +2,10 @@
 
 import pytest
 
-from calibrant.operations.care.check import check_database
-from calibrant.operations.outcomes import Observation, record_outcomes
-from calibrant.operations.predict import predict
-from calibrant.operations.predictions import erase_prediction, get_prediction
+from calibrant.operations.maintenance.check import check_database
+from calibrant.operations.outcomes.record import Observation, record_outcomes
+from calibrant.operations.predictions.predict import predict
+from calibrant.operations.predictions.stored import erase_prediction, get_prediction
 from calibrant.schemas.predictions import PredictItem
 from tests.support.models import store_model
 

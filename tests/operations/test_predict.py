@@ -7,10 +7,10 @@ from calibrant.datafiles.options import ReadOptions
 from calibrant.domain.estimator import EstimatorSpec
 from calibrant.domain.features import Feature, FeatureSchema
 from calibrant.errors import InvalidInput
-from calibrant.operations import predict_file
-from calibrant.operations.file_items import ItemColumns
-from calibrant.operations.predict import predict, predict_together
-from calibrant.operations.predictions import list_predictions
+from calibrant.operations.predictions import predict_file
+from calibrant.operations.predictions.file_items import ItemColumns
+from calibrant.operations.predictions.predict import predict, predict_together
+from calibrant.operations.predictions.stored import list_predictions
 from calibrant.schemas.base import MAX_MONITORED_SEGMENTS
 from calibrant.schemas.predictions import PredictItem
 from calibrant.storage import segments

@@ -8,11 +8,16 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select
 
-from calibrant.operations.care.check import check_database
-from calibrant.operations.care.segments import backfill_some, choose_changes, review_places, settle_segments
+from calibrant.operations.maintenance.check import check_database
+from calibrant.operations.maintenance.segments import (
+    backfill_some,
+    choose_changes,
+    review_places,
+    settle_segments,
+)
 from calibrant.operations.monitoring.segments import read_segments
-from calibrant.operations.predict import predict
-from calibrant.operations.predictions import erase_prediction
+from calibrant.operations.predictions.predict import predict
+from calibrant.operations.predictions.stored import erase_prediction
 from calibrant.runtime.alerts import record_statuses
 from calibrant.schemas.predictions import PredictItem
 from calibrant.schemas.windows import WindowQuery

@@ -12,8 +12,8 @@ import pytest
 from calibrant.domain import times
 from calibrant.domain.times import DAY, HOUR, MINUTE, SECOND
 from calibrant.errors import InvalidInput
-from calibrant.operations import webhooks
-from calibrant.operations.webhooks import Receiver, deliver_next
+from calibrant.operations.alerts import webhooks
+from calibrant.operations.alerts.webhooks import Receiver, deliver_next
 from calibrant.settings import load_settings
 from calibrant.storage import outbox
 from tests.support.databases import on_both

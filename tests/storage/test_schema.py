@@ -11,9 +11,9 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import event, inspect
 
 from calibrant.errors import CalibrantError, Conflict
-from calibrant.operations.lifecycle.delete import delete_model
-from calibrant.operations.outcomes import Observation, record_outcomes
-from calibrant.operations.predict import predict
+from calibrant.operations.outcomes.record import Observation, record_outcomes
+from calibrant.operations.predictions.predict import predict
+from calibrant.operations.registry.delete import delete_model
 from calibrant.schemas.predictions import PredictItem
 from calibrant.storage import registry, schema, segments
 from calibrant.storage.database import Database

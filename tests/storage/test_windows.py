@@ -12,9 +12,9 @@ from calibrant.domain.selection import Selection
 from calibrant.domain.tally import DELAYS_SHAPE, TALLY_SHAPE, State
 from calibrant.domain.times import DAY, HOUR, MINUTE, to_datetime
 from calibrant.errors import NotFound
-from calibrant.operations.outcomes import Observation, record_outcomes
-from calibrant.operations.predict import predict
-from calibrant.operations.predictions import erase_prediction
+from calibrant.operations.outcomes.record import Observation, record_outcomes
+from calibrant.operations.predictions.predict import predict
+from calibrant.operations.predictions.stored import erase_prediction
 from calibrant.schemas.predictions import PredictItem
 from calibrant.storage import segments, windows
 from calibrant.storage.feed import read_feed

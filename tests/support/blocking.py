@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from calibrant.operations.outcomes import Observation, record_outcomes
+from calibrant.operations.outcomes.record import Observation, record_outcomes
 from tests.support.traffic import label, score
 
 

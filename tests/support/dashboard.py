@@ -7,8 +7,8 @@ from html.parser import HTMLParser
 import numpy as np
 from scipy.special import expit
 
-from calibrant.operations.outcomes import read_observations, record_outcomes
-from calibrant.operations.predict import predict
+from calibrant.operations.outcomes.record import read_observations, record_outcomes
+from calibrant.operations.predictions.predict import predict
 from calibrant.schemas.outcomes import Outcome
 from calibrant.schemas.predictions import PredictItem
 

@@ -2,8 +2,8 @@
 
 from calibrant.domain import times
 from calibrant.domain.times import DAY, to_datetime
-from calibrant.operations.outcomes import Observation, record_outcomes
-from calibrant.operations.predict import predict
+from calibrant.operations.outcomes.record import Observation, record_outcomes
+from calibrant.operations.predictions.predict import predict
 from calibrant.schemas.predictions import PredictItem
 
 

@@ -12,7 +12,7 @@ import httpx2
 
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import DAY, HOUR, now, to_datetime, to_micros
-from calibrant.operations.care.check import check_database
+from calibrant.operations.maintenance.check import check_database
 from calibrant.storage import cases, feed, registry
 from calibrant.storage.ledger import history_from
 

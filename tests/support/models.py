@@ -8,7 +8,7 @@ from calibrant.domain.model import Classes
 from calibrant.domain.reference import Reference
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.version import Version
-from calibrant.operations.serving import load_served
+from calibrant.operations.registry.serving import load_served
 from calibrant.storage import registry
 
 

@@ -9,8 +9,8 @@ from scipy.special import expit, logit
 
 from calibrant.domain.times import DAY, to_datetime
 from calibrant.operations.monitoring.health import read_health
-from calibrant.operations.outcomes import Observation, record_outcomes
-from calibrant.operations.predict import predict
+from calibrant.operations.outcomes.record import Observation, record_outcomes
+from calibrant.operations.predictions.predict import predict
 from calibrant.schemas.health import HealthQuery
 from calibrant.schemas.predictions import PredictItem
 

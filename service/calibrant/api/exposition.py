@@ -10,7 +10,7 @@ from prometheus_client import Metric, disable_created_metrics, generate_latest, 
 from prometheus_client.core import GaugeMetricFamily
 
 from calibrant.domain import times
-from calibrant.operations.readings import Readings
+from calibrant.operations.monitoring.metrics import Readings
 from calibrant.runtime.meters import Meters
 from calibrant.schemas.health import STATUS_OF_REASON, STATUSES, ModelHealth
 from calibrant.schemas.outcomes import OutcomeCounts

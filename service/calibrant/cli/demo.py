@@ -9,8 +9,8 @@ import typer
 
 from calibrant.cli.command import opened_database
 from calibrant.cli.console import heading, say, tell
-from calibrant.cli.lifecycle_output import show_gate
 from calibrant.cli.progress import progress_bar
+from calibrant.cli.registry_output import show_gate
 from calibrant.cli.serve import Port
 from calibrant.schemas.models import RecalibrateRequest
 from calibrant.settings import load_settings
@@ -85,7 +85,7 @@ def _show_steady(database: "Database") -> None:
 
 def _show_repair(database: "Database") -> None:
     from calibrant.operations.demo.history import ACTOR
-    from calibrant.operations.lifecycle.recalibrate import recalibrate
+    from calibrant.operations.registry.recalibrate import recalibrate
 
     heading("Repair: calibrant recalibrate flights")
     candidate = recalibrate(database, "flights", RecalibrateRequest(), load_settings(), ACTOR)

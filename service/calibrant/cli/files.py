@@ -18,8 +18,8 @@ from calibrant.cli.progress import progress_bar
 from calibrant.datafiles.options import ReadOptions
 
 if TYPE_CHECKING:
-    from calibrant.operations.import_outcomes import ImportCounts
-    from calibrant.operations.predict_file import PredictCounts
+    from calibrant.operations.outcomes.import_file import ImportCounts
+    from calibrant.operations.predictions.predict_file import PredictCounts
 
 commands = typer.Typer()
 
@@ -60,8 +60,8 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Score and store every row of a file. Running it again stores nothing twice."""
-    from calibrant.operations.file_items import ItemColumns
-    from calibrant.operations.predict_file import predict_file
+    from calibrant.operations.predictions.file_items import ItemColumns
+    from calibrant.operations.predictions.predict_file import predict_file
 
     columns = ItemColumns(id_column or (), score_column, time_column, segment_column or ())
     options = ReadOptions(timezone, date_order, decimal, encoding, sheet)
@@ -93,7 +93,7 @@ def outcomes(
     as_json: AsJson = False,
 ) -> None:
     """Record the labels in a file, and its treated column if it has one. Running it again changes nothing."""
-    from calibrant.operations.import_outcomes import import_outcomes
+    from calibrant.operations.outcomes.import_file import import_outcomes
     from calibrant.schemas.outcomes import NOTHING_MATCHED
     from calibrant.values.outcomes import OutcomeColumns
 
@@ -117,7 +117,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a model's predictions to a file, with their labels and features."""
-    from calibrant.operations.export import export_cases
+    from calibrant.operations.predictions.export import export_cases
 
     with opened_database() as database, progress_bar() as progress:
         counts = export_cases(database, model, out, progress)

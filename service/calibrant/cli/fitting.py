@@ -16,8 +16,8 @@ from calibrant.cli.progress import progress_bar
 from calibrant.datafiles.options import ReadOptions
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import InvalidInput
-from calibrant.operations.author import Author
-from calibrant.operations.fitting.options import FitOptions
+from calibrant.operations.registry.author import Author
+from calibrant.operations.registry.options import FitOptions
 from calibrant.schemas.fitting import FitReport
 
 commands = typer.Typer()
@@ -76,7 +76,7 @@ def train(
     )
     author = Author(actor(), reason)
     prepare_folder(out)
-    from calibrant.operations.fitting.train import train as train_version
+    from calibrant.operations.registry.train import train as train_version
 
     with opened_database() as database, progress_bar() as progress:
         report = train_version(database, data, options, author, estimator, progress)
@@ -159,13 +159,13 @@ def register(
     prepare_folder(out)
     with opened_database() as database, progress_bar() as progress:
         if estimator is not None:
-            from calibrant.operations.fitting.register_estimator import EstimatorFile, register_estimator
+            from calibrant.operations.registry.register_estimator import EstimatorFile, register_estimator
 
             order = tuple(next(csv.reader([columns], skipinitialspace=True))) if columns else ()
             source = EstimatorFile(estimator, trust_pickle, train_data, order)
             report = register_estimator(database, data, source, options, author, progress)
         elif score_column is not None:
-            from calibrant.operations.fitting.register_scores import register_scores
+            from calibrant.operations.registry.register_scores import register_scores
 
             report = register_scores(database, data, score_column, options, author, progress)
     _finish(report, out, as_json)

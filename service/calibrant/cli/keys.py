@@ -21,7 +21,7 @@ def create(
     scope: Annotated[list[Scope], typer.Option(help="What the key may do. Repeat for several.")],
 ) -> None:
     """Print a new key, which cannot be shown again. From now on, callers need a key."""
-    from calibrant.operations.keys import create_key
+    from calibrant.operations.maintenance.keys import create_key
 
     with opened_database() as database:
         typer.echo(create_key(database, name, scope))
@@ -30,7 +30,7 @@ def create(
 @keys.command("list")
 def list_(as_json: AsJson = False) -> None:
     """List the keys, revoked ones included."""
-    from calibrant.operations.keys import list_keys
+    from calibrant.operations.maintenance.keys import list_keys
 
     with opened_database() as database:
         listing = list_keys(database)
@@ -49,7 +49,7 @@ def list_(as_json: AsJson = False) -> None:
 @keys.command()
 def revoke(name: KeyName) -> None:
     """Revoke a key. Running servers refuse it within 2 seconds."""
-    from calibrant.operations.keys import revoke_key
+    from calibrant.operations.maintenance.keys import revoke_key
 
     with opened_database() as database:
         revoke_key(database, name)

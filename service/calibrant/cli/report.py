@@ -33,7 +33,7 @@ def report(
     if out.suffix.lower() not in (".html", ".htm") or not out.parent.is_dir():
         raise InvalidInput("--out must name a .html file in a folder that exists.", value=str(out))
     from calibrant.dashboard.pages import render_model_file
-    from calibrant.operations.dashboard import read_model_page
+    from calibrant.operations.monitoring.dashboard import read_model_page
 
     asked = {"model": model, "window": window, "last": last, "since": since, "until": until}
     query = PageQuery.model_validate(asked | {"as_of": as_of, "version": version, "segment": segment})

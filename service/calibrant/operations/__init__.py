@@ -1,1 +1,1 @@
-"""One use case a file. An operation owns its transactions."""
+"""Use cases. Each reads from storage, calls `analysis`, and writes, in its own transactions."""

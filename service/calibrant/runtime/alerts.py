@@ -4,9 +4,9 @@ import time
 
 from calibrant.domain.estimator import Unloadable
 from calibrant.errors import NotFound, Unavailable
-from calibrant.operations.alerts import record_status
+from calibrant.operations.alerts.status import record_status
+from calibrant.operations.alerts.webhooks import Receiver, deliver_next
 from calibrant.operations.monitoring.health import SegmentDrift
-from calibrant.operations.webhooks import Receiver, deliver_next
 from calibrant.runtime.repeater import Repeater
 from calibrant.settings import Settings
 from calibrant.storage import registry

@@ -11,7 +11,7 @@ from calibrant.domain.estimator import Scorer, Unloadable
 from calibrant.domain.model import Model
 from calibrant.domain.version import Version
 from calibrant.errors import CalibrantError
-from calibrant.operations.serving import Served, load_model, load_stored_scorer
+from calibrant.operations.registry.serving import Served, load_model, load_stored_scorer
 from calibrant.storage import registry
 from calibrant.storage.database import Damaged, Database
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from calibrant.operations.keys import digest_of_key
+from calibrant.operations.maintenance.keys import digest_of_key
 from calibrant.schemas.keys import Scope
 from calibrant.settings import Settings
 from calibrant.storage.database import Database

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from calibrant.operations.predict import Answer
+from calibrant.operations.predictions.predict import Answer
 from calibrant.schemas.outcomes import OutcomeCounts
 
 _LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -27,7 +27,7 @@ class Meters:
         self.queue_depth = Gauge(
             "calibrant_queue_depth",
             "Requests waiting to be committed.",
-            ["lane"],
+            ["queue"],
             multiprocess_mode="livesum",
             registry=registry,
         )

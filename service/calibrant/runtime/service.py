@@ -7,17 +7,17 @@ from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from calibrant.errors import CalibrantError, Unavailable, database_unavailable
-from calibrant.operations.predict import Answer, Result, predict_together
-from calibrant.operations.serving import Served
+from calibrant.operations.predictions.predict import Answer, Result, predict_together
+from calibrant.operations.registry.serving import Served
 from calibrant.runtime.alerts import alert_loops
 from calibrant.runtime.catalog import Catalog, Choice
 from calibrant.runtime.keyring import Keyring
-from calibrant.runtime.lane import Lane
 from calibrant.runtime.meters import Meters
 from calibrant.runtime.repeater import Repeater
 from calibrant.runtime.segment_cache import SegmentCache
 from calibrant.runtime.segment_keeper import SegmentKeeper
 from calibrant.runtime.write_monitor import WriteMonitor
+from calibrant.runtime.write_queue import WriteQueue
 from calibrant.schemas.predictions import PredictItem
 from calibrant.settings import Settings
 from calibrant.storage import timeouts
@@ -47,11 +47,11 @@ class Service:
         self._last_refresh_failed = False
         self._segment_keeper = SegmentKeeper(self.database)
         self._writes = WriteMonitor(self.database)
-        self.predictions: Lane[PredictJob, list[Answer]] = Lane(
+        self.predictions: WriteQueue[PredictJob, list[Answer]] = WriteQueue(
             "predictions", self.predict_group, limit=settings.queue_limit, group_size=_GROUP_SIZE
         )
         # Large writes go one at a time, so a single prediction never waits for more than one of them.
-        self._bulk: Lane[Callable[[], Any], Any] = Lane(
+        self._bulk: WriteQueue[Callable[[], Any], Any] = WriteQueue(
             "bulk", self._run_bulk, limit=settings.queue_limit, group_size=1
         )
 
@@ -107,7 +107,7 @@ class Service:
     async def load(self, choice: Choice) -> Served:
         return await asyncio.to_thread(self.catalog.load, choice)
 
-    async def in_bulk_lane(self, job: Callable[[], T]) -> T:
+    async def in_bulk_queue(self, job: Callable[[], T]) -> T:
         reply: T = await self._bulk.submit(job)
         return reply
 

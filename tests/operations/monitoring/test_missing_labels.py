@@ -1,6 +1,6 @@
 from calibrant.domain.model import Policy
 from calibrant.domain.times import DAY
-from calibrant.operations.outcomes import Observation, record_outcomes
+from calibrant.operations.outcomes.record import Observation, record_outcomes
 from tests.support.models import store_model
 from tests.support.traffic import START, draw, health_of, score
 

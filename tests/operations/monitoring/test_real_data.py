@@ -4,15 +4,15 @@ import pandas as pd
 
 from calibrant.datafiles.memory import table_of
 from calibrant.domain.threshold import ThresholdRule
-from calibrant.operations.author import Author
 from calibrant.operations.demo.flights import load_flights
-from calibrant.operations.fitting.options import FitOptions
-from calibrant.operations.fitting.register_scores import register_scores
-from calibrant.operations.fitting.train import train
 from calibrant.operations.monitoring.history import read_history
-from calibrant.operations.outcomes import Observation, record_outcomes
-from calibrant.operations.predict import predict
-from calibrant.operations.serving import load_served
+from calibrant.operations.outcomes.record import Observation, record_outcomes
+from calibrant.operations.predictions.predict import predict
+from calibrant.operations.registry.author import Author
+from calibrant.operations.registry.options import FitOptions
+from calibrant.operations.registry.register_scores import register_scores
+from calibrant.operations.registry.serving import load_served
+from calibrant.operations.registry.train import train
 from calibrant.schemas.history import HistoryQuery
 from calibrant.schemas.predictions import PredictItem
 from tests.support import bank

@@ -9,13 +9,13 @@ from calibrant.domain.calibrator import Calibrator
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY
 from calibrant.errors import Unavailable
-from calibrant.operations.author import Author
-from calibrant.operations.lifecycle.promote import promote
-from calibrant.operations.lifecycle.rollback import roll_back
 from calibrant.operations.monitoring.health import read_health
 from calibrant.operations.monitoring.history import read_history
 from calibrant.operations.monitoring.segments import read_segments
-from calibrant.operations.serving import load_served
+from calibrant.operations.registry.author import Author
+from calibrant.operations.registry.promote import promote
+from calibrant.operations.registry.rollback import roll_back
+from calibrant.operations.registry.serving import load_served
 from calibrant.schemas.health import HealthQuery
 from calibrant.schemas.history import HistoryQuery
 from calibrant.schemas.windows import WindowQuery

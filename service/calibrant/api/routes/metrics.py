@@ -11,7 +11,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from calibrant.api.dependencies import Running
 from calibrant.api.exposition import render, render_outage
 from calibrant.errors import Unavailable
-from calibrant.operations.readings import take_readings
+from calibrant.operations.monitoring.metrics import take_readings
 
 router = APIRouter(tags=["Operations"])
 

@@ -10,13 +10,13 @@ from fastapi import APIRouter, Path
 from calibrant.api.dependencies import Actor, Running
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import CalibrantError, Conflict, FieldProblem, InvalidInput, Unavailable
-from calibrant.operations.author import Author
-from calibrant.operations.fitting.options import FitOptions
-from calibrant.operations.lifecycle import describe
-from calibrant.operations.lifecycle.default import make_default
-from calibrant.operations.lifecycle.policy import change_policy
-from calibrant.operations.lifecycle.rollback import roll_back
-from calibrant.operations.serving import Loader
+from calibrant.operations.registry import describe
+from calibrant.operations.registry.author import Author
+from calibrant.operations.registry.default import make_default
+from calibrant.operations.registry.options import FitOptions
+from calibrant.operations.registry.policy import change_policy
+from calibrant.operations.registry.rollback import roll_back
+from calibrant.operations.registry.serving import Loader
 from calibrant.runtime.service import Service
 from calibrant.schemas import models as wire
 from calibrant.schemas.base import ModelName, Request
@@ -57,7 +57,7 @@ def get_version(name: Name, n: Number, service: Running) -> wire.VersionDetail:
 def register_version(name: Name, body: wire.RegisterRequest, service: Running, actor: Actor) -> FitReport:
     """Register a score-only version. A new name makes a model; a later version is a candidate."""
     from calibrant.datafiles.memory import table_of
-    from calibrant.operations.fitting.register_scores import register_scores
+    from calibrant.operations.registry.register_scores import register_scores
 
     has_times = any(row.predicted_at for row in body.rows)
     columns = ("score", "label", *["predicted_at"] * has_times)
@@ -79,12 +79,12 @@ def register_version(name: Name, body: wire.RegisterRequest, service: Running, a
 @router.post("/models/{name}/promote", responses=_REFUSAL)
 def promote_version(name: Name, body: wire.PromoteRequest, service: Running, actor: Actor) -> wire.Activation:
     """Make a version active, if the gate finds it no worse than the active one on the same rows."""
-    from calibrant.operations.lifecycle.promote import promote
+    from calibrant.operations.registry.promote import promote
 
     file = None
     if body.rows is not None:
         from calibrant.datafiles.memory import table_of
-        from calibrant.operations.lifecycle.file_pairs import GateFile
+        from calibrant.operations.registry.file_pairs import GateFile
 
         table = table_of(
             {column: [getattr(row, column) for row in body.rows] for column in wire.PairedRow.model_fields}
@@ -124,7 +124,7 @@ def recalibrate_model(
     name: Name, service: Running, actor: Actor, body: wire.RecalibrateRequest | None = None
 ) -> wire.Candidate:
     """Refit the calibrator on recent mature labels, store it as a candidate, and gate it on the newest."""
-    from calibrant.operations.lifecycle.recalibrate import recalibrate
+    from calibrant.operations.registry.recalibrate import recalibrate
 
     body = body or wire.RecalibrateRequest()
     with _changing(service, body):
@@ -137,7 +137,7 @@ def recalibrate_model(
 @router.post("/models/{name}/threshold", responses=_REFUSAL)
 def set_threshold(name: Name, body: wire.ThresholdRequest, service: Running, actor: Actor) -> wire.Candidate:
     """Store a candidate that differs only in its threshold, and so keeps the drift evidence."""
-    from calibrant.operations.lifecycle.threshold import change_threshold
+    from calibrant.operations.registry.threshold import change_threshold
 
     with _changing(service, body):
         candidate = change_threshold(

@@ -12,8 +12,8 @@ from calibrant.api.dependencies import ExampleModelQuery, Running, one_model
 from calibrant.api.openapi import reference_to
 from calibrant.api.problems import parse, within_list
 from calibrant.errors import CalibrantError
-from calibrant.operations.outcomes import REQUEST_KEY_PREFIX, read_observations, record_outcomes
-from calibrant.operations.serving import load_model
+from calibrant.operations.outcomes.record import REQUEST_KEY_PREFIX, read_observations, record_outcomes
+from calibrant.operations.registry.serving import load_model
 from calibrant.runtime.service import Service
 from calibrant.schemas.base import MAX_ITEMS
 from calibrant.schemas.outcomes import BareOutcome, Outcome, OutcomeCounts, OutcomesRequest
@@ -44,7 +44,7 @@ async def post_outcomes(
 ) -> OutcomeCounts:
     """Record labels, early, late, repeated or corrected. The one observed last wins."""
     body, headers = await request.body(), dict(request.scope["headers"])
-    return await service.in_bulk_lane(lambda: _record(service, body, headers, model, idempotency_key))
+    return await service.in_bulk_queue(lambda: _record(service, body, headers, model, idempotency_key))
 
 
 def _record(
@@ -52,7 +52,7 @@ def _record(
 ) -> OutcomeCounts:
     kind = media_type(headers)
     if kind == b"text/csv":
-        from calibrant.operations.import_outcomes import observations_from_csv  # loads pandas
+        from calibrant.operations.outcomes.import_file import observations_from_csv  # loads pandas
 
         model = load_model(service.database, name)
         observations = observations_from_csv(service.database, model, body, _charset(headers))

@@ -10,7 +10,7 @@ from calibrant.dashboard import pages
 from calibrant.dashboard.assets import find_asset
 from calibrant.dashboard.rendering import SERVED_POLICY
 from calibrant.errors import CalibrantError
-from calibrant.operations.dashboard import read_model_page, read_overview
+from calibrant.operations.monitoring.dashboard import read_model_page, read_overview
 from calibrant.runtime.service import Service
 from calibrant.schemas.dashboard import PageQuery
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query
 
 from calibrant.api.dependencies import ExampleModelQuery, ModelQuery, Running
-from calibrant.operations import predictions
+from calibrant.operations.predictions import stored as predictions
 from calibrant.schemas.base import CaseId
 from calibrant.schemas.predictions import PredictionPage, StoredPrediction
 

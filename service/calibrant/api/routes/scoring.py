@@ -11,8 +11,8 @@ from calibrant.api.openapi import json_body
 from calibrant.api.previews import preview_of
 from calibrant.api.problems import parse, within_list
 from calibrant.errors import CalibrantError
-from calibrant.operations.predict import PinnedItems, Result, check_items
-from calibrant.operations.serving import Served
+from calibrant.operations.predictions.predict import PinnedItems, Result, check_items
+from calibrant.operations.registry.serving import Served
 from calibrant.runtime.service import Service
 from calibrant.schemas.predictions import BatchReply, BatchRequest, Prediction, PredictItem, PredictRequest
 
@@ -55,7 +55,7 @@ async def predict_batch(request: Request, service: Running, model: ModelQuery = 
                 await service.predictions.submit((served, _items(batch.items, batch.version)))
             )
         else:
-            reply = await service.in_bulk_lane(lambda: _answer_large_batch(service, body, model))
+            reply = await service.in_bulk_queue(lambda: _answer_large_batch(service, body, model))
     except CalibrantError as error:
         raise within_list(error, "items") from None
     return Response(reply, media_type="application/json")

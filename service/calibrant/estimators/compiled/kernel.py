@@ -129,9 +129,9 @@ def _descend(nodes: Any, turns: Any, slots: Any, node: Any, slots_at: Any) -> An
 
 
 @_inner
-def _walk(nodes: Any, turns: Any, slots: Any, lanes: Any, count: Any) -> None:
-    """Takes each lane from its root to its leaf. Those still walking are kept together at the front."""
-    current, tags, reached = lanes, lanes[LANES:], lanes[2 * LANES :]
+def _walk(nodes: Any, turns: Any, slots: Any, queues: Any, count: Any) -> None:
+    """Takes each queue from its root to its leaf. Those still walking are kept together at the front."""
+    current, tags, reached = queues, queues[LANES:], queues[2 * LANES :]
     while count:
         for _ in range(_STRIDE):
             for i in range(count):
@@ -146,36 +146,36 @@ def _walk(nodes: Any, turns: Any, slots: Any, lanes: Any, count: Any) -> None:
 
 @_inner
 def _add_leaves(
-    member: Any, numbers: Any, nodes: Any, turns: Any, slots: Any, width: int, lanes: Any, totals: Any
+    member: Any, numbers: Any, nodes: Any, turns: Any, slots: Any, width: int, queues: Any, totals: Any
 ) -> None:
     """Adds in the order of the trees, as scikit-learn does: an isotonic step can hang on the last bit."""
     rows = len(totals)
     roots, leaves = nodes[member.roots_at : member.roots_end], numbers[member.leaves_at :]
     nodes, turns = nodes[member.nodes_at :], turns[member.turns_at :]
-    current, tags, reached = lanes, lanes[LANES:], lanes[2 * LANES :]
+    current, tags, reached = queues, queues[LANES:], queues[2 * LANES :]
     for first in range(0, len(roots), LANES // rows):
         group = roots[first : first + LANES // rows]
-        lane = 0
+        queue = 0
         for row in range(rows):
             for root in group:
-                # A tag holds where the row's slots start, and the lane's first position.
-                current[uint64(lane)], tags[uint64(lane)] = root, row * width << _LANE_BITS | lane
-                lane += 1
-        _walk(nodes, turns, slots, lanes, uint64(lane))
+                # A tag holds where the row's slots start, and the queue's first position.
+                current[uint64(queue)], tags[uint64(queue)] = root, row * width << _LANE_BITS | queue
+                queue += 1
+        _walk(nodes, turns, slots, queues, uint64(queue))
         for row in range(rows):
             total = totals[uint64(row)]
-            for lane in range(row * len(group), (row + 1) * len(group)):
-                total += leaves[uint64(reached[uint64(lane)] >> _TURN_SHIFT)]
+            for queue in range(row * len(group), (row + 1) * len(group)):
+                total += leaves[uint64(reached[uint64(queue)] >> _TURN_SHIFT)]
             totals[uint64(row)] = total
 
 
 def _run(
     members: Any, columns: Any, steps: Any, numbers: Any, nodes: Any, turns: Any,
-    values: Any, scores: Any, totals: Any, slots: Any, lanes: Any, without_gil: bool,
+    values: Any, scores: Any, totals: Any, slots: Any, queues: Any, without_gil: bool,
 ) -> bool:  # fmt: skip
     """Adds each row's score to `scores`, and says whether all are finite.
 
-    `values` holds the rows end to end. `totals`, `slots` and `lanes` are scratch, for a block of rows.
+    `values` holds the rows end to end. `totals`, `slots` and `queues` are scratch, for a block of rows.
     """
     thread = _release_gil() if without_gil else 0
     features, width = len(values) // len(scores), len(slots) // len(totals)
@@ -186,7 +186,7 @@ def _run(
             for i in range(len(block)):
                 row = values[(first + i) * features :]
                 block[i] = _read_columns(member, columns, steps, numbers, row, slots[i * width :])
-            _add_leaves(member, numbers, nodes, turns, slots, width, lanes, block)
+            _add_leaves(member, numbers, nodes, turns, slots, width, queues, block)
             for i in range(len(block)):
                 score = _compute(steps, member.steps_at, member.steps_end, numbers, block[i])
                 scores[first + i] += member.weight * score

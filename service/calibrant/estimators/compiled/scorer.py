@@ -30,7 +30,7 @@ class CompiledScorer:
     def __init__(self, members: list[Member], features: tuple[Feature, ...]) -> None:
         from calibrant.estimators.compiled import kernel  # numba takes 100 MB that other paths do not need
 
-        self._run, self._lanes, self._block_rows = kernel.run, kernel.LANES, kernel.BLOCK_ROWS
+        self._run, self._queues, self._block_rows = kernel.run, kernel.LANES, kernel.BLOCK_ROWS
         self._program = program = assemble(members)
         self._features = len(features)
         self._codes = [(i, _codes(f).get) for i, f in enumerate(features) if f.kind == "category"]
@@ -61,7 +61,7 @@ class CompiledScorer:
             scores,
             np.empty(block),
             np.empty(block * self._slots_a_row, np.uint32),
-            np.empty(3 * self._lanes, np.int64),
+            np.empty(3 * self._queues, np.int64),
             count >= self._rows_worth_releasing,
         ):
             raise unscorable()

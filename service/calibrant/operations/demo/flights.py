@@ -13,13 +13,13 @@ from calibrant.datafiles.memory import table_of
 from calibrant.domain import times
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import InvalidInput
-from calibrant.operations.author import Author
 from calibrant.operations.demo.history import ACTOR, replay
-from calibrant.operations.fitting.options import FitOptions
-from calibrant.operations.fitting.train import train
 from calibrant.operations.monitoring.health import read_health
 from calibrant.operations.progress import Progress
-from calibrant.operations.serving import load_served
+from calibrant.operations.registry.author import Author
+from calibrant.operations.registry.options import FitOptions
+from calibrant.operations.registry.serving import load_served
+from calibrant.operations.registry.train import train
 from calibrant.schemas.fitting import FitReport
 from calibrant.schemas.health import HealthQuery, ModelHealth
 from calibrant.schemas.predictions import PredictItem

@@ -7,14 +7,14 @@ from calibrant.datafiles.memory import table_of
 from calibrant.domain import times
 from calibrant.domain.arrays import Bools, Floats
 from calibrant.domain.threshold import ThresholdRule
-from calibrant.operations.author import Author
 from calibrant.operations.demo.history import ACTOR, replay
-from calibrant.operations.fitting.options import FitOptions
-from calibrant.operations.fitting.register_scores import register_scores
-from calibrant.operations.lifecycle.threshold import change_threshold
 from calibrant.operations.monitoring.health import read_health
-from calibrant.operations.predict import predict
-from calibrant.operations.serving import load_served
+from calibrant.operations.predictions.predict import predict
+from calibrant.operations.registry.author import Author
+from calibrant.operations.registry.options import FitOptions
+from calibrant.operations.registry.register_scores import register_scores
+from calibrant.operations.registry.serving import load_served
+from calibrant.operations.registry.threshold import change_threshold
 from calibrant.schemas.health import HealthQuery, ModelHealth
 from calibrant.schemas.predictions import PredictItem
 from calibrant.settings import Settings

@@ -6,6 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from calibrant.analysis import figures
+from calibrant.analysis.check.verdict import FileJudgement, judge_file, sum_by
+from calibrant.analysis.fit import roles
+from calibrant.analysis.fit.labelled import NO_LABEL, NO_SCORE, Labelled, find_classes
+from calibrant.analysis.periods import (
+    describe_episode,
+    describe_period,
+    highest_evidence,
+    origin_of,
+)
 from calibrant.datafiles.reading import ReadOptions, read_table
 from calibrant.datafiles.table import Table
 from calibrant.domain.arrays import Floats, Ints
@@ -13,16 +23,6 @@ from calibrant.domain.model import Policy
 from calibrant.domain.tally import Cases, State
 from calibrant.domain.times import DAY, WEEK, ceil_to, to_datetime
 from calibrant.errors import InvalidInput
-from calibrant.operations.fitting import roles
-from calibrant.operations.fitting.labelled import NO_LABEL, NO_SCORE, Labelled, find_classes
-from calibrant.operations.monitoring import figures
-from calibrant.operations.monitoring.file_verdict import FileJudgement, judge_file, sum_by
-from calibrant.operations.monitoring.periods import (
-    describe_episode,
-    describe_period,
-    highest_evidence,
-    origin_of,
-)
 from calibrant.operations.monitoring.windows import Sums
 from calibrant.schemas.check import CheckReport
 from calibrant.schemas.fitting import Design

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calibrant.analysis.figures import LABELLED
 from calibrant.domain.arrays import Floats
 from calibrant.domain.cells import CELLS, EDGES, cell_of
 from calibrant.domain.tally import TALLY_SHAPE, State, Sum, decide
-from calibrant.operations.monitoring.figures import LABELLED
 from calibrant.operations.monitoring.subject import Subject
 from calibrant.operations.monitoring.windows import Part, Sums, Window
 from calibrant.schemas.reliability import AmongFlagged, Errors

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable, Hashable
 
-from calibrant.domain import times
-from calibrant.domain.estimator import Unloadable
-from calibrant.domain.times import format_duration, to_datetime
-from calibrant.operations.monitoring import figures, traffic_reasons
-from calibrant.operations.monitoring.decisions import read_among_flagged
-from calibrant.operations.monitoring.judgement import (
+from calibrant.analysis import figures
+from calibrant.analysis.health import traffic_reasons
+from calibrant.analysis.health.judgement import (
     Judgement,
     fallen_ranking,
     judge,
@@ -15,10 +12,14 @@ from calibrant.operations.monitoring.judgement import (
     stale_feed,
     stopped_predictions,
 )
-from calibrant.operations.monitoring.pace import find_excess
+from calibrant.analysis.health.verdict import verdict_of
+from calibrant.domain import times
+from calibrant.domain.estimator import Unloadable
+from calibrant.domain.times import format_duration, to_datetime
+from calibrant.operations.monitoring.capacity import find_excess
+from calibrant.operations.monitoring.decisions import read_among_flagged
 from calibrant.operations.monitoring.segments import Drifting, drifting_segments
 from calibrant.operations.monitoring.subject import Subject
-from calibrant.operations.monitoring.verdict import verdict_of
 from calibrant.operations.monitoring.windows import check_window, find_window, read_sums
 from calibrant.schemas.health import (
     BaseRateHealth,

@@ -7,20 +7,20 @@ from itertools import pairwise
 
 import numpy as np
 
-from calibrant.domain.arrays import Floats
-from calibrant.domain.selection import ALL_TRAFFIC
-from calibrant.domain.tally import TALLY_SHAPE, Sum
-from calibrant.domain.times import DAY, HOUR, floor_to, format_duration, to_datetime
-from calibrant.errors import refusal
-from calibrant.operations.monitoring.figures import LABELLED
-from calibrant.operations.monitoring.judgement import Judgement, judge, judge_as_active, judge_segment
-from calibrant.operations.monitoring.periods import (
+from calibrant.analysis.figures import LABELLED
+from calibrant.analysis.health.judgement import Judgement, judge, judge_as_active, judge_segment
+from calibrant.analysis.periods import (
     describe_episode,
     describe_period,
     highest_evidence,
     origin_of,
     period_of,
 )
+from calibrant.domain.arrays import Floats
+from calibrant.domain.selection import ALL_TRAFFIC
+from calibrant.domain.tally import TALLY_SHAPE, Sum
+from calibrant.domain.times import DAY, HOUR, floor_to, format_duration, to_datetime
+from calibrant.errors import refusal
 from calibrant.operations.monitoring.subject import Subject, open_subject
 from calibrant.operations.monitoring.windows import Part, Window, find_window, positive_duration
 from calibrant.schemas.history import (

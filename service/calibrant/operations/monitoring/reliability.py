@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+from calibrant.analysis import figures
+from calibrant.analysis.health.judgement import judge
+from calibrant.analysis.health.lineage import Versions
 from calibrant.domain.cells import BIN_OF_CELL, ECE_BINS
 from calibrant.domain.tally import Sum
 from calibrant.domain.times import DAY
-from calibrant.operations.monitoring import figures
 from calibrant.operations.monitoring.decisions import Pricing, among_flagged, read_flagged
-from calibrant.operations.monitoring.judgement import judge
-from calibrant.operations.monitoring.lineage import Versions
 from calibrant.operations.monitoring.subject import Subject, open_subject
 from calibrant.operations.monitoring.windows import Sums, Window, find_window, read_sums
 from calibrant.schemas.reliability import MAX_RANKED_ROWS, Decisions, Errors, Reliability, ReliabilityQuery

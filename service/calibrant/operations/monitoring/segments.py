@@ -2,17 +2,18 @@
 
 from dataclasses import replace
 
-from calibrant.domain.times import DAY, ceil_to, floor_to, to_datetime
-from calibrant.operations.monitoring import figures, traffic_reasons
-from calibrant.operations.monitoring.judgement import (
+from calibrant.analysis import figures
+from calibrant.analysis.health import traffic_reasons
+from calibrant.analysis.health.judgement import (
     Judgement,
     SegmentAlarm,
     judge,
     judge_segment,
     stale_feed,
 )
+from calibrant.analysis.health.verdict import verdict_of
+from calibrant.domain.times import DAY, ceil_to, floor_to, to_datetime
 from calibrant.operations.monitoring.subject import Subject, open_subject
-from calibrant.operations.monitoring.verdict import verdict_of
 from calibrant.operations.monitoring.windows import Window, find_window, read_sums
 from calibrant.schemas.health import STATUSES, Reason
 from calibrant.schemas.segments import SegmentHealth, Segments

@@ -7,6 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
+from calibrant.analysis.figures import LABELLED
+from calibrant.analysis.health.lineage import (
+    Activations,
+    Lineage,
+    Versions,
+    activation_history,
+    activations_at,
+)
 from calibrant.domain import times
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.model import Model
@@ -15,14 +23,6 @@ from calibrant.domain.selection import ALL_TRAFFIC, Selection
 from calibrant.domain.tally import Feed, Series, Sum
 from calibrant.domain.times import DAY, HOUR, floor_to, to_micros
 from calibrant.errors import NotFound, refusal
-from calibrant.operations.monitoring.figures import LABELLED
-from calibrant.operations.monitoring.lineage import (
-    Activations,
-    Lineage,
-    Versions,
-    activation_history,
-    activations_at,
-)
 from calibrant.schemas.base import MAX_MONITORED_SEGMENTS
 from calibrant.schemas.windows import WindowQuery
 from calibrant.stats.drift.assessment import HISTORY_DAYS

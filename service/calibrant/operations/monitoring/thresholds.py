@@ -5,8 +5,8 @@ import numpy as np
 from calibrant.domain.cells import INNER_EDGES
 from calibrant.domain.tally import Sum
 from calibrant.errors import refusal
+from calibrant.operations.monitoring.capacity import days_covered
 from calibrant.operations.monitoring.decisions import Pricing, from_cell, read_flagged
-from calibrant.operations.monitoring.pace import days_covered
 from calibrant.operations.monitoring.subject import open_subject
 from calibrant.operations.monitoring.windows import Sums, find_window, read_sums
 from calibrant.schemas.thresholds import ExpectedErrors, ThresholdRow, Thresholds, ThresholdsQuery

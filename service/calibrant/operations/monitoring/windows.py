@@ -9,14 +9,14 @@ from typing import Self, TypedDict
 
 import numpy as np
 
+from calibrant.analysis.figures import LABELLED, base_rates
+from calibrant.analysis.health.lineage import Versions
 from calibrant.domain.arrays import Floats
 from calibrant.domain.model import Policy
 from calibrant.domain.selection import ALL_TRAFFIC, Selection, Sides, Spans
 from calibrant.domain.tally import TALLY_SHAPE, State, Sum
 from calibrant.domain.times import DAY, HOUR, parse_duration, to_datetime, to_micros
 from calibrant.errors import InvalidInput, refusal
-from calibrant.operations.monitoring.figures import LABELLED, base_rates
-from calibrant.operations.monitoring.lineage import Versions
 from calibrant.operations.monitoring.subject import Subject
 from calibrant.schemas.reliability import BaseRate
 from calibrant.schemas.windows import CaseCounts, WindowQuery

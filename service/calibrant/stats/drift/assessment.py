@@ -17,8 +17,8 @@ from calibrant.stats.drift.counts import Counts
 from calibrant.stats.drift.coverage import Coverage, measure_coverage
 from calibrant.stats.drift.evidence import YEAR_DAYS, Clock
 from calibrant.stats.drift.maturity import Maturity, maturity_of, outside
+from calibrant.stats.drift.overdispersion import STORM_MEMORY
 from calibrant.stats.drift.reference import Tenure
-from calibrant.stats.drift.swing import STORM_MEMORY
 
 Shortfall = Literal["few_labels", "labels_immature", "one_class_reported"]
 

@@ -13,8 +13,8 @@ from calibrant.stats.drift.counts import Counts
 from calibrant.stats.drift.episodes import find_spells
 from calibrant.stats.drift.evidence import Clock, Replay
 from calibrant.stats.drift.finding import Direction
+from calibrant.stats.drift.overdispersion import Overdispersion
 from calibrant.stats.drift.reference import Tenure, base_rate_band, widest
-from calibrant.stats.drift.swing import Swing
 
 _USUAL_DAYS = 7
 
@@ -124,7 +124,7 @@ class BaseRateTest:
         fit = self.reference
         fit_variance = fit.daily_share * fit.rows * fit.base_rate * (1 - fit.base_rate)
         days_before = self.clock.days_before(rates.starts)
-        swing = Swing.measure(
+        swing = Overdispersion.measure(
             positives - count * fitted, flat_variance, days_before, fit_days, fit_variance, first
         )
         # Labels of high scores alone, or of repeated cases, are noisier than as many at the base rate.

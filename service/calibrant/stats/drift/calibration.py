@@ -16,9 +16,9 @@ from calibrant.stats.drift.counts import Counts
 from calibrant.stats.drift.episodes import Episode, Spell, find_spells
 from calibrant.stats.drift.evidence import ALARM, Clock, Replay
 from calibrant.stats.drift.finding import Finding, describe
+from calibrant.stats.drift.overdispersion import SHOCK_VARIANCE, WEEK_DAYS, Overdispersion
 from calibrant.stats.drift.overlap import Overlap, measure_overlap
 from calibrant.stats.drift.reference import Tenure, cell_band, widest
-from calibrant.stats.drift.swing import SHOCK_VARIANCE, WEEK_DAYS, Swing
 
 # "small_fit": the labels prove an error beyond the tolerance, which the calibrator's own error may explain.
 DriftState = Literal["drift", "recovering", "small_fit", "suspected", "quiet"]
@@ -79,10 +79,10 @@ class CalibrationTest:
         known = counts.after(self.earlier)
         return measure_overlap(known, self.clock.days_before(known.starts)[len(known) - len(counts) :])
 
-    def swing(self, counts: Counts, overlap: Overlap) -> Swing:
+    def swing(self, counts: Counts, overlap: Overlap) -> Overdispersion:
         fit = min(self.pool, key=lambda tenure: tenure.since).reference if self.pool else self.reference
         variance, known = counts.variance.sum(axis=1), counts.after(self.earlier)
-        swing = Swing.measure(
+        swing = Overdispersion.measure(
             (known.positives - known.labelled_sum).sum(axis=1),
             known.variance.sum(axis=1),
             self.clock.days_before(known.starts),
@@ -115,7 +115,7 @@ class _Labels:
         return self.test.overlap(self.counts)
 
     @cached_property
-    def swing(self) -> Swing:
+    def swing(self) -> Overdispersion:
         return self.test.swing(self.counts, self.overlap)
 
     @cached_property

@@ -10,11 +10,11 @@ import numpy as np
 
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.times import DAY, HOUR
-from calibrant.stats.drift.swing import Swing
+from calibrant.stats.drift.overdispersion import Overdispersion
 
 YEAR_DAYS = 365
 ALARM = 20.0
-# Part of a day may be unlike the whole, and the swing factor knows only whole days.
+# Part of a day may be unlike the whole, and the overdispersion factor knows only whole days.
 HOUR_ALARM = 200.0
 CAP = 1000.0  # so that the evidence can fall again soon after a long drift
 _DAYS_SHARE = 0.8  # of the capital; the hours have the rest
@@ -70,18 +70,20 @@ class Replay:
 
     clock: Clock
     starts: Ints
-    swing: Floats  # the usual factor
-    gains: Floats  # (buckets, bets), discounted for swing
+    overdispersion: Floats  # the usual factor
+    gains: Floats  # (buckets, bets), discounted for overdispersion
     stakes: Floats  # (buckets, bets)
     wealth: Floats  # (buckets, bets)
     evidence: Floats  # the total wealth
 
     @classmethod
-    def run(cls, clock: Clock, starts: Ints, gains: Floats, swing: Swing, weights: Floats) -> "Replay":
-        gains = swing.discount(gains)
+    def run(
+        cls, clock: Clock, starts: Ints, gains: Floats, overdispersion: Overdispersion, weights: Floats
+    ) -> "Replay":
+        gains = overdispersion.discount(gains)
         stakes = clock.capital(starts)[:, None] * weights
         wealth = accumulate(gains, stakes, CAP * clock.segments)
-        return cls(clock, starts, swing.usual, gains, stakes, wealth, wealth.sum(axis=1))
+        return cls(clock, starts, overdispersion.usual, gains, stakes, wealth, wealth.sum(axis=1))
 
     def written_down(self, bucket: int, evidence: float) -> "Replay":
         """The course that follows if the wealth at the end of `bucket` is cut to `evidence`."""

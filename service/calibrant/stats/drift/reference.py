@@ -11,7 +11,7 @@ from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.cells import MID_LOGITS
 from calibrant.domain.reference import Reference
 from calibrant.domain.times import DAY
-from calibrant.stats.drift.swing import STORM_MEMORY, residuals
+from calibrant.stats.drift.overdispersion import STORM_MEMORY, residuals
 
 _CLIP = 1e-12  # keeps the logit of 0 and 1 finite; such rows have no weight anyway
 

@@ -1,0 +1,1 @@
+"""The audit of scores and labels that belong to no stored model."""

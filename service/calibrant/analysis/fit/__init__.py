@@ -1,0 +1,1 @@
+"""From labelled scores to a calibrator, a threshold and their evaluation."""

@@ -1,0 +1,124 @@
+"""What a user should know about a fit before relying on it."""
+
+from collections.abc import Iterator, Sequence
+
+from calibrant.analysis.fit.sample import Fitted, Sample
+from calibrant.domain.features import FeatureSchema, Row
+from calibrant.schemas.fitting import FitWarning, RunMetrics
+from calibrant.stats.calibrators import runs_backwards
+
+# With fewer of the rarer class, two standard errors of the level exceed the default tolerance of 1.2.
+_FEW = 100
+# About where isotonic regression catches up with a sigmoid (Niculescu-Mizil and Caruana 2005).
+_FEW_FOR_ISOTONIC = 1000
+_FEW_TO_EVALUATE = 20
+_AUC_LOSS = 0.002  # more than clipping at the ends can cause
+_AUC_NO_USE = 0.53
+_AUC_TOO_GOOD = 0.999
+_MOST_UNSEEN = 0.05
+
+FLAG_RATE_CODES = ("flags_nothing", "flags_everything")
+
+Caution = tuple[str, str]
+
+
+def cautions_for(fitted: Fitted, held_out: Sample | None, evaluation: RunMetrics) -> list[FitWarning]:
+    found = (
+        *_of_rows(fitted, held_out),
+        *_of_ranking(fitted, held_out, evaluation),
+        *_of_flag_rate(_flag_rate(fitted)),
+    )
+    return [FitWarning(code=code, detail=detail) for code, detail in found]
+
+
+def unseen_categories(schema: FeatureSchema, rows: Sequence[Row]) -> Iterator[FitWarning]:
+    for place, feature in enumerate(schema.features):
+        if feature.categories:
+            unseen = sum(row[place] is not None and row[place] not in feature.spellings for row in rows)
+            if unseen > _MOST_UNSEEN * len(rows):
+                yield FitWarning(
+                    code="unseen_categories",
+                    detail=f"In {unseen:,} of {len(rows):,} rows, {feature.name!r} has a category that the "
+                    "estimator never saw. Check that the file spells them as its training data did.",
+                )
+
+
+def saved_by_other_release(release: str | None) -> Iterator[FitWarning]:
+    if release is not None:
+        yield FitWarning(
+            code="library_version",
+            detail=f"The estimator was saved by scikit-learn {release}, and another release runs it here. "
+            "scikit-learn does not promise the same scores, so compare the AUC with the one you measured.",
+        )
+
+
+def _of_flag_rate(flag_rate: float) -> Iterator[Caution]:
+    if flag_rate == 0:
+        yield "flags_nothing", "No row reaches the threshold, so expect no case to be flagged. See the sweep."
+    elif flag_rate == 1:
+        yield "flags_everything", "Every row reaches the threshold, so expect every case to be flagged."
+
+
+def _flag_rate(fitted: Fitted) -> float:
+    return float(fitted.sweep.flag_rate[fitted.sweep.position(fitted.threshold)])
+
+
+def _of_rows(fitted: Fitted, held_out: Sample | None) -> Iterator[Caution]:
+    method, rarer = fitted.calibrator.method, fitted.sample.rarer_class
+    if method == "isotonic" and rarer < _FEW_FOR_ISOTONIC:
+        yield (
+            "isotonic_few_positives",
+            f"Isotonic calibration overfits with only {rarer:,} of the rarer class; it needs about "
+            f"{_FEW_FOR_ISOTONIC:,}. Leave out --calibration for a smoother method.",
+        )
+    elif method != "none" and rarer < _FEW:
+        yield (
+            "few_positives",
+            f"The calibrator saw only {rarer} of the rarer class, so its probabilities are rough and drift "
+            "must be large to show. Recalibrate once more labels have come.",
+        )
+    if held_out is None:
+        yield "not_evaluated", "No rows could be held out, so nothing is known of this version's quality."
+    elif held_out.rarer_class == 0:
+        yield (
+            "one_class_held_out",
+            "The held-out rows are all of one class, so ranking could not be evaluated.",
+        )
+    elif held_out.rarer_class < _FEW_TO_EVALUATE:
+        yield (
+            "few_held_out",
+            f"The held-out rows have only {held_out.rarer_class} of the rarer class, so their figures are "
+            "mostly noise.",
+        )
+
+
+def _of_ranking(fitted: Fitted, held_out: Sample | None, evaluation: RunMetrics) -> Iterator[Caution]:
+    before, after = evaluation.metrics_before.roc_auc, evaluation.metrics.roc_auc
+    if runs_backwards(fitted.scores, fitted.sample.labels, fitted.sample.fit_weights):
+        remedy = (
+            "The calibrator turns them round"
+            if fitted.calibrator.method in ("sigmoid", "temperature")
+            else "Only --calibration sigmoid turns them round"
+        )
+        yield (
+            "scores_reversed",
+            f"Positives have the lower scores. {remedy}; if that is a surprise, check --positive.",
+        )
+    elif len(fitted.sweep.thresholds) == 2:
+        yield (
+            "no_ranking",
+            "The scores do not tell the classes apart, so every case gets the same probability.",
+        )
+    elif before is not None and after is not None and before - after > _AUC_LOSS:
+        yield "auc_lowered", f"Calibration lowered AUC from {before:.3f} to {after:.3f} on the held-out rows."
+    elif after is not None and after < _AUC_NO_USE and held_out and held_out.rarer_class >= _FEW_TO_EVALUATE:
+        yield (
+            "weak_ranking",
+            f"On the held-out rows the ranking is hardly better than chance (AUC {after:.3f}).",
+        )
+    if after is not None and after > _AUC_TOO_GOOD and fitted.sample.rarer_class >= _FEW:
+        yield (
+            "suspiciously_good",
+            "The held-out rows are ranked almost perfectly. Check that no input gives the outcome away, and "
+            "that the estimator was not trained on these rows.",
+        )

@@ -1,0 +1,155 @@
+"""What a fit is found to do on rows that it never saw."""
+
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from calibrant.analysis.figures import listed_bins
+from calibrant.analysis.fit.cautions import cautions_for
+from calibrant.analysis.fit.sample import Fitted, Sample
+from calibrant.domain.arrays import Floats
+from calibrant.domain.tally import decide
+from calibrant.domain.threshold import ThresholdRule
+from calibrant.domain.times import to_datetime
+from calibrant.schemas.fitting import (
+    CalibrationReport,
+    FitData,
+    FitMetrics,
+    MethodScore,
+    Rule,
+    RunMetrics,
+    Scoring,
+    SweepPoint,
+    ThresholdReport,
+)
+from calibrant.schemas.reliability import Bin
+from calibrant.stats.calibrators import compare_calibrators
+from calibrant.stats.design import measure
+from calibrant.stats.ranking import ranking_of
+from calibrant.stats.splits import deal_folds
+from calibrant.stats.thresholds import Sweep
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Held-out rows, with what a fit made without them says of each."""
+
+    sample: Sample
+    description: str
+    before: Floats
+    before_is_probability: bool
+    after: Floats
+    threshold: float
+
+
+class _Measured(NamedTuple):
+    metrics: FitMetrics
+    bins: list[Bin]
+    cells: list[Bin]
+
+
+def evaluate(
+    fitted: Fitted,
+    trial: Trial | None,
+    rule: ThresholdRule,
+    *,
+    scoring: Scoring,
+    dataset_hash: str,
+    seed: int,
+) -> RunMetrics:
+    after = before = _Measured(FitMetrics(), [], [])
+    if trial is not None:
+        after = _measure(trial.after, trial.sample, is_probability=True)
+        before = _measure(trial.before, trial.sample, is_probability=trial.before_is_probability)
+    cheapest = [fitted.sweep.cheapest(*rule.costs)] if rule.costs else []
+    evaluation = RunMetrics(
+        metrics=after.metrics,
+        metrics_before=before.metrics,
+        threshold=report_threshold(fitted.threshold, rule, trial),
+        n_val=len(trial.sample) if trial else 0,
+        positive_rate_val=trial.sample.base_rate if trial else None,
+        held_out=trial.description if trial else "none, because the rest would have lacked a class",
+        dataset_hash=dataset_hash,
+        seed=seed,
+        calibration=_compare(fitted, seed),
+        data=_describe(fitted.sample),
+        scoring=scoring,
+        bins=after.bins,
+        bins_before=before.bins,
+        cells=after.cells,
+        cells_before=before.cells,
+        sweep=sweep_points(fitted.sweep.thinned(fitted.threshold, *cheapest), rule),
+        warnings=[],
+    )
+    evaluation.warnings = cautions_for(fitted, trial.sample if trial else None, evaluation)
+    return evaluation
+
+
+def report_threshold(threshold: float, rule: ThresholdRule, trial: Trial | None) -> ThresholdReport:
+    report = ThresholdReport(threshold=threshold, rule=Rule(**asdict(rule)), chosen_by=rule.in_words())
+    if trial is None:
+        return report
+    flagged, labels, weights = decide(trial.after, trial.threshold), trial.sample.labels, trial.sample.weights
+    report.evaluated_threshold = trial.threshold
+    report.flag_rate, fp_rate, fn_rate = (
+        float(np.average(rows, weights=weights)) for rows in (flagged, flagged & ~labels, ~flagged & labels)
+    )
+    report.false_positives, report.false_negatives = (round(r * len(labels), 6) for r in (fp_rate, fn_rate))
+    if rule.costs:
+        report.expected_cost = rule.costs[0] * report.false_positives + rule.costs[1] * report.false_negatives
+    return report
+
+
+def sweep_points(sweep: Sweep, rule: ThresholdRule) -> list[SweepPoint]:
+    costs = sweep.costs(*rule.costs) if rule.costs else [None] * len(sweep.thresholds)
+    columns = (sweep.thresholds, sweep.flag_rate, sweep.false_positives, sweep.false_negatives, costs)
+    return [
+        SweepPoint(
+            threshold=threshold, flag_rate=rate, false_positives=fp, false_negatives=fn, expected_cost=cost
+        )
+        for threshold, rate, fp, fn, cost in zip(*columns, strict=True)
+    ]
+
+
+def _measure(values: Floats, sample: Sample, *, is_probability: bool) -> _Measured:
+    ranking = ranking_of(values, sample.labels, sample.weights)
+    metrics = FitMetrics(roc_auc=ranking.roc_auc, average_precision=ranking.average_precision)
+    if not is_probability:
+        return _Measured(metrics, [], [])
+    measures = measure(values, sample.labels, sample.weights, sample.design_effect)
+    quality = measures.quality
+    metrics.brier, metrics.log_loss = quality.brier, quality.log_loss
+    metrics.ece_15_bins, metrics.ece_noise_floor = quality.error.ece, quality.error.noise_floor
+    metrics.mean_probability = quality.mean_probability
+    return _Measured(metrics, listed_bins(measures.bins), listed_bins(measures.cells))
+
+
+def _compare(fitted: Fitted, seed: int) -> CalibrationReport:
+    sample, calibrator = fitted.sample, fitted.calibrator
+    folds = deal_folds(sample.labels, sample.groups, seed)
+    compared = compare_calibrators(
+        fitted.scores,
+        sample.labels,
+        folds,
+        bounded=calibrator.bounded,
+        shift=sample.shift,
+        weights=sample.weights,
+        fit_weights=sample.fit_weights,
+    )
+    return CalibrationReport(
+        method=calibrator.method, comparison=[MethodScore(**asdict(each)) for each in compared]
+    )
+
+
+def _describe(sample: Sample) -> FitData:
+    times = sample.times
+    return FitData(
+        rows=len(sample),
+        effective_rows=round(sample.fit_weights.sum()),
+        positives=sample.positives,
+        base_rate=sample.base_rate,
+        true_base_rate=sample.true_base_rate,
+        since=None if times is None else to_datetime(times.min()),
+        until=None if times is None else to_datetime(times.max()),
+    )

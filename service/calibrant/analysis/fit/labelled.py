@@ -1,0 +1,138 @@
+"""The labelled rows of a table, with their weights and groups. `check`, `train` and `register` share it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from calibrant.analysis.fit import roles
+from calibrant.datafiles.table import Table
+from calibrant.domain.arrays import Bools, Floats, Ints
+from calibrant.errors import InvalidInput
+from calibrant.stats.design import repeat_one_case
+from calibrant.values.labels import Classes
+
+NO_LABEL, NO_SCORE = "with no label", "with no score"
+_COLUMNS_TRIED = 20  # as unnamed ids; each costs a pass over the rows, and ids come first in a file
+_ROWS_SEARCHED = 50_000
+_AGREEMENT = 0.2
+# With no score to say how alike two rows' labels should be, only copies count.
+_AGREEMENT_OF_COPIES = 0.95
+
+
+def find_classes(table: Table, target: str, positive: str | None) -> Classes:
+    """A word such as `None` is a gap in the target, unless it has to be one of the two classes."""
+    written = table.column(target)
+    plain = written.without_gap_words()
+    if plain.gaps.all():
+        raise InvalidInput(
+            f"Column {written.name!r} holds no label; name the column of outcomes with --target."
+        )
+    has_both = len({text.casefold() for text in plain.counts()}) > 1
+    return table.where(~(plain if has_both else written).gaps).classes(target, positive)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    table: Table
+    labels: Bools
+    scores: Floats | None = None  # where the table has them
+    weights: Floats | None = None
+    groups: Ints | None = None
+    counted: bool = False  # the weights are numbers of cases that were all seen
+    weight_column: str | None = None
+    group_column: str | None = None  # None also where groups were found with no id to name them
+    skipped: dict[str, int] = field(default_factory=dict)  # rows, by a phrase that says why
+
+    @classmethod
+    def of(cls, table: Table, target: str, classes: Classes) -> Self:
+        read = table.optional_labels(target, classes)
+        labels, gaps = (np.array([each is value for each in read], np.bool_) for value in (True, None))
+        return cls(table, labels).without(gaps, NO_LABEL)
+
+    @property
+    def size(self) -> int:
+        """The number of rows, or of the cases that they count."""
+        return round(self.weights.sum()) if self.counted and self.weights is not None else len(self.labels)
+
+    def take(self, rows: Ints) -> Self:
+        scores, weights = (None if each is None else each[rows] for each in (self.scores, self.weights))
+        groups = None if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]
+        table = self.table.take(rows)
+        return replace(
+            self, table=table, labels=self.labels[rows], scores=scores, weights=weights, groups=groups
+        )
+
+    def without(self, rows: Bools, reason: str) -> Self:
+        if not rows.any():
+            return self
+        if rows.all():
+            raise InvalidInput(f"No row is left once those {reason} are skipped; check the columns named.")
+        return replace(self.take(np.flatnonzero(~rows)), skipped=self.skipped | {reason: int(rows.sum())})
+
+    def scored(self, column: str) -> Self:
+        scores = self.table.scores(column)
+        return replace(self, scores=scores).without(np.isnan(scores), NO_SCORE)
+
+    def weighted(self, option: str | None, spare: Sequence[str], describing: Sequence[str]) -> Self:
+        """`spare` columns have no role yet. Rows that are equal in the `describing` ones are like cases."""
+        if option is None:
+            roles.ask_about_weights(self.table, spare, self.labels, self.scores, describing)
+        if (name := roles.named(self.table, option)) is None:
+            return self
+        weights = roles.read_weights(self.table, name)
+        others = [each for each in describing if each != name]
+        counted = roles.are_counts(self.table, name, weights, self.labels, others)
+        weighted = replace(self, weights=weights, counted=counted, weight_column=name)
+        return weighted.without(weights == 0, "with a weight of 0")
+
+    def grouped(self, option: str | None, spare: Sequence[str], inputs: Sequence[str]) -> Self:
+        """With no option, by a repeated id among the `spare` columns, or by what shows repeated cases."""
+        name = roles.named(self.table, option)
+        if option is None:
+            name = next(iter(roles.repeated_keys(self.table, spare)), None)
+        if name is not None:
+            return replace(self, groups=self._groups_by(name, inputs), group_column=name)
+        if option is None and not self.counted:
+            for name in self._sampled()._showing_repeats(spare, inputs):
+                return replace(self, groups=self._groups_by(name, inputs), group_column=name)
+        return self
+
+    def each_case_once(self, inputs: Sequence[str]) -> Self:
+        """If every group is one row over and over, the copies go. Where any differs, all are real rows."""
+        if self.groups is None or self.counted or (self.group_column is None and self.scores is None):
+            return self
+        first = np.unique(self.groups, return_index=True)[1][self.groups]
+        for values in (self.labels, self.weights, self.scores):
+            if values is not None and (values != values[first]).any():
+                return self
+        if ((pattern := roles.patterns(self.table, inputs)) != pattern[first]).any():
+            return self
+        once = self.without(first != np.arange(len(first)), "repeating a case")
+        return replace(once, groups=None)
+
+    def _sampled(self) -> Self:
+        """Enough rows to keep thousands of pairs, in a file that has each case twice."""
+        rows = len(self.labels)
+        size = max(_ROWS_SEARCHED, round(100 * rows**0.5))
+        return self if rows <= size else self.take(np.random.default_rng(0).choice(rows, size, replace=False))
+
+    def _showing_repeats(self, spare: Sequence[str], inputs: Sequence[str]) -> Iterator[str | None]:
+        """The columns whose values mark repeated cases. None stands for equal scores or equal features."""
+        if self.scores is None:
+            copies, alike = self._groups_by(None, inputs), np.zeros(len(self.labels))
+            agree = repeat_one_case(copies, alike, self.labels, agreement=_AGREEMENT_OF_COPIES)
+            if agree and not roles.repeat_by_chance(self.table, inputs, copies):
+                yield None
+            return
+        for name in (*(each.name for each in roles.readable(self.table, spare[:_COLUMNS_TRIED])), None):
+            if repeat_one_case(self._groups_by(name, inputs), self.scores, self.labels, agreement=_AGREEMENT):
+                yield name
+
+    def _groups_by(self, name: str | None, inputs: Sequence[str]) -> Ints:
+        if name is not None:
+            return roles.numbered(self.table.column(name))
+        if self.scores is None:
+            return roles.patterns(self.table, inputs)
+        return np.unique(self.scores, return_inverse=True)[1]

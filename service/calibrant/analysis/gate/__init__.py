@@ -1,0 +1,1 @@
+"""Whether a candidate version is no worse than the active one."""

@@ -1,0 +1,1 @@
+"""From a model's daily sums to its verdict and reports."""

@@ -1,0 +1,73 @@
+"""From what the detector found to a status with its reasons."""
+
+import re
+from collections.abc import Sequence
+
+from calibrant.analysis.health import explanation, shortfall_reasons
+from calibrant.analysis.health.judgement import Judgement
+from calibrant.domain.times import to_datetime
+from calibrant.operations.monitoring.subject import Subject
+from calibrant.schemas.health import STATUS_OF_REASON, DriftReport, Reason, Verdict
+from calibrant.stats.drift.calibration import Drift
+
+_SHORTFALLS = {
+    "few_labels": shortfall_reasons.few_labels,
+    "labels_immature": shortfall_reasons.labels_immature,
+    "one_class_reported": shortfall_reasons.one_class_reported,
+}
+
+
+def verdict_of(subject: Subject, judgement: Judgement, others: Sequence[Reason], tag: str | None) -> Verdict:
+    """`others` are the reasons that do not come from the test of calibration."""
+    drift, shortfall = judgement.assessment.drift, judgement.assessment.shortfall
+    reasons = list(others)
+    if drift.finding and drift.alarmed:
+        reasons.append(explanation.miscalibrated(subject, judgement, drift.finding, tag))
+    elif drift.finding and drift.state == "small_fit":
+        reasons.append(explanation.small_fit(subject, judgement, drift.finding))
+    elif drift.finding:
+        reasons.append(explanation.suspected(subject, judgement, drift.finding))
+    if shortfall and not drift.alarmed:
+        reasons.append(_SHORTFALLS[shortfall](subject, judgement))
+    # One side of the threshold may report one class while the other is judged, which leaves the status alone.
+    unchecked, sides = judgement.assessment.coverage.unchecked, judgement.assessment.maturity.sides
+    notes = []
+    if unchecked and unchecked.side is not None and sides[unchecked.side].state == "one_class":
+        notes.append(shortfall_reasons.one_class_reported(subject, judgement))
+    if not reasons:
+        summary = explanation.all_clear(subject, judgement)
+        return Verdict(status="ok", summary=summary, reasons=notes, drift=drift_report(drift))
+    reasons += notes
+    reasons.sort(key=lambda reason: list(STATUS_OF_REASON).index(reason.code))
+    left_out = explanation.unchecked_cases(judgement)
+    if not any(left_out in reason.detail for reason in reasons):
+        reasons[0] = reasons[0].model_copy(update={"detail": reasons[0].detail + left_out})
+    return verdict_from(reasons, drift_report(drift))
+
+
+def verdict_from(reasons: list[Reason], drift: DriftReport) -> Verdict:
+    """The worst reason comes first, and its first sentence is the summary."""
+    summary = re.split(r"(?<=\.) (?=[A-Z])", reasons[0].detail, maxsplit=1)[0]
+    if drift.recovering:
+        summary += " It is recovering."
+    return Verdict(status=STATUS_OF_REASON[reasons[0].code], summary=summary, reasons=reasons, drift=drift)
+
+
+def drift_report(drift: Drift) -> DriftReport:
+    if (finding := drift.finding) is None:
+        return DriftReport(evidence=drift.evidence, alarm_at=drift.alarm_at, band=drift.band)
+    return DriftReport(
+        evidence=drift.evidence,
+        alarm_at=drift.alarm_at,
+        band=drift.band,
+        recovering=drift.state == "recovering",
+        early_warning=drift.early_warning,
+        since=to_datetime(finding.since),
+        pattern=finding.pattern,
+        direction=finding.direction,
+        score_range=finding.score_range,
+        labelled=finding.labelled,
+        observed=finding.observed,
+        expected=finding.expected,
+        from_first_day=finding.from_first_day,
+    )

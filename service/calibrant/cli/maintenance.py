@@ -1,0 +1,124 @@
+"""`calibrant db` and `calibrant prune`."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from calibrant.cli.command import CHECK_FAILED, AsJson, ModelArgument, actor
+from calibrant.cli.console import print_json, say
+from calibrant.domain.times import parse_duration
+from calibrant.schemas.maintenance import DatabaseCheck, Upgrade
+from calibrant.settings import load_settings
+
+if TYPE_CHECKING:
+    from calibrant.storage.database import Database
+
+db = typer.Typer(help="Upgrade, check and back up the database.")
+commands = typer.Typer()
+commands.add_typer(db, name="db")
+
+
+@contextmanager
+def _existing_database(*, migrate: bool = True) -> Iterator["Database"]:
+    from calibrant.storage.schema import ensure_schema, open_existing
+
+    with closing(open_existing(load_settings().database_url)) as database:
+        if migrate:
+            ensure_schema(database)
+        yield database
+
+
+@db.command()
+def upgrade(as_json: AsJson = False) -> None:
+    """Bring the schema up to this release. On PostgreSQL, stop the older replicas first."""
+    from calibrant.storage.database import Database
+    from calibrant.storage.schema import REVISION, upgrade_schema
+
+    with closing(Database(load_settings().database_url)) as database:
+        previous = upgrade_schema(database)
+    if as_json:
+        print_json(Upgrade(previous=previous, revision=REVISION))
+    elif previous is None:
+        say(f"{database.url.database} held nothing of Calibrant's, so a new, empty schema was created there.")
+    elif previous == REVISION:
+        say(f"The schema is already at {REVISION}.")
+    else:
+        say(f"Upgraded the schema from {previous} to {REVISION}.")
+
+
+@db.command()
+def check(
+    repair: Annotated[bool, typer.Option("--repair", help="Make the sums agree with the cases.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Compare the stored sums with the cases; exit 1 if they differ. Servers can keep running."""
+    from calibrant.operations.maintenance.check import check_database, repair_database
+    from calibrant.storage.database import Damaged
+
+    try:
+        with _existing_database() as database:
+            found = repair_database(database, actor()) if repair else check_database(database)
+    except Damaged as damage:  # it can stop the check, or even the opening
+        found = DatabaseCheck(clean=False, damage=[str(damage.value)], models=[])
+    if as_json:
+        print_json(found)
+    else:
+        _say_checked(found)
+    if not found.clean:
+        raise typer.Exit(CHECK_FAILED)
+
+
+@db.command()
+def backup(
+    # Not a Path, which would drop the final slash that marks a folder.
+    file: Annotated[str, typer.Argument(metavar="FILE", help="The copy to create, or a folder/ for it.")],
+    as_json: AsJson = False,
+) -> None:
+    """Copy a SQLite database to a new file. Servers can keep running."""
+    from calibrant.operations.maintenance.backup import back_up
+
+    with _existing_database(migrate=False) as database:  # it may be the backup before an upgrade
+        written = back_up(database, file)
+    if as_json:
+        print_json(written)
+    else:
+        say(f"Wrote {written.path} ({written.bytes / 1e6:,.1f} MB).")
+
+
+@commands.command()
+def prune(
+    model: ModelArgument,
+    older_than: Annotated[str, typer.Option(metavar="AGE", help="By prediction time, such as 90d.")],
+    as_json: AsJson = False,
+) -> None:
+    """Drop the features of old predictions for good. Scores, labels and statistics stay."""
+    from calibrant.operations.maintenance.prune import prune
+
+    age = parse_duration(older_than, "--older-than")
+    with _existing_database() as database:
+        pruned = prune(database, model, age)
+    if as_json:
+        print_json(pruned)
+    else:
+        say(
+            f"Predictions whose features were dropped: {pruned.features_dropped:,}. "
+            f"Idempotency keys dropped: {pruned.idempotency_keys_dropped:,}."
+        )
+
+
+def _say_checked(found: DatabaseCheck) -> None:
+    for finding in found.damage:
+        say(finding)
+    for model in found.models:
+        state = "the sums agree"
+        if model.differs:
+            state = f"wrong rollups: {model.wrong_rollups:,}; wrong feed days: {model.wrong_feed_days:,}"
+        say(f"{model.model}: {model.predictions:,} predictions; {state}{'; repaired' * model.repaired}.")
+    if found.damage:
+        say("The file itself is damaged, which --repair cannot mend. Restore a backup.", style="red")
+    elif found.clean:
+        say("The database is clean." if found.models else "The database holds no model.", style="green")
+    else:
+        say("Mend the sums with: calibrant db check --repair", style="red")

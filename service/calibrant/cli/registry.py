@@ -1,0 +1,303 @@
+"""The commands that act on a model once it exists."""
+
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from calibrant.cli import file_options as file
+from calibrant.cli import fit_options as fit
+from calibrant.cli import registry_output as output
+from calibrant.cli.command import AsJson, ModelArgument, actor, opened_database
+from calibrant.cli.console import print_json, say
+from calibrant.cli.out_folder import prepare_folder, write_fit
+from calibrant.cli.progress import progress_bar
+from calibrant.cli.window_options import TimeOption
+from calibrant.datafiles.options import ReadOptions
+from calibrant.domain.threshold import ThresholdRule
+from calibrant.errors import InvalidInput
+from calibrant.operations.registry.author import Author
+from calibrant.schemas.fitting import Method
+from calibrant.schemas.models import Candidate, PolicyChange, RecalibrateRequest
+from calibrant.settings import load_settings
+
+commands = typer.Typer()
+
+PromoteFlag = Annotated[bool, typer.Option("--promote", help="Make it active if the gate passes it.")]
+_LARGEST_NUMBER = 2**31 - 1
+
+
+@commands.command()
+def gate(
+    baseline: Annotated[Path, typer.Argument(metavar="BASELINE.json", help="The run_metrics.json to beat.")],
+    candidate: Annotated[Path, typer.Argument(metavar="CANDIDATE.json", help="The new run's.")],
+    as_json: AsJson = False,
+) -> None:
+    """Compare two metrics files, for CI. Exits with 1 if the candidate is worse, and 2 with no verdict."""
+    from calibrant.operations.registry.gate_files import gate_files
+
+    result = gate_files(baseline, candidate, load_settings())
+    (print_json if as_json else output.show_gate)(result)
+    raise typer.Exit(output.EXIT_STATUS[result.verdict])
+
+
+@commands.command()
+def promote(
+    model: ModelArgument,
+    version: Annotated[int, typer.Argument(min=1, max=_LARGEST_NUMBER, help="The candidate's number.")],
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Labelled rows that neither saw. The default is production's."),
+    ] = None,
+    target: Annotated[
+        str | None, typer.Option(metavar="COL", help="The default is the candidate's target.")
+    ] = None,
+    score_column: Annotated[
+        str | None, typer.Option(metavar="COL", help="A score-only candidate's scores.")
+    ] = None,
+    baseline_score_column: Annotated[
+        str | None, typer.Option(metavar="COL", help="A score-only active version's scores.")
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Promote whatever the gate says. Needs --reason.")
+    ] = False,
+    reason: fit.ReasonOption = None,
+    timezone: file.TimezoneOption = None,
+    date_order: file.DateOrderOption = None,
+    decimal: file.DecimalOption = None,
+    encoding: file.EncodingOption = None,
+    sheet: file.SheetOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a version active, if the gate finds it no worse. Exits with 1 if it is, and 2 with no verdict."""
+    from calibrant.operations.registry.promote import promote as promote_version
+
+    rows = None
+    if data is not None:
+        from calibrant.operations.registry.file_pairs import GateFile
+
+        reading = ReadOptions(timezone, date_order, decimal, encoding, sheet)
+        rows = GateFile(data, target, score_column, baseline_score_column, reading)
+    elif target or score_column or baseline_score_column:
+        raise InvalidInput("--target and the score columns name columns of a file; give it with --data.")
+    with opened_database() as database, progress_bar() as progress:
+        progress("Running the gate", None)
+        author = Author(actor(), reason)
+        result = promote_version(database, model, version, author, load_settings(), file=rows, force=force)
+    (print_json if as_json else output.show_promotion)(result)
+    if result.gate is not None and result.active_version != version:
+        raise typer.Exit(output.EXIT_STATUS[result.gate.verdict])
+
+
+@commands.command()
+def rollback(model: ModelArgument, reason: fit.ReasonOption = None, as_json: AsJson = False) -> None:
+    """Restore the version that was active before."""
+    from calibrant.operations.registry.rollback import roll_back
+
+    with opened_database() as database:
+        result = roll_back(database, model, Author(actor(), reason))
+    if as_json:
+        print_json(result)
+    else:
+        say(f"Version {result.version} is active again; version {result.previous_version} is retired.")
+
+
+@commands.command()
+def recalibrate(
+    model: ModelArgument,
+    window: Annotated[
+        str | None,
+        typer.Option(metavar="W", help="Such as 14d. The default is since the drift began, else 30d."),
+    ] = None,
+    since: TimeOption = None,
+    until: TimeOption = None,
+    calibration: Annotated[
+        Method | None, typer.Option(help="The default is the active version's method.")
+    ] = None,
+    promote: PromoteFlag = False,
+    reason: fit.ReasonOption = None,
+    out: fit.OutOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Refit the calibrator on recent mature labels, and gate the result on the newest of them."""
+    from calibrant.operations.registry.recalibrate import recalibrate as refit
+
+    request = RecalibrateRequest.model_validate(
+        {
+            "window": window,
+            "since": since,
+            "until": until,
+            "calibration": calibration,
+            "promote": promote,
+            "reason": reason,
+        }
+    )
+    prepare_folder(out)
+    with opened_database() as database, progress_bar() as progress:
+        progress("Recalibrating", None)
+        candidate = refit(database, model, request, load_settings(), actor())
+    (print_json if as_json else output.show_candidate)(candidate)
+    if candidate.fit is not None:
+        write_fit(candidate.fit, out, quietly=as_json)
+    _exit_unless_promoted(candidate, asked=promote)
+
+
+@commands.command()
+def threshold(
+    model: ModelArgument,
+    fp_cost: fit.FpCostOption = None,
+    fn_cost: fit.FnCostOption = None,
+    sweep: fit.SweepOption = False,
+    max_flag_rate: fit.MaxFlagRateOption = None,
+    max_flags_per_day: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="Flag at most this many a day, going by recent predictions."),
+    ] = None,
+    threshold: fit.ThresholdOption = None,
+    promote: PromoteFlag = False,
+    reason: fit.ReasonOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Store a version that differs from the active one only in its threshold. It keeps the drift evidence."""
+    from calibrant.operations.registry.threshold import change_threshold
+
+    rule = ThresholdRule(fp_cost, fn_cost, sweep, max_flag_rate, max_flags_per_day, threshold)
+    with opened_database() as database:
+        candidate = change_threshold(
+            database, model, rule, Author(actor(), reason), load_settings(), promote=promote
+        )
+    (print_json if as_json else output.show_candidate)(candidate)
+    _exit_unless_promoted(candidate, asked=promote)
+
+
+def _exit_unless_promoted(candidate: Candidate, *, asked: bool) -> None:
+    if asked and not candidate.promoted:
+        raise typer.Exit(output.EXIT_STATUS[candidate.gate.verdict])
+
+
+@commands.command()
+def policy(
+    model: ModelArgument,
+    tolerance: Annotated[
+        float | None, typer.Option(metavar="RATIO", help="The odds ratio that is not yet drift.")
+    ] = None,
+    label_maturity: Annotated[
+        str | None,
+        typer.Option(metavar="auto|30d", help="How old a prediction must be for its label to count."),
+    ] = None,
+    missing_label: Annotated[
+        Literal["ignore", "negative"] | None,
+        typer.Option(help="What a mature prediction with no outcome is."),
+    ] = None,
+    flagged_are_treated: Annotated[
+        bool | None,
+        typer.Option(help="Acting on a flag changes its outcome, so flagged cases are not judged."),
+    ] = None,
+    stale_after: Annotated[
+        str | None, typer.Option(metavar="auto|7d", help="The silence after which outcomes count as stopped.")
+    ] = None,
+    store_features: Annotated[
+        bool | None, typer.Option(help="Keep each prediction's features, which the gate replays.")
+    ] = None,
+    reason: fit.ReasonOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show or change how a model's labels are read and its drift is judged."""
+    from calibrant.operations.registry.describe import policy_reply
+    from calibrant.operations.registry.policy import change_policy
+    from calibrant.operations.registry.serving import load_model
+
+    change = PolicyChange(
+        tolerance=tolerance,
+        label_maturity=label_maturity,
+        missing_label=missing_label,
+        flagged_are_treated=flagged_are_treated,
+        stale_after=stale_after,
+        store_features=store_features,
+        reason=reason,
+    )
+    with opened_database() as database:
+        if change.model_dump(exclude_none=True):
+            current = change_policy(database, model, change, actor())
+        else:
+            current = policy_reply(load_model(database, model).policy)
+    if as_json:
+        print_json(current)
+    else:
+        output.show_policy(model, current)
+        if store_features is False:
+            say(f"Features stored so far stay. To drop them: calibrant prune {model} --older-than 0d")
+
+
+@commands.command()
+def models(
+    model: Annotated[
+        str | None, typer.Argument(metavar="[MODEL]", help="Show this one's versions and trail.")
+    ] = None,
+    version: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=_LARGEST_NUMBER, help="Show this version's evaluation."),
+    ] = None,
+    make_default: Annotated[
+        bool, typer.Option("--make-default", help="Let this model answer calls that name none.")
+    ] = False,
+    delete: Annotated[
+        bool, typer.Option("--delete", help="Erase the model and all its predictions.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Delete without asking.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List the models, show one, choose the default, or delete one."""
+    from calibrant.operations.registry import default, describe
+    from calibrant.operations.registry.serving import load_served
+
+    if (delete or version or make_default) and model is None:
+        raise InvalidInput("--delete, --make-default and --version need a model's name.")
+    if make_default and (delete or version):
+        raise InvalidInput("--make-default cannot be combined with --delete or --version.")
+    if delete and version:
+        raise InvalidInput(
+            "Versions are kept for the predictions that name them; only a whole model can be deleted."
+        )
+    if delete and model is not None:
+        _delete(model, confirmed=yes, as_json=as_json)
+        return
+    with opened_database() as database:
+        load = partial(load_served, database)
+        if make_default and model is not None:
+            default.make_default(database, model, Author(actor()))
+        if model is None or make_default:
+            (print_json if as_json else output.show_models)(describe.list_models(database))
+        elif version is None:
+            (print_json if as_json else output.show_model)(describe.describe_model(database, model, load))
+        else:
+            (print_json if as_json else output.show_version)(
+                describe.describe_version(database, model, version, load)
+            )
+
+
+def _delete(model: str, *, confirmed: bool, as_json: bool) -> None:
+    from calibrant.operations.registry.default import is_default
+    from calibrant.operations.registry.delete import delete_model
+    from calibrant.operations.registry.serving import load_model
+
+    with opened_database() as database:
+        refusals = is_default(database, model) * (
+            " Without the default model, calls that name none are refused until you run: "
+            "calibrant models NAME --make-default."
+        )
+        if not confirmed:
+            load_model(database, model)
+            loss = f"Deleting {model} erases its versions, predictions, outcomes and audit trail for good."
+            if not sys.stdin.isatty():
+                raise InvalidInput(f"{loss}{refusals} Add --yes if you mean it.")
+            typer.confirm(f"{loss}{refusals} Go on?", abort=True, err=True)
+        with progress_bar() as progress:
+            progress("Deleting", None)
+            deleted = delete_model(database, model)
+    if as_json:
+        print_json(deleted)
+    else:
+        say(f"Deleted {model}. Cases erased: {deleted.cases:,}.{refusals}")

@@ -1,0 +1,1 @@
+"""Recording changes of status, and delivering their webhooks."""

@@ -1,0 +1,95 @@
+"""Recording each new status or reason of a model once, however many replicas look, with its webhook."""
+
+import logging
+import uuid
+
+from calibrant.domain import times
+from calibrant.domain.model import Model
+from calibrant.operations.alerts.chat import inert
+from calibrant.operations.monitoring.health import SegmentDrift, read_health
+from calibrant.schemas.alerts import StatusChanged, StatusEvent
+from calibrant.schemas.health import HealthQuery, ModelHealth, Reason, ReasonCode, Status
+from calibrant.storage import outbox, status_changes
+from calibrant.storage.database import Connection, Database
+from calibrant.storage.status_changes import Change, KnownReasons
+
+_log = logging.getLogger(__name__)
+
+_AT_BIRTH: Status = "insufficient_data"
+_CLOCK_SKEW = 5 * times.MINUTE
+# A reason that returns within this time is not new, so one that hovers at its limit is announced once.
+_REASON_MEMORY = times.DAY
+_AWAITING_LABELS: tuple[ReasonCode, ...] = ("few_labels", "labels_immature")
+
+
+def record_status(database: Database, model: Model, segment_drift: SegmentDrift, *, announce: bool) -> None:
+    """The last change is read before health is, so a verdict never follows one that saw newer data."""
+    with database.read() as connection:
+        last = status_changes.latest_change(connection, model.id)
+    if last and 0 < last.at - times.now() < _CLOCK_SKEW:
+        return  # a replica whose clock runs ahead may have judged an hour that has not begun here
+    previous, known = (last.status, _remembered(last.reasons)) if last else (_AT_BIRTH, {})
+    query = HealthQuery(model=model.name)
+    # Replicas' caches differ in age. One may say that nothing changed, but never that something did.
+    for cache in (segment_drift, None) if last else (None,):
+        (health,) = read_health(database, query, cache).models
+        reasons = _updated(known, health)
+        if last and health.status == previous and reasons == known:
+            return
+    new = [reason for reason in health.reasons if reason.code in reasons.keys() - known.keys()]
+    is_news = health.status != previous or bool(new)
+    change = Change(
+        last.number + 1 if last else 1, times.now(), health.version, health.status, health.summary, reasons
+    )
+
+    def store(connection: Connection) -> bool:
+        if status_changes.latest_change(connection, model.id) != last:
+            return False
+        if last and not is_news:
+            status_changes.set_reasons(connection, model.id, last.number, reasons)
+            return False
+        status_changes.append_change(connection, model.id, change)
+        if announce and is_news:
+            outbox.add_event(connection, model.id, _event(health, previous, new, change))
+        return True
+
+    if database.write(store):
+        codes = "".join(f" New reason: {reason.code}." for reason in new)
+        _log.info("The status of %s is now %s.%s", model.name, health.status, codes)
+
+
+def _remembered(reasons: KnownReasons) -> KnownReasons:
+    horizon = times.now() - _REASON_MEMORY
+    return {code: ended for code, ended in reasons.items() if ended is None or ended > horizon}
+
+
+def _updated(known: KnownReasons, health: ModelHealth) -> KnownReasons:
+    """What `known` becomes with this verdict. The reasons for having no verdict yet are nobody's news."""
+    holding = [] if health.status == "insufficient_data" else [reason.code for reason in health.reasons]
+    ended: KnownReasons = {code: ended or times.now() for code, ended in known.items()}
+    return ended | {code: None for code in holding if code not in _AWAITING_LABELS}
+
+
+def _event(health: ModelHealth, previous: Status, new: list[Reason], change: Change) -> outbox.Event:
+    if health.status == previous:
+        codes, details = ", ".join(each.code for each in new), " ".join(each.detail for each in new)
+        text = f"is still {previous}, and now has {codes}. {inert(details)}"
+    else:
+        text = f"is now {health.status} (was {previous}). {inert(health.summary)}"
+    event = StatusEvent(
+        type="model.reason_added" if health.status == previous else "model.status_changed",
+        timestamp=times.to_datetime(change.at),
+        text=f"Calibrant: {health.model} {text}",
+        data=StatusChanged(
+            model=health.model,
+            version=health.version,
+            sequence=change.number,
+            previous_status=previous,
+            status=health.status,
+            summary=health.summary,
+            reasons=health.reasons,
+            new_reasons=[reason.code for reason in new],
+            drift=health.drift,
+        ),
+    )
+    return outbox.Event(f"msg_{uuid.uuid4().hex}", event.model_dump_json(), change.at)

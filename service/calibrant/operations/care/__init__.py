@@ -1,1 +1,0 @@
-"""Looking after the database: checks, backups, upgrades and pruning."""

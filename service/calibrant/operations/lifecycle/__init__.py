@@ -1,1 +1,0 @@
-"""What happens to a model once it exists: promotion, rollback, repair, policy and deletion."""

@@ -1,0 +1,1 @@
+"""Looking after the database: checks, backups, upgrades, pruning and keys."""

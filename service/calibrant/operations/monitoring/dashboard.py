@@ -1,0 +1,51 @@
+"""Gathering the reports behind a page of the dashboard."""
+
+from datetime import timedelta
+
+from calibrant.operations.monitoring.health import SegmentDrift, read_health
+from calibrant.operations.monitoring.history import read_history
+from calibrant.operations.monitoring.reliability import read_reliability
+from calibrant.operations.monitoring.segments import read_segments
+from calibrant.operations.monitoring.thresholds import read_thresholds
+from calibrant.operations.registry.describe import describe_model, describe_version
+from calibrant.schemas.dashboard import ModelPage, PageQuery
+from calibrant.schemas.health import Health, HealthQuery
+from calibrant.schemas.history import HistoryQuery
+from calibrant.schemas.reliability import Reliability, ReliabilityQuery
+from calibrant.schemas.thresholds import ThresholdsQuery
+from calibrant.schemas.windows import WindowQuery
+from calibrant.storage.database import Database
+
+_MOST_POINTS = 125  # a chart on a phone has about two pixels for each
+
+
+def read_overview(database: Database, query: PageQuery, segment_drift: SegmentDrift | None = None) -> Health:
+    return read_health(database, HealthQuery(**dict(query)), segment_drift=segment_drift)
+
+
+def read_model_page(
+    database: Database, query: PageQuery, segment_drift: SegmentDrift | None = None
+) -> ModelPage:
+    health = read_overview(database, query, segment_drift).models[0]
+    fields = dict(query)
+    # Pooled, so that the diagram shows what the verdict speaks of, even just after a promotion.
+    reliability = read_reliability(database, ReliabilityQuery(**fields, pooled=True))
+    return ModelPage(
+        query=query,
+        model=describe_model(database, health.model),
+        version=describe_version(database, health.model, reliability.version),
+        health=health,
+        reliability=reliability,
+        history=read_history(database, HistoryQuery(**fields, interval=_interval(reliability))),
+        thresholds=read_thresholds(database, ThresholdsQuery(**fields)),
+        segments=read_segments(database, WindowQuery(**fields | {"segment": None})),
+    )
+
+
+def _interval(window: Reliability) -> str:
+    if window.since is None or window.until is None:
+        return "1d"
+    finest = (window.until - window.since) / _MOST_POINTS
+    if finest <= timedelta(hours=1) and window.segment is None:  # segments are summed only by day
+        return "1h"
+    return "1d" if finest <= timedelta(days=1) else f"{-(-finest // timedelta(weeks=1))}w"

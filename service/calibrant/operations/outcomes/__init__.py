@@ -1,0 +1,1 @@
+"""Recording labels, from a request or a file."""

@@ -1,0 +1,1 @@
+"""Scoring cases, and looking up, exporting and erasing the stored ones."""

@@ -1,0 +1,170 @@
+"""A model's predictions, with their outcomes and features, as a file."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from calibrant.datafiles.column import LARGEST_EXACT_INTEGER
+from calibrant.datafiles.source import batch_rows
+from calibrant.datafiles.spool import Spool, scratch_file
+from calibrant.datafiles.writing import Kind, check_destination, write_table
+from calibrant.domain.model import Model
+from calibrant.domain.selection import Selection
+from calibrant.operations.progress import Progress
+from calibrant.operations.registry.serving import load_model
+from calibrant.schemas.base import Reply
+from calibrant.storage import cases
+from calibrant.storage.database import Database
+from calibrant.storage.ledger import history_from
+from calibrant.values.names import name_key
+
+_CASE_COLUMNS: dict[str, Kind] = {
+    "id": "text",
+    "label": "text",
+    "observed_at": "time",
+    "treated": "boolean",
+    "predicted_at": "time",
+    "version": "integer",
+    "score": "number",
+    "probability": "number",
+    "decision": "boolean",
+}
+_PAGE_ROWS = 5000
+# Callers may send any keys. Those past this many share one column of JSON, so the file stays a table.
+_MOST_KEYS = 2000
+
+
+class ExportCounts(Reply):
+    model: str
+    rows: int = 0
+    labelled: int = 0
+
+
+def export_cases(database: Database, model_name: str | None, out: Path, progress: Progress) -> ExportCounts:
+    """Oldest first. It takes two passes, since a file's first line must name every feature."""
+    check_destination(out)
+    model = load_model(database, model_name)
+    counts = ExportCounts(model=model.name)
+    segments, features = _Keys(), _Keys()
+    with scratch_file() as file:
+        pages: Spool[list[cases.StoredCase]] = Spool(file)
+        for page in _pages(database, model):
+            for case in page:
+                segments.note(case.segments)
+                features.note(case.features)
+            counts.rows += len(page)
+            counts.labelled += sum(case.label is not None for case in page)
+            pages.add(page)
+            progress("Reading", None)
+        columns = _columns(segments, features)
+        step = batch_rows(len(columns))
+        with write_table(out, columns) as write:
+            for number, page in enumerate(pages, 1):
+                for start in range(0, len(page), step):
+                    write([_row(model, case, segments, features) for case in page[start : start + step]])
+                progress("Writing", number / len(pages))
+    return counts
+
+
+def _pages(database: Database, model: Model) -> Iterator[list[cases.StoredCase]]:
+    """A transaction a page: one long one would keep SQLite from trimming its log."""
+    after = None
+    while True:
+        with database.read() as connection:
+            page = cases.page_cases(connection, Selection(model.id), limit=_PAGE_ROWS, after=after)
+        if not page:
+            return
+        yield page
+        after = page[-1].position
+
+
+class _Keys:
+    """The keys of many JSON objects, as columns."""
+
+    def __init__(self) -> None:
+        self._types: dict[str, set[type]] = {}
+        self._overflows = False
+        self._as_text: list[bool] = []
+
+    def note(self, document: str | None) -> None:
+        for key, value in from_json(document).items() if document else ():
+            if key not in self._types:
+                if len(self._types) == _MOST_KEYS:
+                    self._overflows = True
+                    continue
+                self._types[key] = set()
+            too_long = type(value) is int and abs(value) > LARGEST_EXACT_INTEGER
+            self._types[key].add(str if too_long else type(value))
+
+    def columns(self) -> list[tuple[str, Kind]]:
+        """Call once every object is noted, and before `cells`."""
+        columns = [(key, _kind(types)) for key, types in self._types.items()]
+        self._as_text = [kind == "text" for _, kind in columns]
+        return [*columns, ("others", "text")] if self._overflows else columns
+
+    def cells(self, document: str | None) -> list[Any]:
+        values = from_json(document) if document else {}
+        cells = [
+            _text(values.pop(key, None)) if as_text else values.pop(key, None)
+            for key, as_text in zip(self._types, self._as_text, strict=True)
+        ]
+        return [*cells, _text(values or None)] if self._overflows else cells
+
+
+def _kind(types: set[type]) -> Kind:
+    kinds: list[tuple[set[type], Kind]] = [
+        ({str}, "text"),
+        ({bool}, "boolean"),
+        ({int}, "integer"),
+        ({int, float}, "number"),
+    ]
+    return next((kind for allowed, kind in kinds if types - {type(None)} <= allowed), "text")
+
+
+def _text(value: object) -> str | None:
+    return value if value is None or isinstance(value, str) else to_json(value).decode()
+
+
+def own_columns(names: Sequence[str]) -> list[str]:
+    """If a file with these columns is an export, those that are not its callers' features."""
+    if not {"predicted_at", "version", "score", "probability", "decision"}.issubset(names):
+        return []
+    return [name for name in names if name in _CASE_COLUMNS or name.startswith("segments.")]
+
+
+def _columns(segments: _Keys, features: _Keys) -> dict[str, Kind]:
+    """A feature called `label` or `ID` gets a prefix, so that importing the file cannot mistake it."""
+    columns = dict(_CASE_COLUMNS)
+    reserved = set(map(name_key, columns))
+    tags = [(f"segments.{key}", kind) for key, kind in segments.columns()]
+    for key, kind in [*tags, *features.columns()]:
+        name = key.strip()
+        while not name or name in columns or name_key(name) in reserved:
+            name = f"features.{name}"
+        columns[name] = kind
+    return columns
+
+
+def _observed_at(case: cases.StoredCase) -> int | None:
+    """A mark needs its time too: imported again without one, it would undo a later lifting."""
+    if case.label is None and case.treated:
+        return max(report.observed_at for report in history_from(case.reports))
+    return case.observed_at
+
+
+def _row(model: Model, case: cases.StoredCase, segments: _Keys, features: _Keys) -> list[Any]:
+    return [
+        case.id,
+        None if case.label is None else model.classes.positive if case.label else model.classes.negative,
+        _observed_at(case),
+        True if case.treated else None,  # imported again, a false would lift a mark made since
+        case.predicted_at,
+        case.version,
+        case.score,
+        case.probability,
+        bool(case.decision),
+        *segments.cells(case.segments),
+        *features.cells(case.features),
+    ]

@@ -1,0 +1,89 @@
+"""A file's rows as the items that `/predict/batch` would be sent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from calibrant.datafiles.table import Table
+from calibrant.domain.model import Model
+from calibrant.domain.times import to_datetime
+from calibrant.domain.version import Version
+from calibrant.errors import InvalidInput
+from calibrant.operations.predictions.file_scores import read_scores
+from calibrant.operations.predictions.predict import predicted_ids
+from calibrant.schemas.base import MAX_SEGMENT_TAGS
+from calibrant.schemas.predictions import TagKey, TagValue
+from calibrant.storage.database import Database
+
+_TAG_KEYS = TypeAdapter(list[TagKey])
+_TAG_VALUE: TypeAdapter[str] = TypeAdapter(TagValue)
+
+
+@dataclass(frozen=True)
+class ItemColumns:
+    """Where none is named, the file's `id`, `score` and `predicted_at` are used if it has them."""
+
+    ids: Sequence[str] = ()
+    score: str | None = None
+    time: str | None = None
+    segments: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.segments) > MAX_SEGMENT_TAGS:
+            raise InvalidInput(
+                f"A prediction has at most {MAX_SEGMENT_TAGS} segments; drop a --segment-column."
+            )
+        try:
+            _TAG_KEYS.validate_python(self.segments)
+        except ValidationError:
+            raise InvalidInput(
+                "The name of a --segment-column must have 1 to 64 characters and no =.",
+                value=list(self.segments),
+            ) from None
+
+    def expected(self, version: Version) -> list[str]:
+        inputs = version.estimator.schema.names if version.estimator else [self.score or "score"]
+        return [*(self.ids or ["id"]), *inputs, self.time or "predicted_at", *self.segments]
+
+    def ids_in(self, table: Table) -> Sequence[str]:
+        """The columns that make up an id, if the table has any."""
+        return self.ids or (["id"] if table.find_optional("id") else [])
+
+    def tags_and_times(self, table: Table, ids: list[str]) -> list[dict[str, Any]]:
+        items: list[dict[str, Any]] = [{"id": case_id} for case_id in ids]
+        if time_column := self.time or table.find_optional("predicted_at"):
+            for item, time in zip(items, table.times(time_column, past=True).tolist(), strict=True):
+                item["predicted_at"] = to_datetime(time)
+        for name in self.segments:
+            for item, tag in zip(items, table.column(name).read_each(_read_tag), strict=True):
+                if tag is not None:
+                    item.setdefault("segments", {})[name] = tag
+        return items
+
+    def inputs(self, table: Table, version: Version) -> list[dict[str, Any]]:
+        """Only the version's own features are taken, so a target or a name in the file is never stored."""
+        if version.estimator is None:
+            return [{"score": score} for score in read_scores(table, self.score or "score", version).tolist()]
+        if self.score is not None:
+            raise InvalidInput(f"Version {version.number} has an estimator, so takes no --score-column.")
+        frame = table.frame(version.estimator.schema)
+        rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+        return [{"features": dict(zip(version.estimator.schema.names, row, strict=True))} for row in rows]
+
+
+def stored_ids(database: Database, model: Model, table: Table, columns: Sequence[str]) -> list[str]:
+    """A file's 123.0 is the id 123, unless a prediction is stored under that very text."""
+    ids, written = table.ids(columns), table.ids_as_written(columns)
+    if ids == written:
+        return ids
+    taken = predicted_ids(database, model, written)
+    return [text if text in taken else case_id for case_id, text in zip(ids, written, strict=True)]
+
+
+def _read_tag(text: str) -> str:
+    try:
+        return _TAG_VALUE.validate_python(text)
+    except ValidationError:
+        raise ValueError("a segment must have at most 128 characters, and no control character") from None

@@ -1,0 +1,1 @@
+"""Models and their versions: fitting, promotion, rollback, repair, policy and deletion."""

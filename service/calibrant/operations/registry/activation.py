@@ -1,0 +1,61 @@
+"""What every change of the active version goes through."""
+
+from calibrant.domain.estimator import Unloadable
+from calibrant.domain.model import Model
+from calibrant.errors import Conflict
+from calibrant.operations.registry import audit
+from calibrant.operations.registry.author import Author
+from calibrant.operations.registry.serving import Loader
+from calibrant.schemas.gate import GateResult
+from calibrant.schemas.models import Action, Activation
+from calibrant.storage import registry
+from calibrant.storage.database import Connection, Database
+
+
+def lock_unchanged(connection: Connection, seen: Model) -> Model:
+    """What was worked out against one active version says nothing of another."""
+    model = registry.get_model(connection, seen.name, lock=True)
+    if (model.id, model.activations) != (seen.id, seen.activations):
+        raise Conflict(
+            f"Version {model.active_version} became active meanwhile, so nothing was changed. Look at the "
+            "model's audit trail, then try again.",
+            code="active_version_changed",
+        )
+    return model
+
+
+def require_loadable(database: Database, model: Model, number: int, author: Author, load: Loader) -> None:
+    try:
+        load(model.name, number)
+    except Unloadable as error:
+        detail = f"Version {number} cannot be loaded, so nothing was changed. {error.detail}"
+        database.write(
+            lambda connection: audit.record(connection, model, author, "refuse_promotion", number, detail)
+        )
+        raise Conflict(detail, code=error.code) from None
+
+
+def settle_promotion(
+    connection: Connection,
+    model: Model,
+    number: int,
+    gate: GateResult,
+    author: Author,
+    *,
+    force: bool = False,
+) -> Activation:
+    """Activates the version if the gate or `force` allows, and records either outcome. Lock `model` first."""
+    passed, previous = gate.verdict == "passed", model.active_version
+    action: Action = "promote" if passed else "force_promote" if force else "refuse_promotion"
+    if passed or force:
+        registry.set_activations(connection, model.id, (*model.activations, number))
+    outcome = f"Replaced version {previous}." if passed or force else f"Version {previous} stays active."
+    audit.record(connection, model, author, action, number, f"{outcome} {gate.summary}", gate)
+    return Activation(
+        model=model.name,
+        version=number,
+        active_version=number if passed or force else previous,
+        previous_version=previous,
+        forced=force and not passed,
+        gate=gate,
+    )

@@ -1,0 +1,153 @@
+"""Models and versions as the registry's replies show them."""
+
+from contextlib import suppress
+from dataclasses import asdict
+
+from calibrant.domain.estimator import Scorer, Unloadable
+from calibrant.domain.model import Model, Policy
+from calibrant.domain.times import format_duration, to_datetime
+from calibrant.domain.version import Version
+from calibrant.operations.registry import audit
+from calibrant.operations.registry.serving import Loader
+from calibrant.schemas.fitting import FitReport, Rule, RunMetrics, Scoring
+from calibrant.schemas.models import (
+    AuditEvent,
+    FeatureReply,
+    ModelBrief,
+    ModelDetail,
+    ModelList,
+    PolicyReply,
+    VersionBrief,
+    VersionDetail,
+)
+from calibrant.storage import registry
+from calibrant.storage.database import Database
+
+
+def list_models(database: Database) -> ModelList:
+    with database.read() as connection:
+        models, default_id = registry.list_models(connection), registry.default_model_id(connection)
+    return ModelList(models=[_model_brief(model, default_id) for model in models])
+
+
+def describe_model(database: Database, name: str | None, load: Loader | None = None) -> ModelDetail:
+    """With `load`, the active version's scoring path is that of this installation, not the stored one."""
+    with database.read() as connection:
+        model = registry.get_model(connection, name)
+        trail, default_id = audit.read_trail(connection, model), registry.default_model_id(connection)
+        served = _ever_active(model, trail)
+        versions = []
+        for number in range(1, model.latest_version + 1):
+            with suppress(Unloadable):  # one that cannot be read must not hide the others
+                versions.append(
+                    _version_brief(model, registry.get_version(connection, model.id, number), served)
+                )
+    for version in versions:
+        if load is not None and version.state == "active":
+            version.scoring = _scoring_now(load, model.name, version.version)
+    return ModelDetail(
+        **dict(_model_brief(model, default_id)),
+        rollback_version=model.activations[-2] if len(model.activations) > 1 else None,
+        versions=versions,
+        audit_trail=trail,
+    )
+
+
+def describe_version(
+    database: Database, name: str | None, number: int, load: Loader | None = None
+) -> VersionDetail:
+    with database.read() as connection:
+        model = registry.get_model(connection, name)
+        version = registry.get_version(connection, model.id, number)
+        brief = _version_brief(model, version, _ever_active(model, audit.read_trail(connection, model)))
+    if load is not None:
+        brief.scoring = _scoring_now(load, model.name, number)
+    features = version.estimator.schema.features if version.estimator else ()
+    return VersionDetail(
+        **dict(brief),
+        model=model.name,
+        features=[FeatureReply(**asdict(feature)) for feature in features],
+        calibrator=asdict(version.calibrator),
+        dataset_hash=version.dataset_hash,
+        packages=version.packages,
+        evaluation=evaluation_of(version),
+    )
+
+
+def evaluation_of(version: Version) -> RunMetrics | None:
+    return RunMetrics.model_validate(version.evaluation) if version.evaluation else None
+
+
+def fit_report(model: Model, version: Version) -> FitReport:
+    return FitReport(
+        **version.evaluation,
+        model=model.name,
+        version=version.number,
+        active=version.number == model.active_version,
+        origin=version.origin,
+        created_at=to_datetime(version.created_at),
+        positive_class=model.classes.positive,
+        negative_class=model.classes.negative,
+        estimator=version.estimator.description if version.estimator else None,
+        features=list(version.estimator.schema.names) if version.estimator else [],
+        packages=version.packages,
+    )
+
+
+def scoring_of(scorer: Scorer | None) -> Scoring:
+    if scorer is None:
+        return Scoring(path="score-only", reason="It has no estimator; callers send the score.")
+    return Scoring(path=scorer.path, reason=scorer.reason)
+
+
+def policy_reply(policy: Policy) -> PolicyReply:
+    durations = {"label_maturity": policy.label_maturity, "stale_after": policy.stale_after}
+    spelt = {name: "auto" if value is None else format_duration(value) for name, value in durations.items()}
+    return PolicyReply.model_validate(asdict(policy) | spelt)
+
+
+def _scoring_now(load: Loader, name: str, number: int) -> Scoring:
+    try:
+        return scoring_of(load(name, number).scorer)
+    except Unloadable as error:
+        return Scoring(path="refused", reason=error.detail)
+
+
+def _ever_active(model: Model, trail: list[AuditEvent]) -> set[int | None]:
+    return {
+        *model.activations,
+        *(event.version for event in trail if event.action in ("promote", "force_promote")),
+    }
+
+
+def _model_brief(model: Model, default_id: int | None) -> ModelBrief:
+    return ModelBrief(
+        name=model.name,
+        default=model.id == default_id,
+        positive_class=model.classes.positive,
+        negative_class=model.classes.negative,
+        active_version=model.active_version,
+        latest_version=model.latest_version,
+        created_at=to_datetime(model.created_at),
+        policy=policy_reply(model.policy),
+    )
+
+
+def _version_brief(model: Model, version: Version, ever_active: set[int | None]) -> VersionBrief:
+    number = version.number
+    return VersionBrief(
+        version=number,
+        state="active"
+        if number == model.active_version
+        else "retired"
+        if number in ever_active
+        else "candidate",
+        origin=version.origin,
+        created_at=to_datetime(version.created_at),
+        estimator=version.estimator.description if version.estimator else None,
+        calibration=version.calibrator.method,
+        threshold=version.threshold,
+        rule=Rule(**asdict(version.rule)),
+        base_rate=version.reference.base_rate,
+        scoring=version.evaluation.get("scoring"),
+    )

@@ -1,0 +1,91 @@
+"""Scoring a file's labelled rows with two versions."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from calibrant.analysis.gate.comparison import Paired
+from calibrant.datafiles.options import ReadOptions
+from calibrant.datafiles.reading import stream_table
+from calibrant.datafiles.table import Table
+from calibrant.domain.arrays import Floats
+from calibrant.domain.model import Model
+from calibrant.domain.version import Version
+from calibrant.errors import InvalidInput
+from calibrant.operations.predictions.file_scores import read_scores, score_rows
+from calibrant.operations.registry.describe import evaluation_of
+from calibrant.operations.registry.serving import Loader
+from calibrant.stats.fingerprints import recognises
+
+
+@dataclass(frozen=True)
+class GateFile:
+    """A column that is not named is the one that the version was registered from."""
+
+    data: Path | Table
+    target: str | None = None
+    score_column: str | None = None
+    baseline_score_column: str | None = None
+    reading: ReadOptions = field(default_factory=ReadOptions)
+
+    def pair(self, model: Model, baseline: Version, candidate: Version, load: Loader) -> Paired:
+        target = self.target or _registered(candidate, "target") or _registered(baseline, "target") or "label"
+        columns = self._score_columns(baseline, candidate)
+        scorers = [
+            _scorer(model, version, column, load)
+            for version, column in zip((baseline, candidate), columns, strict=True)
+        ]
+        chunks = [(np.empty(0), np.empty(0), np.empty(0, np.bool_))]
+        blank = 0
+        for table in self._tables([target, *filter(None, columns)]):
+            has_label = np.array(
+                [label is not None for label in table.optional_labels(target, model.classes)]
+            )
+            blank += int((~has_label).sum())
+            if has_label.any():
+                table = table.where(has_label)
+                chunks.append((scorers[0](table), scorers[1](table), table.labels(target, model.classes)))
+        before, after, labels = (np.concatenate(column) for column in zip(*chunks, strict=True))
+        for version, scores in ((candidate, after), (baseline, before)):
+            if any(recognises(each, scores, labels) for each in version.fit_rows.fingerprints):
+                return Paired.nothing(
+                    f"Version {version.number} was fitted on some of the rows given, which would flatter it. "
+                    "Give rows that neither version saw."
+                )
+        source = f"rows of {self.data.name}" if isinstance(self.data, Path) else "given rows"
+        notes = [f"{blank:,} rows have no label, and were left out."] if blank else []
+        return Paired(before, after, labels, f"{len(labels):,} {source}", "Give more rows.", notes=notes)
+
+    def _tables(self, expect: list[str]) -> Iterable[Table]:
+        return stream_table(self.data, self.reading, expect) if isinstance(self.data, Path) else [self.data]
+
+    def _score_columns(self, baseline: Version, candidate: Version) -> tuple[str | None, str | None]:
+        before = self.baseline_score_column or _registered(baseline, "score_column")
+        after = self.score_column or _registered(candidate, "score_column")
+        if baseline.scores_of == candidate.scores_of:
+            shared = self.score_column or before
+            return self.baseline_score_column or shared, shared
+        if before is not None and before == after and not (self.score_column and self.baseline_score_column):
+            raise InvalidInput(
+                "Separately registered versions each have their own score. Name both columns, with "
+                "--score-column for the candidate's and --baseline-score-column for the active version's."
+            )
+        return before, after
+
+
+def _registered(version: Version, role: str) -> str | None:
+    evaluation = evaluation_of(version)
+    column: str | None = getattr(evaluation.data, role) if evaluation else None
+    return column
+
+
+def _scorer(model: Model, version: Version, column: str | None, load: Loader) -> Callable[[Table], Floats]:
+    if version.estimator is None:
+        return lambda table: read_scores(table, column or "score", version)
+    from calibrant.estimators.schema import rows_of  # a score-only server never loads the estimators
+
+    schema, scorer = version.estimator.schema, load(model.name, version.number).scorer
+    assert scorer is not None
+    return lambda table: score_rows(scorer, rows_of(table.frame(schema), schema), table.rows)

@@ -1,0 +1,90 @@
+"""`gate`: comparing two files of totals, from `--out` or from another pipeline."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from calibrant.analysis.gate.verdict import conclude
+from calibrant.errors import InvalidInput
+from calibrant.schemas.gate import GateCheck, GateResult
+from calibrant.settings import Settings
+from calibrant.stats.gate import NO_COSTS, compare_ece, compare_means
+
+
+class _Totals:
+    def __init__(self, path: Path) -> None:
+        try:
+            self._document = json.loads(path.read_bytes(), parse_int=float)
+        except (ValueError, RecursionError) as error:
+            raise InvalidInput(f"{path} is not JSON ({error}); give a run_metrics.json.") from None
+        if not isinstance(self._document, dict):
+            raise InvalidInput(f"{path} must hold a JSON object, as run_metrics.json does.")
+        self._path = path
+        self.unusable: list[str] = []
+
+    def at(self, field: str) -> Any:
+        value: Any = self._document
+        for key in field.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+    def number(self, field: str, *, above_zero: bool = False) -> float | None:
+        value = self.at(field)
+        if isinstance(value, float) and 0 <= value < math.inf and (value > 0 or not above_zero):
+            return value
+        rule = "above 0" if above_zero else "of at least 0"
+        self.unusable.append(f"{self._path}: {field} must be a finite number {rule}.")
+        return None
+
+    @property
+    def costs(self) -> tuple[float, float] | None:
+        fp_cost, fn_cost = self.at("threshold.rule.fp_cost"), self.at("threshold.rule.fn_cost")
+        return (fp_cost, fn_cost) if isinstance(fp_cost, float) and isinstance(fn_cost, float) else None
+
+    @property
+    def states_no_costs(self) -> bool:
+        """As opposed to lacking a cost that it should have."""
+        return isinstance(self.at("threshold.rule"), dict) and self.costs is None
+
+    def cost_per_case(self, costs: tuple[float, float] | None) -> float | None:
+        """At other `costs` than its own if it is a file of ours, which has its errors to price again."""
+        total, rows = None, self.number("n_val", above_zero=True)
+        if costs is None or costs == self.costs or not isinstance(self.at("threshold.rule"), dict):
+            total = self.number("threshold.expected_cost")
+        else:
+            fp, fn = self.number("threshold.false_positives"), self.number("threshold.false_negatives")
+            total = None if fp is None or fn is None else costs[0] * fp + costs[1] * fn
+        return total / rows if total is not None and rows and math.isfinite(total / rows) else None
+
+
+def gate_files(baseline_path: Path, candidate_path: Path, limits: Settings) -> GateResult:
+    baseline, candidate = _Totals(baseline_path), _Totals(candidate_path)
+    ece, brier = (
+        [each.number(f"metrics.{name}") for each in (baseline, candidate)]
+        for name in ("ece_15_bins", "brier")
+    )
+    checks = [
+        compare_ece(ece[0], ece[1], limits),
+        compare_means("brier", brier[0], brier[1], limits.gate_max_brier_increase),
+        _compare_costs(baseline, candidate, limits),
+    ]
+    result = conclude(checks, "the totals in the two files")
+    result.notes = baseline.unusable + candidate.unusable
+    if any(
+        baseline.at(field) != candidate.at(field) for field in ("dataset_hash", "n_val", "held_out", "seed")
+    ):
+        result.notes.append(
+            "The datasets differ, or their held-out rows do, so luck can fail a good candidate or pass a bad "
+            "one. calibrant promote compares two versions on the same rows."
+        )
+    if candidate.costs and baseline.costs not in (None, candidate.costs):
+        result.notes.append("The costs differ, so the baseline's errors were priced at the candidate's.")
+    return result
+
+
+def _compare_costs(baseline: _Totals, candidate: _Totals, limits: Settings) -> GateCheck:
+    if candidate.states_no_costs:
+        return NO_COSTS
+    before, after = (each.cost_per_case(candidate.costs) for each in (baseline, candidate))
+    return compare_means("cost", before, after, limits.gate_max_cost_increase)

@@ -1,0 +1,74 @@
+"""`promote`: making a version active, if the gate finds it no worse than the one that is."""
+
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+from calibrant.analysis.gate.comparison import Paired, compare
+from calibrant.analysis.gate.verdict import conclude
+from calibrant.domain.estimator import Unloadable
+from calibrant.domain.model import Model
+from calibrant.domain.version import Version
+from calibrant.errors import InvalidInput
+from calibrant.operations.registry.activation import lock_unchanged, require_loadable, settle_promotion
+from calibrant.operations.registry.author import Author
+from calibrant.operations.registry.production import recent_traffic
+from calibrant.operations.registry.production_pairs import pair_production
+from calibrant.operations.registry.reweighting import reweight_given
+from calibrant.operations.registry.serving import Loader, load_served
+from calibrant.schemas.models import Activation
+from calibrant.settings import Settings
+from calibrant.storage import registry
+from calibrant.storage.database import Database
+
+if TYPE_CHECKING:
+    from calibrant.operations.registry.file_pairs import GateFile
+
+
+def promote(
+    database: Database,
+    name: str,
+    number: int,
+    author: Author,
+    limits: Settings,
+    *,
+    file: "GateFile | None" = None,
+    force: bool = False,
+    load: Loader | None = None,
+) -> Activation:
+    """A refusal is a result, with the old `active_version`. Promoting the active version changes nothing."""
+    if force and not (author.reason or "").strip():
+        raise InvalidInput("--force needs --reason, so that the audit trail says why the gate was overruled.")
+    load = load or cache(partial(load_served, database))
+    with database.read() as connection:
+        model = registry.get_model(connection, name)
+        candidate = registry.get_version(connection, model.id, number)
+    if number == model.active_version:
+        return Activation(model=model.name, version=number, active_version=number, previous_version=number)
+    require_loadable(database, model, number, author, load)
+    try:
+        with database.read() as connection:
+            baseline = registry.get_version(connection, model.id, model.active_version)
+    except Unloadable as error:
+        gate = conclude([], "no rows", f"There is nothing to compare the candidate with. {error.detail}")
+    else:
+        if file is None:
+            paired = pair_production(database, model, baseline, candidate, limits, load)
+        else:
+            paired = _pair_file(database, model, baseline, candidate, file, load)
+        gate = compare(baseline, candidate, paired, limits)
+    return database.write(
+        lambda connection: settle_promotion(
+            connection, lock_unchanged(connection, model), number, gate, author, force=force
+        )
+    )
+
+
+def _pair_file(
+    database: Database, model: Model, baseline: Version, candidate: Version, file: "GateFile", load: Loader
+) -> Paired:
+    try:
+        paired = file.pair(model, baseline, candidate, load)
+    except Unloadable as error:
+        return Paired.nothing(f"The active version cannot score the file. {error.detail}")
+    traffic = recent_traffic(database, model, baseline)
+    return reweight_given(paired, baseline, traffic, same_scores=baseline.scores_of == candidate.scores_of)

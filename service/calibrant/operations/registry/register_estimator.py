@@ -1,0 +1,148 @@
+"""`register --estimator`: a version around a scikit-learn classifier that the user fitted."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from calibrant.analysis.fit.cautions import saved_by_other_release, unseen_categories
+from calibrant.analysis.fit.labelled import Labelled
+from calibrant.datafiles.reading import read_table
+from calibrant.domain.features import FeatureSchema
+from calibrant.errors import InvalidInput
+from calibrant.estimators import artifacts, loading, releases
+from calibrant.estimators.columns import input_names
+from calibrant.estimators.order import likelier_order
+from calibrant.estimators.overlap import find_overlap
+from calibrant.estimators.schema import lenient, rows_of
+from calibrant.operations.predictions.file_scores import score_rows
+from calibrant.operations.progress import Progress, silently
+from calibrant.operations.registry.author import Author
+from calibrant.operations.registry.dataset import Data, Dataset, read_dataset
+from calibrant.operations.registry.options import FitOptions
+from calibrant.operations.registry.versions import Packed, Scored, store_fit
+from calibrant.schemas.fitting import FitReport
+from calibrant.stats.splits import hold_out
+from calibrant.storage.database import Database
+from calibrant.values.labels import Classes
+
+
+@dataclass(frozen=True)
+class EstimatorFile:
+    path: Path
+    trust_pickle: bool = False
+    train_data: Data | None = None  # what it was trained on, to refuse calibration rows from there
+    columns: tuple[str, ...] = ()  # in the order of the bare array that it was fitted on
+
+
+def register_estimator(
+    database: Database,
+    data: Data,
+    file: EstimatorFile,
+    options: FitOptions,
+    author: Author,
+    progress: Progress = silently,
+) -> FitReport:
+    progress("Reading", None)
+    estimator, release = loading.read_estimator(file.path, file.trust_pickle)
+    dataset = read_dataset(database, data, options, inputs=input_names(estimator) or file.columns)
+    positive_index = _positive_index(estimator, dataset.classes)
+    with releases.blaming(release):
+        schema = loading.schema_of(estimator, _first_reading(estimator, dataset, file, options))
+    frame = dataset.table.frame(schema)
+    if file.train_data is not None:
+        _refuse_overlap(dataset, frame, schema, file.train_data, options)
+    progress("Scoring", None)
+    spec, skops = artifacts.pack(estimator, schema, positive_index, frame)
+    packed = Packed(spec, skops, artifacts.load_scorer(spec, skops), release)
+    rows = rows_of(frame, schema)
+    scores = score_rows(packed.scorer, rows, dataset.table.rows)
+    if input_names(estimator) is None and not file.columns:
+        _refuse_other_order(likelier_order(estimator, schema, packed.scorer, rows, dataset.sample.labels))
+    progress("Calibrating", None)
+    used = {dataset.target, *map(dataset.table.find, schema.names)}
+    left_out = {
+        name: dataset.set_aside.get(name, "is not an input of the estimator")
+        for name in dataset.table.columns
+        if name not in used
+    }
+    holdout = hold_out(dataset.sample.labels, dataset.sample.times, dataset.sample.groups, options.seed)
+    warnings = (*unseen_categories(schema, rows), *saved_by_other_release(release))
+    scored = Scored("register", scores, scores, scores, holdout, packed, left_out=left_out, warnings=warnings)
+    return store_fit(database, dataset, scored, options, author)
+
+
+def _positive_index(estimator: Any, classes: Classes) -> int:
+    names = loading.class_names(estimator)
+    readings = [classes.read(name) for name in names]
+    if set(readings) != {True, False}:
+        raise InvalidInput(
+            f"The estimator's classes are {names[0]!r} and {names[1]!r}, but the target's are "
+            f"{classes.positive!r} and {classes.negative!r}. Write the target as the estimator knows it.",
+            code="classes_differ",
+        )
+    return readings.index(True)
+
+
+def _refuse_other_order(likelier: tuple[list[str], str] | None) -> None:
+    if likelier is not None:
+        raise InvalidInput(
+            "The estimator was fitted on unnamed columns, and the file seems to have them in another order: "
+            f"{likelier[1]}. Give the order that it was fitted on with --columns A,B,C. The rows suggest "
+            f"{','.join(likelier[0])}, but check that against the training code.",
+            code="column_order",
+        )
+
+
+def _first_reading(
+    estimator: Any, dataset: Dataset, file: EstimatorFile, options: FitOptions
+) -> pd.DataFrame:
+    """The estimator's columns under its own names for them, typed well enough to work out its schema."""
+    table, available = dataset.table, dataset.other_columns
+    names = input_names(estimator)
+    if file.columns:
+        available = [table.find(name) for name in file.columns]
+        if names is not None:
+            raise InvalidInput("The estimator knows its columns by name, so leave out --columns.")
+        if dataset.target in available or len(set(available)) < len(available):
+            raise InvalidInput("--columns must name each of the estimator's inputs once, and not the target.")
+    elif names is not None:
+        barred = {dataset.target, *map(table.find, options.drop)}
+        own_name = {table.find_optional(name): name for name in names}
+        available = [own_name.get(column, column) for column in table.columns if column not in barred]
+    as_text = loading.text_columns(estimator, available)
+    return pd.DataFrame(
+        {
+            name: pd.Series(table.text(name), dtype=object)
+            if name in as_text
+            else table.infer_frame([name]).iloc[:, 0]
+            for name in loading.feature_columns(estimator, available)
+        }
+    )
+
+
+def _refuse_overlap(
+    dataset: Dataset, frame: pd.DataFrame, schema: FeatureSchema, train_data: Data, options: FitOptions
+) -> None:
+    try:
+        table = (
+            read_table(train_data, options.reading, schema.names)
+            if isinstance(train_data, Path)
+            else train_data
+        )
+        labels = None
+        if table.find_optional(dataset.target) is not None:
+            known = Labelled.of(table, dataset.target, dataset.classes)
+            table, labels = known.table, (dataset.sample.labels, known.labels)
+        training = table.frame(lenient(schema))
+    except InvalidInput as error:
+        raise InvalidInput(f"In --train-data: {error.detail}", value=error.value) from None
+    overlap = find_overlap(frame, training, schema, labels)
+    if overlap.is_leak:
+        raise InvalidInput(
+            f"{overlap.matched:,} of the {len(frame):,} calibration rows are also in --train-data, where "
+            f"chance explains about {overlap.expected:,.0f}. An estimator is too sure of rows that it "
+            "trained on, so calibrate on others.",
+            code="training_rows",
+        )

@@ -1,0 +1,106 @@
+"""`train`: from a table to a stored version with an estimator."""
+
+from collections.abc import Iterator
+from itertools import count
+
+import numpy as np
+
+from calibrant.analysis.fit import roles
+from calibrant.datafiles.features import holds_dates
+from calibrant.domain.arrays import Bools, Floats
+from calibrant.domain.features import FeatureSchema
+from calibrant.estimators import artifacts, training
+from calibrant.estimators.library_scorer import LibraryScorer
+from calibrant.estimators.schema import infer_schema, rows_of
+from calibrant.operations.predictions.export import own_columns
+from calibrant.operations.progress import Progress, silently
+from calibrant.operations.registry.author import Author
+from calibrant.operations.registry.dataset import Data, Dataset, read_dataset
+from calibrant.operations.registry.options import FitOptions
+from calibrant.operations.registry.versions import Packed, Scored, store_fit
+from calibrant.schemas.fitting import FitReport, FitWarning
+from calibrant.stats.design import as_independent
+from calibrant.stats.splits import FOLDS, deal_folds, hold_out
+from calibrant.storage.database import Database
+
+
+def train(
+    database: Database,
+    data: Data,
+    options: FitOptions,
+    author: Author,
+    recipe: training.Recipe = "boosting",
+    progress: Progress = silently,
+) -> FitReport:
+    """Runs the whole recipe twice: without the held-out rows to evaluate it, then on all rows to keep."""
+    progress("Reading", None)
+    dataset = read_dataset(database, data, options)
+    sample, given = dataset.sample, dataset.rows.weights
+    unfit = _unfit_columns(dataset, options)
+    frame = dataset.table.infer_frame([name for name in dataset.other_columns if name not in unfit])
+    schema, left_out = infer_schema(frame, unfit)
+    rows = rows_of(frame, schema)
+    holdout = hold_out(sample.labels, sample.times, sample.groups, options.seed)
+    done, fits = count(1), (FOLDS + 1) * (2 if holdout else 1)
+
+    def step() -> None:
+        progress("Training", next(done) / fits)
+
+    def fit(kept: Bools) -> tuple[object, Floats]:
+        part, known, seed = frame[kept], sample.take(kept), options.seed
+        folds = deal_folds(known.labels, known.groups, seed)
+        weights = None if given is None else as_independent(given[kept], known.labels)
+        tuned = training.tune(recipe, part, schema, known.labels, folds, seed, weights)
+        scores = training.out_of_fold_scores(tuned, part, schema, known.labels, folds, seed, step, weights)
+        estimator = training.fit_estimator(tuned, part, schema, known.labels, seed, weights)
+        step()
+        return estimator, scores
+
+    progress("Training", 0)
+    for_trial = np.empty(len(sample))
+    if holdout is not None:
+        rehearsal, for_trial[~holdout.rows] = fit(~holdout.rows)
+        held_rows = [rows[index] for index in np.flatnonzero(holdout.rows)]
+        for_trial[holdout.rows] = LibraryScorer(rehearsal, schema, training.POSITIVE_INDEX).score(held_rows)
+    estimator, out_of_fold = fit(np.ones(len(sample), np.bool_))
+    progress("Calibrating", None)
+    spec, skops = artifacts.pack(estimator, schema, training.POSITIVE_INDEX, frame)
+    packed = Packed(spec, skops, artifacts.load_scorer(spec, skops))
+    scored = Scored(
+        "train",
+        out_of_fold,
+        for_trial,
+        packed.scorer.score(rows),
+        holdout,
+        packed,
+        left_out=dataset.set_aside | left_out,
+        warnings=tuple(_weights_as_features(schema) if options.weight_column is None else ()),
+    )
+    return store_fit(database, dataset, scored, options, author)
+
+
+def _weights_as_features(schema: FeatureSchema) -> Iterator[FitWarning]:
+    for name in filter(roles.may_be_weights, schema.names):
+        yield FitWarning(
+            code="weight_is_feature",
+            detail=f"{name!r} was taken as a feature. If it says how many cases each row stands for, name it "
+            "with --weight-column; --weight-column none says that it does not.",
+        )
+
+
+def _unfit_columns(dataset: Dataset, options: FitOptions) -> dict[str, str]:
+    """Those that a later case would not have, or would have only with values never seen."""
+    table = dataset.table
+    exported, wanted = own_columns(table.columns), set(map(table.find, options.reading.categories))
+    keys = roles.repeated_keys(table, dataset.other_columns)
+    unfit = {}
+    for name in dataset.other_columns:
+        if name in exported:
+            unfit[name] = "was added by `calibrant export`"
+        elif name in wanted:
+            continue
+        elif roles.is_index(table, column := table.column(name)) or name in keys:
+            unfit[name] = "looks like an identifier"
+        elif holds_dates(column):
+            unfit[name] = "holds dates (make it the --time-column, or turn it into a number of days)"
+    return unfit
