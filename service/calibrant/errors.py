@@ -1,7 +1,11 @@
 """Failures that a user can act on. Anything else that is raised is a bug."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+
+# A message names a field in backquotes, as in "`fp_cost` must be above 0".
+_FIELD = re.compile(r"`([a-z_]+)`")
 
 
 class FieldProblem(NamedTuple):
@@ -12,6 +16,11 @@ class FieldProblem(NamedTuple):
 def pointer_to(*path: str | int) -> str:
     """The RFC 6901 pointer to a place in a request body."""
     return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in path)
+
+
+def spell_fields(text: str, spellings: Mapping[str, str]) -> str:
+    """Returns a message with its fields as one front end sets them, such as `--fp-cost` on a command line."""
+    return _FIELD.sub(lambda field: spellings.get(field[1], field[0]), text)
 
 
 class CalibrantError(Exception):
@@ -39,6 +48,11 @@ class CalibrantError(Exception):
         self.errors = list(errors)
         self.value = value
         self.extra = dict(extra or {})
+
+    @property
+    def fields(self) -> list[str]:
+        """The fields that `detail` names, in order."""
+        return _FIELD.findall(self.detail)
 
 
 class InvalidInput(CalibrantError):

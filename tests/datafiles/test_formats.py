@@ -200,7 +200,7 @@ def test_windows_1252_is_read_and_named(read, name):
 def test_another_windows_encoding_is_read_and_named(read, name):
     encoding, words = OTHER_ENCODINGS[name]
     for rows in (len(words), 3000):
-        with pytest.warns(InputWarning, match="--encoding"):
+        with pytest.warns(InputWarning, match="`encoding`"):
             assert words_read(read, words, encoding, rows) == words
 
 
@@ -352,7 +352,7 @@ def test_the_sheet_with_the_columns_is_chosen(read):
 
 def test_two_fitting_sheets_need_a_choice(read):
     content = workbook(March=[["id"], ["a"]], April=[["id"], ["b"]])
-    with pytest.raises(InvalidInput, match="--sheet"):
+    with pytest.raises(InvalidInput, match="`sheet`"):
         read(content, ["id"])
     assert read(content, ["id"], sheet="april").ids(["id"]) == ["b"]
 

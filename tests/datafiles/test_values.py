@@ -112,7 +112,7 @@ def test_a_bad_number_is_refused_without_repeating_it(column_of, cell):
 
 @pytest.mark.parametrize(("cell", "separator"), [("1,234", "\t"), ("1,234", ";"), ("1.234", ";")])
 def test_an_ambiguous_mark_needs_the_option(column_of, cell, separator):
-    with pytest.raises(InvalidInput, match=r"ambiguous.*--decimal"):
+    with pytest.raises(InvalidInput, match=r"ambiguous.*`decimal`"):
         column_of([cell, "12"], separator).numbers("x")
     readings = {column_of([cell], separator, decimal=mark).numbers("x")[0] for mark in ("point", "comma")}
     assert readings == {1.234, 1234}
@@ -204,7 +204,7 @@ def test_a_skipped_or_repeated_hour_is_refused(column_of, cell):
 
 @pytest.mark.parametrize("options", [{"timezone": "Mars/Base"}, {"timezone": "../x"}, {"encoding": "base64"}])
 def test_a_bad_option_is_refused(options):
-    with pytest.raises(InvalidInput, match=f"--{next(iter(options))}"):
+    with pytest.raises(InvalidInput, match=f"`{next(iter(options))}`"):
         ReadOptions(**options)
 
 

@@ -76,7 +76,7 @@ def test_a_private_file_stays_private(tmp_path):
 
 @pytest.mark.parametrize("name", ["out.xlsx", "absent/out.csv"])
 def test_a_bad_destination_is_refused(tmp_path, name):
-    with pytest.raises(InvalidInput, match="--out must"), write_table(tmp_path / name, {"id": "text"}):
+    with pytest.raises(InvalidInput, match="`out` must"), write_table(tmp_path / name, {"id": "text"}):
         pass
 
 

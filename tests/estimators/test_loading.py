@@ -104,7 +104,7 @@ def test_a_brought_estimator_scores_as_it_does_at_home_alone_and_in_a_batch(name
 def test_a_pickle_needs_trust_whatever_its_name(dump, tmp_path):
     path = tmp_path / "model.skops"
     dump(linear().fit(PLAIN, LABELS), path)
-    with pytest.raises(InvalidInput, match="--trust-pickle"):
+    with pytest.raises(InvalidInput, match="`trust_pickle`"):
         read_estimator(path, trust_pickle=False)
     assert class_names(read_estimator(path, trust_pickle=True).estimator) == ["false", "true"]
 
@@ -119,17 +119,17 @@ def own_code(monkeypatch):
 
 @pytest.mark.parametrize("dump", [joblib.dump, skops.io.dump])
 def test_the_users_own_code_is_refused_by_name(own_code, dump, tmp_path):
-    with pytest.raises(InvalidInput, match=r"my_features\.doubled.*--score-column"):
+    with pytest.raises(InvalidInput, match=r"my_features\.doubled.*`score_column`"):
         through_file(own_code, tmp_path, dump)
 
 
 def test_own_code_that_is_not_installed_is_refused_by_name(own_code, tmp_path):
     (tmp_path / "model").write_bytes(pickle.dumps(own_code))
     del sys.modules["my_features"].doubled
-    with pytest.raises(InvalidInput, match=r"doubled.*--score-column"):
+    with pytest.raises(InvalidInput, match=r"doubled.*`score_column`"):
         read_estimator(tmp_path / "model", trust_pickle=True)
     sys.modules["my_features"] = None
-    with pytest.raises(InvalidInput, match=r"my_features.*--score-column"):
+    with pytest.raises(InvalidInput, match=r"my_features.*`score_column`"):
         read_estimator(tmp_path / "model", trust_pickle=True)
 
 
@@ -216,7 +216,7 @@ def test_a_bare_array_binds_the_files_columns_in_order(model):
     assert scorer.score(rows_of(typed(PLAIN), schema)) == pytest.approx(
         own_scores(estimator, PLAIN.to_numpy())
     )
-    with pytest.raises(InvalidInput, match=r"3 unnamed columns.*--drop"):
+    with pytest.raises(InvalidInput, match=r"3 unnamed columns.*`drop`"):
         feature_columns(estimator, list(FRAME))
 
 

@@ -93,5 +93,5 @@ def check_address(host: str, port: int) -> None:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:
         raise InvalidInput(
-            f"Cannot listen there; choose another --port or --host. {error.strerror}."
+            f"Cannot listen there; choose another `port` or `host`. {error.strerror}."
         ) from None

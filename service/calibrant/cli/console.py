@@ -8,6 +8,10 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Column, Table
 
+from calibrant.errors import spell_fields
+
+OPTIONS: dict[str, str] = {}  # every command's options by field, filled in once the commands are gathered
+
 
 def console(*, stderr: bool = False) -> Console:
     """Results go to stdout and progress to stderr. Markup is off, since names come from users."""
@@ -17,6 +21,11 @@ def console(*, stderr: bool = False) -> Console:
 def printable(text: str) -> str:
     """Control characters in a user's text could drive the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def with_options(message: str) -> str:
+    """Returns a message from a lower layer with each field that it names spelt as a command's option."""
+    return spell_fields(message, OPTIONS)
 
 
 def say(text: str = "", *, style: str | None = None) -> None:

@@ -1,6 +1,6 @@
 """A fit report in the terminal."""
 
-from calibrant.cli.console import figure, heading, say, show_table, table, tell
+from calibrant.cli.console import figure, heading, say, show_table, table, tell, with_options
 from calibrant.schemas.fitting import FitReport, RunMetrics
 
 _MEASURES = (
@@ -39,7 +39,11 @@ def show_evaluation(report: RunMetrics, title: str, estimator: str | None, featu
     if note := data.in_words(data.rows):
         tell(note)
     if data.left_out:
-        tell("Left out: " + "; ".join(f"{name!r} {why}" for name, why in data.left_out.items()) + ".")
+        tell(
+            "Left out: "
+            + "; ".join(f"{name!r} {with_options(why)}" for name, why in data.left_out.items())
+            + "."
+        )
     if estimator is not None:
         tell(f"Scoring path: {report.scoring.path}. {report.scoring.reason}")
     _show_quality(report)
@@ -52,7 +56,7 @@ def show_warnings(report: RunMetrics) -> None:
     if report.warnings:
         say()
     for warning in report.warnings:
-        tell(f"Warning: {warning.detail}", style="yellow")
+        tell(f"Warning: {with_options(warning.detail)}", style="yellow")
 
 
 def show_threshold(report: RunMetrics) -> None:

@@ -5,14 +5,14 @@ import signal
 import sys
 import warnings
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from pydantic import ValidationError
 
 from calibrant.cli import demo, files, fitting, keys, maintenance, monitoring, registry, report, serve
 from calibrant.cli.command import BAD_INPUT
-from calibrant.cli.console import complain, console, printable
+from calibrant.cli.console import OPTIONS, complain, console, printable, with_options
 from calibrant.errors import CalibrantError, InputWarning
 from calibrant.runtime.garbage import collect_garbage_rarely
 
@@ -37,16 +37,20 @@ def calibrant(
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     """On stderr, so that it spoils no JSON, and without the line of source that Python would add."""
-    console(stderr=True).print(printable(str(message)), style="yellow", soft_wrap=True)
+    console(stderr=True).print(printable(with_options(str(message))), style="yellow", soft_wrap=True)
 
 
 def run(arguments: list[str]) -> int:
+    root: Any = typer.main.get_command(app)
+    flags = (flag for each in root.commands.values() for option in each.params for flag in option.opts)
+    OPTIONS.update({flag[2:].replace("-", "_"): flag for flag in flags if flag.startswith("--")})
     try:
         with warnings.catch_warnings(action="default", category=InputWarning):
             warnings.showwarning = _show_warning
-            return int(app(arguments, prog_name="calibrant", standalone_mode=False) or 0)
+            return int(root(arguments, prog_name="calibrant", standalone_mode=False) or 0)
     except CalibrantError as error:
-        complain(error.detail if error.value is None else f"{error.detail} Got: {str(error.value)[:300]!r}")
+        got = "" if error.value is None else f" Got: {str(error.value)[:300]!r}"
+        complain(with_options(error.detail) + got)
     except typer.TyperException as error:
         complain(f"{error.format_message()} Add --help to see the options.")
     except ValidationError as error:

@@ -4,7 +4,17 @@ from rich.padding import Padding
 from rich.text import Text
 
 from calibrant.cli.command import BAD_INPUT, CHECK_FAILED
-from calibrant.cli.console import console, figure, heading, printable, say, show_table, table, tell
+from calibrant.cli.console import (
+    console,
+    figure,
+    heading,
+    printable,
+    say,
+    show_table,
+    table,
+    tell,
+    with_options,
+)
 from calibrant.cli.fit_output import show_evaluation, show_threshold
 from calibrant.schemas.gate import CHECK_TITLES, GateCheck, GateResult
 from calibrant.schemas.models import Activation, Candidate, ModelDetail, ModelList, PolicyReply, VersionDetail
@@ -34,9 +44,9 @@ def show_gate(gate: GateResult) -> None:
         if check.status in ("failed", "skipped") or (check.status == "passed" and is_past_limit):
             tell(f"{CHECK_TITLES[check.name]}: {check.detail}")
     for note in gate.notes:
-        tell(note)
+        tell(with_options(note))
     tell(
-        f"{gate.verdict.replace('_', ' ').capitalize()}. {gate.summary}",
+        f"{gate.verdict.replace('_', ' ').capitalize()}. {with_options(gate.summary)}",
         style=f"bold {_STYLES[gate.verdict]}",
     )
 
@@ -161,7 +171,9 @@ def show_model(model: ModelDetail) -> None:
         )
         say(f"  {event.at:%Y-%m-%d %H:%M}  {event.actor}  {what}")
         reason = f" Reason: {event.reason}" if event.reason else ""
-        console().print(Padding(printable(event.summary + reason), (0, 0, 0, 4), expand=False), style="dim")
+        console().print(
+            Padding(printable(with_options(event.summary) + reason), (0, 0, 0, 4), expand=False), style="dim"
+        )
 
 
 def show_version(version: VersionDetail) -> None:

@@ -17,7 +17,7 @@ _TOO_LONG_FOR_A_FLOAT = r"\d{17,}"
 _WITH_UNIT = r"^[+-]?(?P<before>\p{Sc}?) ?[+-]?\d[\d.,' ]*(?P<after>[\pL\p{Sc}%°][\pL/]{0,7}\.?)?$"
 # "36 months" and "60 months" serve well as categories. Many such values are a measurement.
 _FEW_CATEGORIES = 12
-_REMEDY = "or pass --category if the column holds categories"
+_REMEDY = "or pass `category` if the column holds categories"
 
 _YEAR, _MONTH, _DAY = r"(?:1[89]|2[01]|99)\d\d", r"(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
 _MONTH_NAME = r"(?:jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"

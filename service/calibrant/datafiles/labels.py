@@ -31,7 +31,7 @@ def find_classes(column: Column, positive: str | None) -> Classes:
     wanted = evident_positive(*pair) if wanted is None else wanted
     if wanted not in pair:
         raise InvalidInput(
-            f"--positive must name one of the two classes in column {column.name!r}; "
+            f"`positive` must name one of the two classes in column {column.name!r}; "
             "it is inferred only for 1, true and yes.",
             value=" or ".join(sorted(names.values())),
         )

@@ -12,7 +12,7 @@ from calibrant.values.numbers import DIGIT_SPACERS, NUMBER_PATTERNS, PERCENT, PL
 _PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _NOT_A_NUMBER = "must be a number, with no unit or other text"
 _AMBIGUOUS = (
-    "is ambiguous: its mark may be a decimal mark or separate thousands; pass --decimal point or comma"
+    "is ambiguous: its mark may be a decimal mark or separate thousands; pass `decimal` point or comma"
 )
 
 

@@ -25,11 +25,11 @@ class ReadOptions:
             "a".encode(self.encoding or "utf-8")
         except (LookupError, ValueError):
             raise InvalidInput(
-                "--encoding must name a text encoding, such as utf-8 or cp1251.", value=self.encoding
+                "`encoding` must name a text encoding, such as utf-8 or cp1251.", value=self.encoding
             ) from None
 
     def zone(self) -> tzinfo:
         try:
             return read_zone(self.timezone)
         except ValueError as broken:
-            raise InvalidInput(f"--timezone {broken}.", value=self.timezone) from None
+            raise InvalidInput(f"`timezone` {broken}.", value=self.timezone) from None

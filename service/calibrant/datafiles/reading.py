@@ -116,7 +116,7 @@ def _open_source(path: Path, options: ReadOptions, expect: Sequence[str]) -> Sou
     with open_content() as content:
         encoding = options.encoding or find_encoding(content.stream)
     if options.encoding is None and encoding not in ("utf-8", "utf-16"):
-        message = f"Read {path.name} as {encoding}. If it is in another encoding, name that with --encoding."
+        message = f"Read {path.name} as {encoding}. If it is in another encoding, name that with `encoding`."
         warnings.warn(message, InputWarning, stacklevel=1)
     with open_content() as content:
         start = content.stream.read(4096).decode(encoding, "ignore").lstrip("\ufeff \t\r\n")

@@ -20,7 +20,7 @@ _ENCODINGS = ("utf-8", "cp1250", "cp1251", "cp1252", "cp1253", "cp1255", "cp932"
 _WORD = re.compile(rb"(?:[\x80-\xff]\|?|[0-9@-{}~])+")
 # chardet takes no hint. Without these common Western words, it reads España as Espańa and £10 as Ł10.
 _WESTERN_HINT = b" the que les der las da for in och"
-_REMEDY = "Save it as UTF-8, or name its encoding with --encoding."
+_REMEDY = "Save it as UTF-8, or name its encoding with `encoding`."
 
 
 def find_encoding(stream: IO[bytes]) -> str:
@@ -47,7 +47,7 @@ def read_lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
             if "\0" in line:
                 raise InvalidInput(
                     f"Line {number} contains NUL, which text must not. Remove it; if the whole file is "
-                    "UTF-16 with no byte-order mark, pass --encoding utf-16-le."
+                    "UTF-16 with no byte-order mark, pass `encoding` utf-16-le."
                 )
             fenced = fenced or (number == 1 and line.startswith("```"))
             yield "\n" if fenced and line.startswith("```") else line.removeprefix("\ufeff")

@@ -62,7 +62,7 @@ def _choose_sheet(book: Any, expect: Sequence[str], wanted: str | None) -> tuple
         sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     elif not (sheets := [sheet for sheet in book.worksheets if folded(sheet.title) == folded(wanted)]):
         raise InvalidInput(
-            "--sheet must name one of the workbook's sheets.", value=", ".join(book.sheetnames)
+            "`sheet` must name one of the workbook's sheets.", value=", ".join(book.sheetnames)
         )
     samples = {sheet.title: list(islice(_records(_rows(sheet)), SAMPLE_ROWS)) for sheet in sheets}
     headers = {title: find_header(sample, expect) for title, sample in samples.items() if sample}
@@ -72,7 +72,7 @@ def _choose_sheet(book: Any, expect: Sequence[str], wanted: str | None) -> tuple
     titles = [title for title, header in headers.items() if header.matches == most]
     if len(titles) > 1:
         raise InvalidInput(
-            "Several sheets could hold the table; name one with --sheet.", value=", ".join(titles)
+            "Several sheets could hold the table; name one with `sheet`.", value=", ".join(titles)
         )
     return titles[0], headers[titles[0]]
 

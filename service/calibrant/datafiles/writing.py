@@ -31,9 +31,9 @@ _SUFFIXES = (".csv", ".csv.gz", ".parquet")
 def check_destination(path: Path) -> None:
     """For failing before long work, not after it."""
     if not path.name.lower().endswith(_SUFFIXES):
-        raise InvalidInput(f"--out must end in one of {', '.join(_SUFFIXES)}.", value=str(path))
+        raise InvalidInput(f"`out` must end in one of {', '.join(_SUFFIXES)}.", value=str(path))
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):
-        raise InvalidInput("--out must name a file in a folder that exists.", value=str(path))
+        raise InvalidInput("`out` must name a file in a folder that exists.", value=str(path))
 
 
 @contextmanager

@@ -28,34 +28,34 @@ class ThresholdRule:
 
     def check(self) -> None:
         if (self.fp_cost is None) != (self.fn_cost is None):
-            raise InvalidInput("--fp-cost and --fn-cost go together; give both.")
+            raise InvalidInput("`fp_cost` and `fn_cost` go together; give both.")
         if self.sweep and not self.costs:
-            raise InvalidInput("--sweep looks for the cheapest threshold; give --fp-cost and --fn-cost too.")
+            raise InvalidInput("`sweep` looks for the cheapest threshold; give `fp_cost` and `fn_cost` too.")
         if not (self.costs or self.is_capped or self.fixed is not None):
             raise InvalidInput(
-                "There is no default threshold. Say what mistakes cost (--fp-cost and --fn-cost), what "
-                "share of cases you can act on (--max-flag-rate), or state one (--threshold).",
+                "There is no default threshold. Say what mistakes cost (`fp_cost` and `fn_cost`), what "
+                "share of cases you can act on (`max_flag_rate`), or state one (`threshold`).",
                 code="threshold_needed",
             )
         if self.fixed is not None and (self.sweep or self.is_capped):
             raise InvalidInput(
-                "--threshold fixes the threshold; leave it out to use a sweep or a cap on flags."
+                "`threshold` fixes the threshold; leave it out to use a sweep or a cap on flags."
             )
         self._check_ranges()
 
     def _check_ranges(self) -> None:
-        for option, cost in (("--fp-cost", self.fp_cost), ("--fn-cost", self.fn_cost)):
+        for option, cost in (("`fp_cost`", self.fp_cost), ("`fn_cost`", self.fn_cost)):
             if cost is not None and not 0 < cost <= _LARGEST_COST:
                 raise InvalidInput(f"{option} must be above 0 and at most 1e15.", value=cost)
         if self.fixed is not None and not 0 <= self.fixed <= 1:
-            raise InvalidInput("--threshold is a probability, from 0 to 1.", value=self.fixed)
+            raise InvalidInput("`threshold` is a probability, from 0 to 1.", value=self.fixed)
         if self.max_flag_rate is not None and not 0 < self.max_flag_rate <= 1:
             raise InvalidInput(
-                "--max-flag-rate is a share above 0 and at most 1, such as 0.05 for 5%.",
+                "`max_flag_rate` is a share above 0 and at most 1, such as 0.05 for 5%.",
                 value=self.max_flag_rate,
             )
         if self.max_flags_per_day is not None and not 0 < self.max_flags_per_day < float("inf"):
-            raise InvalidInput("--max-flags-per-day must be a number above 0.", value=self.max_flags_per_day)
+            raise InvalidInput("`max_flags_per_day` must be a number above 0.", value=self.max_flags_per_day)
 
     def in_words(self) -> str:
         parts = [] if self.fixed is None else ["fixed"]

@@ -59,7 +59,7 @@ def pack(
     if not (rows and reloaded.takes(rows) and _reproduces(reloaded.score(rows), scores)):
         raise InvalidInput(
             "The estimator does not give the same scores after it is saved and loaded again, so it cannot "
-            "be stored. Register its scores with --score-column."
+            "be stored. Register its scores with `score_column`."
         )
     libraries = {"scikit-learn", "skops", "numpy"} | {library_of(part) for part in parts_of(estimator)}
     spec = EstimatorSpec(

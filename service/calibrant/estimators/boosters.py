@@ -33,7 +33,7 @@ def lightgbm_categories(model: Any) -> dict[int, list[Any]]:
             raise InvalidInput(
                 "The LightGBM model does not show which of its columns were pandas categories. Fit it with "
                 "unordered categories and categorical_feature='auto', or register its scores with "
-                "--score-column."
+                "`score_column`."
             )
     return dict(zip(positions, vocabularies, strict=True))
 

@@ -84,7 +84,7 @@ def _load(content: bytes, trust_pickle: bool) -> Any:
     if not trust_pickle:
         raise InvalidInput(
             "The estimator file is a pickle, and loading one runs any code in it. If you trust its source, "
-            "add --trust-pickle; or save the estimator with skops.io.dump.",
+            "add `trust_pickle`; or save the estimator with skops.io.dump.",
             code="untrusted_estimator",
         )
     estimator = _usable(joblib.load(io.BytesIO(content)))
@@ -105,7 +105,7 @@ def _usable(loaded: Any) -> Any:
     if not isinstance(estimator, BaseEstimator) or not is_classifier(estimator):
         raise InvalidInput(
             f"The file holds a {name}, which is not a scikit-learn classifier. Save a fitted binary "
-            "classifier, or register the model's scores with --score-column."
+            "classifier, or register the model's scores with `score_column`."
         )
     try:
         check_is_fitted(estimator)
@@ -154,8 +154,8 @@ def _uses_by_column(estimator: Any, available: Sequence[str]) -> dict[str, Colum
         if len(available) not in (len(uses), len(read)):
             raise InvalidInput(
                 f"The estimator was fitted on {len(uses)} unnamed columns, which bind in the file's order, "
-                f"but {len(available)} are given besides the target. Name them in order with --columns, or "
-                "leave out the others with --drop."
+                f"but {len(available)} are given besides the target. Name them in order with `columns`, or "
+                "leave out the others with `drop`."
             )
         uses, names = (uses if len(available) == len(uses) else read), list(available)
     elif library_of(first_step(estimator)) == "lightgbm":  # it stores spaces in names as underscores
@@ -234,7 +234,7 @@ def _accepted_row(
         failure, cause = error, f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
     raise InvalidInput(
         f"The estimator cannot score the file's columns ({cause}). Check that they are the ones it was "
-        "fitted on, or register its scores with --score-column."
+        "fitted on, or register its scores with `score_column`."
     ) from failure
 
 

@@ -34,7 +34,7 @@ _STAMP = re.compile(rb"_sklearn_version.{1,400}?(\d+\.\d+\.(?:dev)?\d+)", re.DOT
 _LIBRARY_CODE = re.compile(r"does not run: (?:the module )?(?:sklearn|_loss|numpy)\b")
 _MISMATCHES = (AttributeError, ImportError, KeyError, TypeError)  # of a class that has changed
 _SHARES_IN_LEAVES = (1, 4)  # before it a tree's leaves held counts, which later releases take for shares
-_REMEDY = "or score the rows where it was made and register the scores with --score-column."
+_REMEDY = "or score the rows where it was made and register the scores with `score_column`."
 
 
 def other_release(content: bytes) -> str | None:

@@ -66,7 +66,7 @@ def infer_schema(
         reasons = "; ".join(f"{name!r} {reason}" for name, reason in left_out.items())
         raise InvalidInput(
             f"No column is left to learn from{f' ({reasons})' if reasons else ''}. Add columns that describe "
-            "each case, or register existing scores with --score-column."
+            "each case, or register existing scores with `score_column`."
         )
     return FeatureSchema(tuple(features)), left_out
 

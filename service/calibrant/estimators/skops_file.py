@@ -29,7 +29,7 @@ def from_bytes(blob: bytes) -> Any:
         if all(name.startswith(("pandas.", "pyarrow.")) for name in foreign):
             raise InvalidInput(
                 "The estimator holds pandas objects, which are not safe to load from a skops file. Give it "
-                "columns and categories as plain lists, or save it with joblib and add --trust-pickle.",
+                "columns and categories as plain lists, or save it with joblib and add `trust_pickle`.",
                 code="untrusted_estimator",
             ) from None
         raise foreign_code(", ".join(foreign)) from None
@@ -38,6 +38,6 @@ def from_bytes(blob: bytes) -> Any:
 def foreign_code(names: str) -> InvalidInput:
     return InvalidInput(
         f"The estimator uses code that Calibrant does not run: {names}. Score the rows where that code "
-        "lives, and register the scores with --score-column.",
+        "lives, and register the scores with `score_column`.",
         code="untrusted_estimator",
     )

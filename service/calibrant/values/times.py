@@ -146,7 +146,7 @@ def _day_and_month(parts: Parts, column_order: Callable[[], DateOrder | None] | 
     first, second = parts["first"], parts["second"]
     order = column_order() if column_order else date_order_in([f"{first}/{second}/{parts['year']}"])
     if order is None and (int(first) != int(second) or len(parts["year"]) == 2):
-        remedy = "2026-03-02, or give --date-order day-first or month-first" if column_order else _EXAMPLE
+        remedy = "2026-03-02, or give `date_order` day-first or month-first" if column_order else _EXAMPLE
         raise ValueError(f"is ambiguous between day-first and month-first; write it as {remedy}")
     day, month = (second, first) if order == "month-first" else (first, second)
     if int(month) > 12 >= int(day):

@@ -263,7 +263,7 @@ def test_a_parcels_weight_is_a_feature(database):
     assert "weight_is_feature" in {each.code for each in report.warnings}
     assert "weight" in train_subscribers(database, rows.assign(weight=rows.index % 3 + 1)).features
     classes = rows.assign(weight=np.where(rows.outcome == "stay", 5, 1))
-    with pytest.raises(InvalidInput, match="--weight-column none"):
+    with pytest.raises(InvalidInput, match="`weight_column` none"):
         train_subscribers(database, classes)
     report = train_subscribers(database, classes, weight_column="none")
     assert "weight" in report.features

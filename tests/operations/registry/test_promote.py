@@ -93,7 +93,7 @@ def test_a_candidate_that_needs_new_inputs_needs_force_and_a_reason(database):
     result = promote(database, "m", 2, TESTER, LIMITS, file=GateFile(table_of(subscribers(seed=3))))
     assert [name for name, status in statuses(result).items() if status == "failed"] == ["inputs"]
     assert "'age'" in result.gate.checks[0].detail
-    with pytest.raises(InvalidInput, match="--reason"):
+    with pytest.raises(InvalidInput, match="`reason`"):
         promote(database, "m", 2, Author("boss", " "), LIMITS, force=True)
     assert force(database, 2).forced
     last = describe_model(database, "m").audit_trail[-1]
@@ -104,7 +104,7 @@ def test_score_only_versions_need_a_file_with_both_scores_and_enough_positives(d
     register_rows(database, scored_rows(seed=1))
     register_rows(database, scored_rows(seed=2).eval("score = score ** 2"))
     rows = scored_rows(seed=3).eval("new = score ** 2")
-    assert "--baseline-score-column" in promote(database, "m", 2, TESTER, LIMITS).gate.summary
+    assert "`baseline_score_column`" in promote(database, "m", 2, TESTER, LIMITS).gate.summary
     with pytest.raises(InvalidInput, match="Name both columns"):
         promote(database, "m", 2, TESTER, LIMITS, file=GateFile(table_of(rows)))
 

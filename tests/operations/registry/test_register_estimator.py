@@ -69,7 +69,7 @@ def test_an_estimator_of_bare_arrays_takes_the_columns_in_order(database, regist
 
 def test_rows_that_the_estimator_trained_on_are_refused(database, register):
     model = pipeline(LogisticRegression())
-    with pytest.raises(InvalidInput, match="500 of the 500 calibration rows are also in --train-data"):
+    with pytest.raises(InvalidInput, match="500 of the 500 calibration rows are also in `train_data`"):
         register(model, TRAINING[:500], train_data=TRAINING)
     assert not list_models(database).models
     assert register(model, CALIBRATION.round(), train_data=TRAINING.round()).active

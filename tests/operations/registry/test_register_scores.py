@@ -89,7 +89,7 @@ def test_unbounded_scores_get_a_sigmoid_and_no_probability_metrics_before_it(dat
     report = register_rows(database, margins)
     assert (report.calibration.method, report.metrics_before.brier) == ("sigmoid", None)
     assert report.metrics_before.roc_auc == report.metrics.roc_auc
-    with pytest.raises(InvalidInput, match="--calibration sigmoid"):
+    with pytest.raises(InvalidInput, match="`calibration` sigmoid"):
         register_rows(database, margins, calibration="none")
 
 

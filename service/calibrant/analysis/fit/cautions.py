@@ -69,7 +69,7 @@ def _of_rows(fitted: Fitted, held_out: Sample | None) -> Iterator[Caution]:
         yield (
             "isotonic_few_positives",
             f"Isotonic calibration overfits with only {rarer:,} of the rarer class; it needs about "
-            f"{_FEW_FOR_ISOTONIC:,}. Leave out --calibration for a smoother method.",
+            f"{_FEW_FOR_ISOTONIC:,}. Leave out `calibration` for a smoother method.",
         )
     elif method != "none" and rarer < _FEW:
         yield (
@@ -98,11 +98,11 @@ def _of_ranking(fitted: Fitted, held_out: Sample | None, evaluation: RunMetrics)
         remedy = (
             "The calibrator turns them round"
             if fitted.calibrator.method in ("sigmoid", "temperature")
-            else "Only --calibration sigmoid turns them round"
+            else "Only `calibration` sigmoid turns them round"
         )
         yield (
             "scores_reversed",
-            f"Positives have the lower scores. {remedy}; if that is a surprise, check --positive.",
+            f"Positives have the lower scores. {remedy}; if that is a surprise, check `positive`.",
         )
     elif len(fitted.sweep.thresholds) == 2:
         yield (

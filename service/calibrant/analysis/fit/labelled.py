@@ -27,7 +27,7 @@ def find_classes(table: Table, target: str, positive: str | None) -> Classes:
     plain = written.without_gap_words()
     if plain.gaps.all():
         raise InvalidInput(
-            f"Column {written.name!r} holds no label; name the column of outcomes with --target."
+            f"Column {written.name!r} holds no label; name the column of outcomes with `target`."
         )
     has_both = len({text.casefold() for text in plain.counts()}) > 1
     return table.where(~(plain if has_both else written).gaps).classes(target, positive)

@@ -188,7 +188,7 @@ def ask_about_weights(
                 continue
         raise InvalidInput(
             f"Does column {name!r} say how many cases each row stands for? If so, name it with "
-            f"--weight-column. If it is an ordinary column, add --weight-column {_NO_COLUMN}.",
+            f"`weight_column`. If it is an ordinary column, add `weight_column` {_NO_COLUMN}.",
             code="weights_unclear",
         )
 

@@ -106,7 +106,7 @@ def choose_method(
 ) -> Method:
     if asked in ("beta", "none") and not bounded:
         raise InvalidInput(
-            "These scores do not all lie in [0, 1], which beta and none need; use --calibration sigmoid."
+            "These scores do not all lie in [0, 1], which beta and none need; use `calibration` sigmoid."
         )
     return asked or ("beta" if bounded and not runs_backwards(scores, labels, weights) else "sigmoid")
 

@@ -15,7 +15,7 @@ from calibrant.stats.gate import Forecast, Outcomes, compare_costs, compare_prob
 
 # Changed decisions without labels are let be if, all wrong, they would add no more than this to the cost.
 _NEGLIGIBLE = 0.01
-_HOLD_OUT = "Label a random few of those cases, untreated, or give such rows with --data."
+_HOLD_OUT = "Label a random few of those cases, untreated, or give such rows with `data`."
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The registry: models, their versions, and the changes between them. No route takes an estimator."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any
@@ -9,7 +8,7 @@ from fastapi import APIRouter, Path
 
 from calibrant.api.dependencies import Actor, Running
 from calibrant.domain.threshold import ThresholdRule
-from calibrant.errors import CalibrantError, Conflict, FieldProblem, InvalidInput, Unavailable
+from calibrant.errors import Conflict, FieldProblem, InvalidInput, Unavailable, pointer_to
 from calibrant.operations.registry import describe
 from calibrant.operations.registry.author import Author
 from calibrant.operations.registry.default import make_default
@@ -194,19 +193,12 @@ def _refusal(version: int, gate: GateResult) -> Conflict:
 
 @contextmanager
 def _changing(service: Service, body: Request) -> Iterator[None]:
-    """Lets this worker's next request see the change, and makes errors name fields instead of options."""
+    """Lets this worker's next request see the change, and points an error at the field that it names."""
     try:
         yield
-    except CalibrantError as error:
-        _name_fields(error, set(type(body).model_fields))
+    except InvalidInput as error:
+        at_fault = [name for name in (*error.fields, "rows") if name in type(body).model_fields]
+        error.errors = error.errors or [FieldProblem(pointer_to(*at_fault[:1]), error.detail)]
         raise
     with suppress(Unavailable):  # the change is committed, and the next periodic refresh will find it
         service.catalog.refresh()
-
-
-def _name_fields(error: CalibrantError, fields: set[str]) -> None:
-    options = {f"--{field.replace('_', '-')}": field for field in fields}
-    named = [options[option] for option in re.findall(r"--[a-z-]+", error.detail) if option in options]
-    error.detail = re.sub(r"--[a-z-]+", lambda option: options.get(option[0], option[0]), error.detail)
-    if isinstance(error, InvalidInput) and not error.errors:
-        error.errors = [FieldProblem(f"/{named[0]}" if named else "/rows" * ("rows" in fields), error.detail)]

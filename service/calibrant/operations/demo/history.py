@@ -40,7 +40,7 @@ def clear_earlier_run(database: Database) -> None:
         makers = {registry.read_audit_trail(connection, model.id)[0].actor for model in models}
     if makers - {ACTOR}:
         raise Conflict(
-            "That database holds a model that the demo did not make. Name another with --database."
+            "That database holds a model that the demo did not make. Name another with `database`."
         )
     for model in models:
         delete_model(database, model.name)

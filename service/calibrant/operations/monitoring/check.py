@@ -53,7 +53,7 @@ def check_file(path: Path, options: CheckOptions) -> CheckReport:
     """Rows with no label or no score are counted, and otherwise left out."""
     if not 1 <= options.tolerance <= 100:
         raise InvalidInput(
-            "--tolerance is an odds ratio from 1 to 100, such as 1.2.", value=options.tolerance
+            "`tolerance` is an odds ratio from 1 to 100, such as 1.2.", value=options.tolerance
         )
     asked = (options.score_column, options.target, options.time_column)
     table = read_table(
@@ -62,7 +62,7 @@ def check_file(path: Path, options: CheckOptions) -> CheckReport:
     given = (roles.named(table, options.group_column), roles.named(table, options.weight_column))
     named = [table.find(name) for name in (*asked, *given) if name]
     if len(set(named)) < len(named):
-        raise InvalidInput("--score-column, --target and the other options must name different columns.")
+        raise InvalidInput("`score_column`, `target` and the other options must name different columns.")
     classes, timed = _classes(table, options), options.time_column is not None
     rows = _read_rows(table, classes, options, [name for name in table.columns if name not in named])
     known = _cases(rows.table, options, np.where(rows.labels, State.POSITIVE, State.NEGATIVE))
@@ -132,7 +132,7 @@ def _probabilities(table: Table, name: str) -> Floats:
     remedy = (
         "if these are percentages, divide them by 100"
         if ((scores >= 0) & (scores <= 100)).all()
-        else "for margins or log-odds, fit a calibrator with calibrant register --score-column"
+        else "for margins or log-odds, fit a calibrator with calibrant register or calibrant.calibrate"
     )
     table.column(name).refuse_any((scores < 0) | (scores > 1), f"a probability lies from 0 to 1; {remedy}")
     return scores

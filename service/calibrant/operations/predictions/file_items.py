@@ -33,13 +33,13 @@ class ItemColumns:
     def __post_init__(self) -> None:
         if len(self.segments) > MAX_SEGMENT_TAGS:
             raise InvalidInput(
-                f"A prediction has at most {MAX_SEGMENT_TAGS} segments; drop a --segment-column."
+                f"A prediction has at most {MAX_SEGMENT_TAGS} segments; drop a `segment_column`."
             )
         try:
             _TAG_KEYS.validate_python(self.segments)
         except ValidationError:
             raise InvalidInput(
-                "The name of a --segment-column must have 1 to 64 characters and no =.",
+                "The name of a `segment_column` must have 1 to 64 characters and no =.",
                 value=list(self.segments),
             ) from None
 
@@ -67,7 +67,7 @@ class ItemColumns:
         if version.estimator is None:
             return [{"score": score} for score in read_scores(table, self.score or "score", version).tolist()]
         if self.score is not None:
-            raise InvalidInput(f"Version {version.number} has an estimator, so takes no --score-column.")
+            raise InvalidInput(f"Version {version.number} has an estimator, so takes no `score_column`.")
         frame = table.frame(version.estimator.schema)
         rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
         return [{"features": dict(zip(version.estimator.schema.names, row, strict=True))} for row in rows]

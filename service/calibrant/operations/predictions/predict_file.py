@@ -41,7 +41,7 @@ _ANSWER_COLUMNS: dict[str, Kind] = {
     "version": "integer",
     "predicted_at": "time",
 }
-_ID_REMEDY = "An id names one prediction: add another --id-column, such as a date."
+_ID_REMEDY = "An id names one prediction: add another `id_column`, such as a date."
 
 
 class PredictCounts(Reply):
@@ -73,7 +73,7 @@ def predict_file(
     if out is not None:
         check_destination(out)
         if out.exists() and path.exists() and out.samefile(path):
-            raise InvalidInput("--out must not be the file that is being scored.", value=str(out))
+            raise InvalidInput("`out` must not be the file that is being scored.", value=str(out))
     served = load_served(database, model_name, version)
     pinned = version is not None
     counts = PredictCounts(model=served.model.name, version=served.version.number)

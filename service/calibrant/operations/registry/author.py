@@ -15,4 +15,4 @@ class Author:
         try:
             refuse_control_characters(self.reason or "")
         except ValueError as broken:
-            raise InvalidInput(f"--reason {broken}.") from None
+            raise InvalidInput(f"`reason` {broken}.") from None

@@ -54,7 +54,7 @@ def read_dataset(
     table = read_table(data, options.reading, expected) if isinstance(data, Path) else data
     target, score = table.find(options.target), score_column and table.find(score_column)
     if score == target:
-        raise InvalidInput("--score-column and --target must name different columns.")
+        raise InvalidInput("`score_column` and `target` must name different columns.")
     dropped = [table.find(name) for name in options.drop]
     set_aside = dict.fromkeys(dropped, "was dropped") | _roles(table, options)
     if target in set_aside:

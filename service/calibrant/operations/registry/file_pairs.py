@@ -70,7 +70,7 @@ class GateFile:
         if before is not None and before == after and not (self.score_column and self.baseline_score_column):
             raise InvalidInput(
                 "Separately registered versions each have their own score. Name both columns, with "
-                "--score-column for the candidate's and --baseline-score-column for the active version's."
+                "`score_column` for the candidate's and `baseline_score_column` for the active version's."
             )
         return before, after
 

@@ -31,5 +31,5 @@ class FitOptions:
         self.rule.check()
         if self.true_base_rate is not None and not 1e-9 <= self.true_base_rate <= 1 - 1e-9:
             raise InvalidInput(
-                "--true-base-rate is a share between 0 and 1, such as 0.02 for 2%.", value=self.true_base_rate
+                "`true_base_rate` is a share between 0 and 1, such as 0.02 for 2%.", value=self.true_base_rate
             )

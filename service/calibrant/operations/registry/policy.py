@@ -21,7 +21,7 @@ def change_policy(database: Database, name: str, change: PolicyChange, actor: st
     author = Author(actor, change.reason)
     values: dict[str, Any] = change.model_dump(exclude={"reason"}, exclude_none=True)
     for setting in values.keys() & {"label_maturity", "stale_after"}:
-        text, option = values[setting], f"--{setting.replace('_', '-')}"
+        text, option = values[setting], f"`{setting}`"
         values[setting] = None if text.strip().lower() == "auto" else parse_duration(text, option)
 
     def apply(connection: Connection) -> PolicyReply:
@@ -42,13 +42,13 @@ def change_policy(database: Database, name: str, change: PolicyChange, actor: st
 def _check(policy: Policy) -> None:
     if not 1 <= policy.tolerance <= _LARGEST_TOLERANCE:
         raise InvalidInput(
-            f"--tolerance is an odds ratio from 1 to {_LARGEST_TOLERANCE}, such as 1.2 for odds 20% off.",
+            f"`tolerance` is an odds ratio from 1 to {_LARGEST_TOLERANCE}, such as 1.2 for odds 20% off.",
             value=policy.tolerance,
         )
     if policy.missing_label == "negative" and policy.label_maturity is None:
         raise InvalidInput(
-            "--missing-label negative needs a stated --label-maturity, such as 30d: the time after which no "
+            "`missing_label` negative needs a stated `label_maturity`, such as 30d: the time after which no "
             "news means a negative."
         )
     if policy.stale_after == 0:
-        raise InvalidInput("--stale-after must be longer than 0, or auto.")
+        raise InvalidInput("`stale_after` must be longer than 0, or auto.")

@@ -128,8 +128,8 @@ def threshold_for(
     if rule.max_flags_per_day is not None:
         if traffic is None:
             raise Conflict(
-                "--max-flags-per-day is measured on recent predictions, and the active version has made "
-                "none. Use --max-flag-rate until it has.",
+                "`max_flags_per_day` is measured on recent predictions, and the active version has made "
+                "none. Use `max_flag_rate` until it has.",
                 code="no_predictions",
             )
         caps.append(rule.max_flags_per_day / traffic.a_day)

@@ -95,7 +95,7 @@ def pair_production(
     if not shares_scores and candidate.estimator is None:
         return Paired.nothing(
             "Production holds no scores of a separately registered score-only version. Give labelled rows "
-            "with both scores: --data FILE --score-column COL --baseline-score-column COL."
+            "with both scores: `data`, `score_column` and `baseline_score_column`."
         )
     rescorers = [
         _Rescorer(model, each, sharing_scores(database, model, each), load) for each in (baseline, candidate)
@@ -126,7 +126,7 @@ def pair_production(
         rows = read(unseen)
         notes.append(
             "The candidate was fitted on some stored production rows, so only predictions made after it "
-            "count. Fitting with --time-column lets the gate use every row newer than the fit rows."
+            "count. Fitting with `time_column` lets the gate use every row newer than the fit rows."
         )
     refused, rows = int(rows["refused"].sum()), rows[~rows["refused"]]
     remedy, description = _remedy(unseen, replays=not shares_scores), describe_rows(rows["time"])
@@ -199,5 +199,5 @@ def _remedy(unseen: FitRows, *, replays: bool) -> str:
         )
     return (
         f"Stored rows count if they are {', '.join(conditions[:-1])} and {conditions[-1]}. Wait for more, "
-        "or give other labelled rows with --data FILE."
+        "or give other labelled rows with `data`."
     )

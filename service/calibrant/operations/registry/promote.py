@@ -37,7 +37,7 @@ def promote(
 ) -> Activation:
     """A refusal is a result, with the old `active_version`. Promoting the active version changes nothing."""
     if force and not (author.reason or "").strip():
-        raise InvalidInput("--force needs --reason, so that the audit trail says why the gate was overruled.")
+        raise InvalidInput("`force` needs `reason`, so that the audit trail says why the gate was overruled.")
     load = load or cache(partial(load_served, database))
     with database.read() as connection:
         model = registry.get_model(connection, name)

@@ -75,7 +75,7 @@ class Window:
             raise Conflict(
                 f"In the window ({self.description}), one class is nearly all older than the other, so "
                 "neither the fit nor the gate would be fair. Check that both are reported, and the policy's "
-                "--label-maturity.",
+                "`label_maturity`.",
                 code="too_few_labels",
             )
         seen = FitRows(since, int(self.rows.draws[order[cut]]), tie_until=until)
@@ -90,7 +90,7 @@ class Window:
             f"Recalibrating needs {lacking:,} more {name}{at_this_rate}. It takes {_FEWEST_TO_FIT} to fit "
             f"and {for_gate:,} for the gate. The window ({self.description}) has {found:,} among "
             f"{labels:,} mature, untreated labels of the active version's scores.{waiting} Wait, or give a "
-            "longer --window.",
+            "longer `window`.",
             code="too_few_labels",
             extra={f"{name}_needed": lacking, "labels_needed": more_labels},
         )

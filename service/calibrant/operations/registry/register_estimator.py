@@ -89,7 +89,7 @@ def _refuse_other_order(likelier: tuple[list[str], str] | None) -> None:
     if likelier is not None:
         raise InvalidInput(
             "The estimator was fitted on unnamed columns, and the file seems to have them in another order: "
-            f"{likelier[1]}. Give the order that it was fitted on with --columns A,B,C. The rows suggest "
+            f"{likelier[1]}. Give the order that it was fitted on with `columns` A,B,C. The rows suggest "
             f"{','.join(likelier[0])}, but check that against the training code.",
             code="column_order",
         )
@@ -104,9 +104,9 @@ def _first_reading(
     if file.columns:
         available = [table.find(name) for name in file.columns]
         if names is not None:
-            raise InvalidInput("The estimator knows its columns by name, so leave out --columns.")
+            raise InvalidInput("The estimator knows its columns by name, so leave out `columns`.")
         if dataset.target in available or len(set(available)) < len(available):
-            raise InvalidInput("--columns must name each of the estimator's inputs once, and not the target.")
+            raise InvalidInput("`columns` must name each of the estimator's inputs once, and not the target.")
     elif names is not None:
         barred = {dataset.target, *map(table.find, options.drop)}
         own_name = {table.find_optional(name): name for name in names}
@@ -137,11 +137,11 @@ def _refuse_overlap(
             table, labels = known.table, (dataset.sample.labels, known.labels)
         training = table.frame(lenient(schema))
     except InvalidInput as error:
-        raise InvalidInput(f"In --train-data: {error.detail}", value=error.value) from None
+        raise InvalidInput(f"In `train_data`: {error.detail}", value=error.value) from None
     overlap = find_overlap(frame, training, schema, labels)
     if overlap.is_leak:
         raise InvalidInput(
-            f"{overlap.matched:,} of the {len(frame):,} calibration rows are also in --train-data, where "
+            f"{overlap.matched:,} of the {len(frame):,} calibration rows are also in `train_data`, where "
             f"chance explains about {overlap.expected:,.0f}. An estimator is too sure of rows that it "
             "trained on, so calibrate on others.",
             code="training_rows",

@@ -90,7 +90,7 @@ def _is_refuted(replay: Replay, peak: int, day: int) -> bool:
 
     Without swing the evidence falls fast enough, and this would end alarms on slight drifts too soon.
     """
-    if replay.swing[day] < _STRONG_SWING:
+    if replay.overdispersion[day] < _STRONG_SWING:
         return False
     leader, *gentlest = replay.gains[peak + 1 : day + 1, [replay.leader(peak), *GENTLEST]].sum(axis=0)
     return bool(leader <= _REFUTED and max(gentlest) <= 0)
