@@ -4,6 +4,7 @@ import pytest
 from scipy.special import logit
 from sklearn import metrics
 
+from calibrant.analysis.fit.calibration import calibrator_for
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import InvalidInput
 from calibrant.operations.registry.describe import describe_model
@@ -89,7 +90,7 @@ def test_unbounded_scores_get_a_sigmoid_and_no_probability_metrics_before_it(dat
     report = register_rows(database, margins)
     assert (report.calibration.method, report.metrics_before.brier) == ("sigmoid", None)
     assert report.metrics_before.roc_auc == report.metrics.roc_auc
-    with pytest.raises(InvalidInput, match="`calibration` sigmoid"):
+    with pytest.raises(InvalidInput, match="`calibration` to sigmoid"):
         register_rows(database, margins, calibration="none")
 
 
@@ -115,3 +116,13 @@ def test_a_later_version_is_a_candidate_with_the_models_classes(database):
         with pytest.raises(InvalidInput, match="must have the model's classes"):
             register_rows(database, rows, positive=positive)
     assert describe_model(database, "m").latest_version == 2
+
+
+@pytest.mark.parametrize(("method", "true_base_rate"), [(None, None), ("isotonic", 0.02)])
+def test_arrays_give_the_calibrator_that_is_stored(database, method, true_base_rate):
+    frame = scored_rows(800).assign(w=np.linspace(0.5, 3, 800))
+    register_rows(database, frame, weight_column="w", calibration=method, true_base_rate=true_base_rate)
+    arrays = frame["score"].to_numpy(), frame["label"].to_numpy(bool), frame["w"].to_numpy()
+    assert (
+        calibrator_for(*arrays, method=method, true_base_rate=true_base_rate) == stored(database).calibrator
+    )

@@ -9,11 +9,9 @@ import numpy as np
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.calibrator import Calibrator
 from calibrant.domain.threshold import ThresholdRule
-from calibrant.errors import InvalidInput
 from calibrant.schemas.fitting import Method
-from calibrant.stats.calibrators import fit_calibrator, runs_backwards
 from calibrant.stats.design import as_independent, design_effect
-from calibrant.stats.thresholds import Sweep, choose_threshold
+from calibrant.stats.thresholds import Sweep
 
 
 @dataclass(frozen=True)
@@ -101,26 +99,6 @@ class Fitted:
     sweep: Sweep
 
 
-def choose_method(
-    asked: Method | None, scores: Floats, labels: Bools, *, bounded: bool, weights: Floats | None = None
-) -> Method:
-    if asked in ("beta", "none") and not bounded:
-        raise InvalidInput(
-            "These scores do not all lie in [0, 1], which beta and none need; use `calibration` sigmoid."
-        )
-    return asked or ("beta" if bounded and not runs_backwards(scores, labels, weights) else "sigmoid")
-
-
 def rule_for(rule: ThresholdRule, method: Method) -> ThresholdRule:
     """The cost formula holds only for true probabilities, so uncalibrated scores are swept."""
     return replace(rule, sweep=True) if method == "none" and rule.costs and rule.fixed is None else rule
-
-
-def fit_scores(
-    sample: Sample, scores: Floats, method: Method, rule: ThresholdRule, *, bounded: bool
-) -> Fitted:
-    calibrator = fit_calibrator(
-        method, scores, sample.labels, bounded=bounded, shift=sample.shift, weights=sample.fit_weights
-    )
-    sweep = Sweep.of(calibrator(scores), sample.labels, sample.weights)
-    return Fitted(sample, scores, calibrator, choose_threshold(rule, sweep, sweep, rule.max_flag_rate), sweep)

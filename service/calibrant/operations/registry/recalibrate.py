@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from calibrant.analysis.fit.calibration import choose_method
 from calibrant.analysis.fit.evaluation import Trial, evaluate
-from calibrant.analysis.fit.sample import Fitted, Sample, choose_method, rule_for
+from calibrant.analysis.fit.sample import Fitted, Sample, rule_for
 from calibrant.analysis.gate.comparison import Paired, Unchecked, compare
 from calibrant.domain.arrays import Bools, Floats
 from calibrant.domain.calibrator import Calibrator

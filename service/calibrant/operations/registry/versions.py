@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from calibrant.analysis.fit.calibration import choose_method, fit_scores
 from calibrant.analysis.fit.evaluation import Trial, evaluate
-from calibrant.analysis.fit.sample import Fitted, Sample, choose_method, fit_scores, rule_for
+from calibrant.analysis.fit.sample import Fitted, Sample, rule_for
 from calibrant.domain import times
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.estimator import EstimatorSpec, Scorer

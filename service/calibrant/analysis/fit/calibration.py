@@ -1,0 +1,52 @@
+"""Fitting a calibrator to labelled scores, for `train`, `register` and the library alike."""
+
+from calibrant.analysis.fit.sample import Fitted, Sample
+from calibrant.domain.arrays import Bools, Floats, Ints
+from calibrant.domain.calibrator import Calibrator
+from calibrant.domain.threshold import ThresholdRule
+from calibrant.errors import InvalidInput
+from calibrant.schemas.fitting import Method
+from calibrant.stats.calibrators import fit_calibrator, is_bounded, runs_backwards
+from calibrant.stats.thresholds import Sweep, choose_threshold
+
+
+def calibrator_for(
+    scores: Floats,
+    labels: Bools,
+    weights: Floats | None = None,
+    *,
+    method: Method | None = None,
+    true_base_rate: float | None = None,
+    groups: Ints | None = None,
+) -> Calibrator:
+    """Returns the calibrator that `register` stores for these rows.
+
+    Scores must be finite, weights above 0 and groups numbered from 0.
+    """
+    sample = Sample.of(labels, None, groups, true_base_rate, weights).with_design_effect(scores)
+    return calibrate(sample, scores, method, bounded=is_bounded(scores))
+
+
+def calibrate(sample: Sample, scores: Floats, method: Method | None, *, bounded: bool) -> Calibrator:
+    labels, weights = sample.labels, sample.fit_weights
+    method = choose_method(method, scores, labels, bounded=bounded, weights=weights)
+    return fit_calibrator(method, scores, labels, bounded=bounded, shift=sample.shift, weights=weights)
+
+
+def choose_method(
+    asked: Method | None, scores: Floats, labels: Bools, *, bounded: bool, weights: Floats | None = None
+) -> Method:
+    """The default is beta, or sigmoid for scores that are unbounded or lower for positives."""
+    if asked in ("beta", "none") and not bounded:
+        raise InvalidInput(
+            f"These scores do not all lie in [0, 1], which {asked} needs; set `calibration` to sigmoid."
+        )
+    return asked or ("beta" if bounded and not runs_backwards(scores, labels, weights) else "sigmoid")
+
+
+def fit_scores(
+    sample: Sample, scores: Floats, method: Method, rule: ThresholdRule, *, bounded: bool
+) -> Fitted:
+    calibrator = calibrate(sample, scores, method, bounded=bounded)
+    sweep = Sweep.of(calibrator(scores), sample.labels, sample.weights)
+    return Fitted(sample, scores, calibrator, choose_threshold(rule, sweep, sweep, rule.max_flag_rate), sweep)
