@@ -9,7 +9,7 @@ demo: .venv/demo-installed
 	$(BIN)/calibrant demo $(ARGS)
 
 test: .venv/dev-installed
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
 # The environment is made afresh, because an installed version that is new enough would be kept.
 test-lowest: .venv/dev-installed

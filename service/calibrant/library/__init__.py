@@ -1,0 +1,1 @@
+"""`calibrant.check` and `calibrant.calibrate`: the analysis on arrays and data frames, with no database."""
