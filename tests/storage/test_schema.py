@@ -13,7 +13,7 @@ from sqlalchemy import event, inspect
 from calibrant.errors import CalibrantError, Conflict
 from calibrant.operations.outcomes.record import Observation, record_outcomes
 from calibrant.operations.predictions.predict import predict
-from calibrant.operations.registry.delete import delete_model
+from calibrant.operations.registry.models import delete_model
 from calibrant.schemas.predictions import PredictItem
 from calibrant.storage import registry, schema, segments
 from calibrant.storage.database import Database

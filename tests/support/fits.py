@@ -8,9 +8,8 @@ from calibrant.datafiles.memory import table_of
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.operations.outcomes.record import Observation, record_outcomes
 from calibrant.operations.predictions.predict import predict
-from calibrant.operations.registry.author import Author
-from calibrant.operations.registry.options import FitOptions
-from calibrant.operations.registry.register_scores import register_scores
+from calibrant.operations.registry.options import Author, FitOptions
+from calibrant.operations.registry.register import register_scores
 from calibrant.operations.registry.serving import load_served
 from calibrant.operations.registry.train import train
 from calibrant.schemas.predictions import PredictItem

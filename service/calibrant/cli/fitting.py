@@ -16,8 +16,7 @@ from calibrant.cli.progress import progress_bar
 from calibrant.datafiles.options import ReadOptions
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import InvalidInput
-from calibrant.operations.registry.author import Author
-from calibrant.operations.registry.options import FitOptions
+from calibrant.operations.registry.options import Author, FitOptions
 from calibrant.schemas.fitting import FitReport
 
 commands = typer.Typer()
@@ -165,7 +164,7 @@ def register(
             source = EstimatorFile(estimator, trust_pickle, train_data, order)
             report = register_estimator(database, data, source, options, author, progress)
         elif score_column is not None:
-            from calibrant.operations.registry.register_scores import register_scores
+            from calibrant.operations.registry.register import register_scores
 
             report = register_scores(database, data, score_column, options, author, progress)
     _finish(report, out, as_json)

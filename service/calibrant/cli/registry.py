@@ -18,7 +18,7 @@ from calibrant.cli.window_options import TimeOption
 from calibrant.datafiles.options import ReadOptions
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import InvalidInput
-from calibrant.operations.registry.author import Author
+from calibrant.operations.registry.options import Author
 from calibrant.schemas.fitting import Method
 from calibrant.schemas.models import Candidate, PolicyChange, RecalibrateRequest
 from calibrant.settings import load_settings
@@ -94,7 +94,7 @@ def promote(
 @commands.command()
 def rollback(model: ModelArgument, reason: fit.ReasonOption = None, as_json: AsJson = False) -> None:
     """Restore the version that was active before."""
-    from calibrant.operations.registry.rollback import roll_back
+    from calibrant.operations.registry.activation import roll_back
 
     with opened_database() as database:
         result = roll_back(database, model, Author(actor(), reason))
@@ -206,7 +206,7 @@ def policy(
 ) -> None:
     """Show or change how a model's labels are read and its drift is judged."""
     from calibrant.operations.registry.describe import policy_reply
-    from calibrant.operations.registry.policy import change_policy
+    from calibrant.operations.registry.models import change_policy
     from calibrant.operations.registry.serving import load_model
 
     change = PolicyChange(
@@ -250,7 +250,8 @@ def models(
     as_json: AsJson = False,
 ) -> None:
     """List the models, show one, choose the default, or delete one."""
-    from calibrant.operations.registry import default, describe
+    from calibrant.operations.registry import describe
+    from calibrant.operations.registry.models import make_default as choose_default
     from calibrant.operations.registry.serving import load_served
 
     if (delete or version or make_default) and model is None:
@@ -267,7 +268,7 @@ def models(
     with opened_database() as database:
         load = partial(load_served, database)
         if make_default and model is not None:
-            default.make_default(database, model, Author(actor()))
+            choose_default(database, model, Author(actor()))
         if model is None or make_default:
             (print_json if as_json else output.show_models)(describe.list_models(database))
         elif version is None:
@@ -279,8 +280,7 @@ def models(
 
 
 def _delete(model: str, *, confirmed: bool, as_json: bool) -> None:
-    from calibrant.operations.registry.default import is_default
-    from calibrant.operations.registry.delete import delete_model
+    from calibrant.operations.registry.models import delete_model, is_default
     from calibrant.operations.registry.serving import load_model
 
     with opened_database() as database:

@@ -12,9 +12,9 @@ from calibrant.errors import Unavailable
 from calibrant.operations.monitoring.health import read_health
 from calibrant.operations.monitoring.history import read_history
 from calibrant.operations.monitoring.segments import read_segments
-from calibrant.operations.registry.author import Author
+from calibrant.operations.registry.activation import roll_back
+from calibrant.operations.registry.options import Author
 from calibrant.operations.registry.promote import promote
-from calibrant.operations.registry.rollback import roll_back
 from calibrant.operations.registry.serving import load_served
 from calibrant.schemas.health import HealthQuery
 from calibrant.schemas.history import HistoryQuery

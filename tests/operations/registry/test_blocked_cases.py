@@ -7,11 +7,11 @@ from calibrant.datafiles.memory import table_of
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.operations.outcomes.record import Observation, record_outcomes
 from calibrant.operations.predictions.predict import predict
+from calibrant.operations.registry.activation import roll_back
 from calibrant.operations.registry.file_pairs import GateFile
-from calibrant.operations.registry.policy import change_policy
+from calibrant.operations.registry.models import change_policy
 from calibrant.operations.registry.promote import promote
 from calibrant.operations.registry.recalibrate import recalibrate
-from calibrant.operations.registry.rollback import roll_back
 from calibrant.operations.registry.serving import load_served
 from calibrant.operations.registry.threshold import change_threshold
 from calibrant.schemas.models import PolicyChange, RecalibrateRequest

@@ -2,7 +2,7 @@ import pytest
 from sqlalchemy import func, select
 
 from calibrant.errors import NotFound
-from calibrant.operations.registry.delete import delete_model
+from calibrant.operations.registry.models import delete_model
 from calibrant.storage import registry, tables
 from tests.support.databases import on_both
 from tests.support.models import store_model

@@ -6,12 +6,12 @@ import pytest
 from calibrant.datafiles.memory import table_of
 from calibrant.domain.times import DAY, now, to_datetime
 from calibrant.errors import Conflict, InvalidInput
-from calibrant.operations.registry.author import Author
+from calibrant.operations.registry.activation import roll_back
 from calibrant.operations.registry.describe import describe_model
 from calibrant.operations.registry.file_pairs import GateFile
-from calibrant.operations.registry.policy import change_policy
+from calibrant.operations.registry.models import change_policy
+from calibrant.operations.registry.options import Author
 from calibrant.operations.registry.promote import promote
-from calibrant.operations.registry.rollback import roll_back
 from calibrant.operations.registry.serving import load_served
 from calibrant.schemas.models import PolicyChange
 from calibrant.settings import Settings

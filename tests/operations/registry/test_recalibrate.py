@@ -8,7 +8,7 @@ from calibrant.errors import Conflict
 from calibrant.operations.outcomes.record import Observation, record_outcomes
 from calibrant.operations.predictions.predict import predict
 from calibrant.operations.registry.describe import describe_model
-from calibrant.operations.registry.policy import change_policy
+from calibrant.operations.registry.models import change_policy
 from calibrant.operations.registry.promote import promote
 from calibrant.operations.registry.recalibrate import recalibrate
 from calibrant.operations.registry.serving import load_served

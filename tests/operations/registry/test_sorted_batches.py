@@ -5,7 +5,7 @@ import pytest
 
 from calibrant.domain.times import DAY, HOUR, MINUTE
 from calibrant.operations.registry import production
-from calibrant.operations.registry.policy import change_policy
+from calibrant.operations.registry.models import change_policy
 from calibrant.operations.registry.promote import promote
 from calibrant.operations.registry.recalibrate import recalibrate
 from calibrant.operations.registry.serving import load_served

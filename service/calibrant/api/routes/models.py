@@ -10,11 +10,9 @@ from calibrant.api.dependencies import Actor, Running
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import Conflict, FieldProblem, InvalidInput, Unavailable, pointer_to
 from calibrant.operations.registry import describe
-from calibrant.operations.registry.author import Author
-from calibrant.operations.registry.default import make_default
-from calibrant.operations.registry.options import FitOptions
-from calibrant.operations.registry.policy import change_policy
-from calibrant.operations.registry.rollback import roll_back
+from calibrant.operations.registry.activation import roll_back
+from calibrant.operations.registry.models import change_policy, make_default
+from calibrant.operations.registry.options import Author, FitOptions
 from calibrant.operations.registry.serving import Loader
 from calibrant.runtime.service import Service
 from calibrant.schemas import models as wire
@@ -56,7 +54,7 @@ def get_version(name: Name, n: Number, service: Running) -> wire.VersionDetail:
 def register_version(name: Name, body: wire.RegisterRequest, service: Running, actor: Actor) -> FitReport:
     """Register a score-only version. A new name makes a model; a later version is a candidate."""
     from calibrant.datafiles.memory import table_of
-    from calibrant.operations.registry.register_scores import register_scores
+    from calibrant.operations.registry.register import register_scores
 
     has_times = any(row.predicted_at for row in body.rows)
     columns = ("score", "label", *["predicted_at"] * has_times)

@@ -16,8 +16,7 @@ from calibrant.errors import InvalidInput
 from calibrant.operations.demo.history import ACTOR, replay
 from calibrant.operations.monitoring.health import read_health
 from calibrant.operations.progress import Progress
-from calibrant.operations.registry.author import Author
-from calibrant.operations.registry.options import FitOptions
+from calibrant.operations.registry.options import Author, FitOptions
 from calibrant.operations.registry.serving import load_served
 from calibrant.operations.registry.train import train
 from calibrant.schemas.fitting import FitReport

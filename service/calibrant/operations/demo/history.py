@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from calibrant.errors import Conflict
 from calibrant.operations.outcomes.record import Observation, record_outcomes
 from calibrant.operations.predictions.predict import predict
-from calibrant.operations.registry.delete import delete_model
+from calibrant.operations.registry.models import delete_model
 from calibrant.operations.registry.serving import Served
 from calibrant.schemas.base import MAX_ITEMS
 from calibrant.schemas.predictions import PredictItem

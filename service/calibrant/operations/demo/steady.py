@@ -10,9 +10,8 @@ from calibrant.domain.threshold import ThresholdRule
 from calibrant.operations.demo.history import ACTOR, replay
 from calibrant.operations.monitoring.health import read_health
 from calibrant.operations.predictions.predict import predict
-from calibrant.operations.registry.author import Author
-from calibrant.operations.registry.options import FitOptions
-from calibrant.operations.registry.register_scores import register_scores
+from calibrant.operations.registry.options import Author, FitOptions
+from calibrant.operations.registry.register import register_scores
 from calibrant.operations.registry.serving import load_served
 from calibrant.operations.registry.threshold import change_threshold
 from calibrant.schemas.health import HealthQuery, ModelHealth

@@ -6,7 +6,7 @@ from functools import partial
 from calibrant.domain.model import Model
 from calibrant.errors import Conflict
 from calibrant.operations.registry import audit
-from calibrant.operations.registry.author import Author
+from calibrant.operations.registry.options import Author
 from calibrant.schemas.maintenance import DatabaseCheck, ModelCheck
 from calibrant.schemas.models import Action
 from calibrant.storage import feed, recount, registry, sqlite_file

@@ -2,7 +2,7 @@
 
 from calibrant.domain import times
 from calibrant.domain.model import Model
-from calibrant.operations.registry.author import Author
+from calibrant.operations.registry.options import Author
 from calibrant.schemas.gate import GateResult
 from calibrant.schemas.models import Action, AuditEvent
 from calibrant.storage import registry

@@ -6,8 +6,8 @@ from calibrant.domain.model import Model
 from calibrant.domain.tally import decide
 from calibrant.domain.version import Version
 from calibrant.operations.registry.activation import lock_unchanged, require_loadable, settle_promotion
-from calibrant.operations.registry.author import Author
 from calibrant.operations.registry.describe import fit_report
+from calibrant.operations.registry.options import Author
 from calibrant.operations.registry.production import Traffic
 from calibrant.operations.registry.serving import Loader, load_served
 from calibrant.operations.registry.versions import add_version

@@ -1,4 +1,4 @@
-"""What a user says about a fit. Loads no numerical library, so that a slip is refused at once."""
+"""What a user says about a change. It loads no numerical library, so that a slip is refused at once."""
 
 import re
 from dataclasses import dataclass, field
@@ -8,6 +8,19 @@ from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import InvalidInput
 from calibrant.schemas.base import NAME_PATTERN, NAME_RULE
 from calibrant.schemas.fitting import Method
+from calibrant.values.ids import refuse_control_characters
+
+
+@dataclass(frozen=True)
+class Author:
+    actor: str
+    reason: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            refuse_control_characters(self.reason or "")
+        except ValueError as broken:
+            raise InvalidInput(f"`reason` {broken}.") from None
 
 
 @dataclass(frozen=True)

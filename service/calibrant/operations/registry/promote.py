@@ -10,7 +10,7 @@ from calibrant.domain.model import Model
 from calibrant.domain.version import Version
 from calibrant.errors import InvalidInput
 from calibrant.operations.registry.activation import lock_unchanged, require_loadable, settle_promotion
-from calibrant.operations.registry.author import Author
+from calibrant.operations.registry.options import Author
 from calibrant.operations.registry.production import recent_traffic
 from calibrant.operations.registry.production_pairs import pair_production
 from calibrant.operations.registry.reweighting import reweight_given

@@ -15,9 +15,9 @@ from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import to_datetime
 from calibrant.domain.version import FitRows, Version
 from calibrant.operations.registry import production
-from calibrant.operations.registry.author import Author
 from calibrant.operations.registry.derived import Derivation
 from calibrant.operations.registry.describe import evaluation_of, scoring_of
+from calibrant.operations.registry.options import Author
 from calibrant.operations.registry.production_pairs import describe_rows
 from calibrant.operations.registry.recent_labels import Rows, read_window
 from calibrant.operations.registry.reweighting import reweight

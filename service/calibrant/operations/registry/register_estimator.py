@@ -18,9 +18,8 @@ from calibrant.estimators.overlap import find_overlap
 from calibrant.estimators.schema import lenient, rows_of
 from calibrant.operations.predictions.file_scores import score_rows
 from calibrant.operations.progress import Progress, silently
-from calibrant.operations.registry.author import Author
 from calibrant.operations.registry.dataset import Data, Dataset, read_dataset
-from calibrant.operations.registry.options import FitOptions
+from calibrant.operations.registry.options import Author, FitOptions
 from calibrant.operations.registry.versions import Packed, Scored, store_fit
 from calibrant.schemas.fitting import FitReport
 from calibrant.stats.splits import hold_out

@@ -10,9 +10,9 @@ from calibrant.analysis.fit.sample import rule_for
 from calibrant.analysis.gate.comparison import compare
 from calibrant.domain import times
 from calibrant.domain.threshold import ThresholdRule
-from calibrant.operations.registry.author import Author
 from calibrant.operations.registry.derived import Derivation
 from calibrant.operations.registry.describe import evaluation_of
+from calibrant.operations.registry.options import Author
 from calibrant.operations.registry.production import recent_traffic, threshold_for
 from calibrant.operations.registry.production_pairs import pair_production
 from calibrant.operations.registry.serving import Loader

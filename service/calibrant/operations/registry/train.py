@@ -14,9 +14,8 @@ from calibrant.estimators.library_scorer import LibraryScorer
 from calibrant.estimators.schema import infer_schema, rows_of
 from calibrant.operations.predictions.export import own_columns
 from calibrant.operations.progress import Progress, silently
-from calibrant.operations.registry.author import Author
 from calibrant.operations.registry.dataset import Data, Dataset, read_dataset
-from calibrant.operations.registry.options import FitOptions
+from calibrant.operations.registry.options import Author, FitOptions
 from calibrant.operations.registry.versions import Packed, Scored, store_fit
 from calibrant.schemas.fitting import FitReport, FitWarning
 from calibrant.stats.design import as_independent

@@ -19,9 +19,8 @@ from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.version import FitRows, Version
 from calibrant.errors import Conflict
 from calibrant.operations.registry import audit
-from calibrant.operations.registry.author import Author
 from calibrant.operations.registry.describe import fit_report, scoring_of
-from calibrant.operations.registry.options import FitOptions
+from calibrant.operations.registry.options import Author, FitOptions
 from calibrant.schemas.fitting import FitReport, FitWarning, Origin, RunMetrics
 from calibrant.schemas.gate import GateResult
 from calibrant.stats.calibrators import is_bounded

@@ -1,9 +1,8 @@
 """`register --score-column`: a version that calibrates the scores of a model that runs elsewhere."""
 
 from calibrant.operations.progress import Progress, silently
-from calibrant.operations.registry.author import Author
 from calibrant.operations.registry.dataset import Data, read_dataset
-from calibrant.operations.registry.options import FitOptions
+from calibrant.operations.registry.options import Author, FitOptions
 from calibrant.operations.registry.versions import Scored, store_fit
 from calibrant.schemas.fitting import FitReport
 from calibrant.stats.splits import hold_out
