@@ -11,9 +11,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from calibrant.analysis.fit import labelled, roles
 from calibrant.datafiles.features import holds_dates
 from calibrant.datafiles.memory import table_of
+from calibrant.datasets import labelled, roles
 from calibrant.errors import InvalidInput
 from calibrant.operations.registry.register_estimator import EstimatorFile, register_estimator
 from calibrant.operations.registry.serving import load_served

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calibrant.analysis.fit.labelled import Labelled
 from calibrant.analysis.health import wording
 from calibrant.analysis.health.verdict import drift_report, verdict_from
+from calibrant.datasets.labelled import Labelled
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.cells import EDGES
 from calibrant.domain.model import Policy

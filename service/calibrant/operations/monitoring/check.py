@@ -8,8 +8,6 @@ import numpy as np
 
 from calibrant.analysis import figures
 from calibrant.analysis.check.verdict import FileJudgement, judge_file, sum_by
-from calibrant.analysis.fit import roles
-from calibrant.analysis.fit.labelled import NO_LABEL, NO_SCORE, Labelled, find_classes
 from calibrant.analysis.periods import (
     describe_episode,
     describe_period,
@@ -18,6 +16,8 @@ from calibrant.analysis.periods import (
 )
 from calibrant.datafiles.reading import ReadOptions, read_table
 from calibrant.datafiles.table import Table
+from calibrant.datasets import roles
+from calibrant.datasets.labelled import NO_LABEL, NO_SCORE, Labelled, find_classes
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.model import Policy
 from calibrant.domain.tally import Cases, State

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from calibrant.analysis.fit import roles
-from calibrant.analysis.fit.labelled import Labelled, find_classes
 from calibrant.analysis.fit.sample import Sample
 from calibrant.datafiles.reading import read_table
 from calibrant.datafiles.table import Table
+from calibrant.datasets import roles
+from calibrant.datasets.labelled import Labelled, find_classes
 from calibrant.errors import InvalidInput
 from calibrant.operations.registry.options import FitOptions
 from calibrant.storage import registry

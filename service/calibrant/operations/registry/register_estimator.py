@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from calibrant.analysis.fit.cautions import saved_by_other_release, unseen_categories
-from calibrant.analysis.fit.labelled import Labelled
 from calibrant.datafiles.reading import read_table
+from calibrant.datasets.labelled import Labelled
 from calibrant.domain.features import FeatureSchema
 from calibrant.errors import InvalidInput
 from calibrant.estimators import artifacts, loading, releases

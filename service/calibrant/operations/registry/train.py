@@ -5,8 +5,8 @@ from itertools import count
 
 import numpy as np
 
-from calibrant.analysis.fit import roles
 from calibrant.datafiles.features import holds_dates
+from calibrant.datasets import roles
 from calibrant.domain.arrays import Bools, Floats
 from calibrant.domain.features import FeatureSchema
 from calibrant.estimators import artifacts, training

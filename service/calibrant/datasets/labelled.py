@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from calibrant.analysis.fit import roles
 from calibrant.datafiles.table import Table
+from calibrant.datasets import roles
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.errors import InvalidInput
 from calibrant.stats.design import repeat_one_case
