@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from calibrant import Client
-from calibrant.operations.outcomes import import_file as import_outcomes
+from calibrant.operations.outcomes import import_file
 from calibrant.operations.outcomes.record import Observation, record_outcomes
 from calibrant.operations.predictions import predict_file
 from calibrant.operations.predictions.predict import predict
@@ -21,7 +21,7 @@ from tests.support.shared_data import data_file
 
 @pytest.fixture(autouse=True)
 def small_commits(monkeypatch):
-    for module in (import_outcomes, predict_file):
+    for module in (import_file, predict_file):
         monkeypatch.setattr(module, "COMMIT_ROWS", 2)
 
 
@@ -185,7 +185,7 @@ def test_importing_again_changes_nothing_and_undoes_no_correction(run, stored):
 
 def test_an_interrupted_import_resumes(run, stored, monkeypatch):
     run("predict", "id,score\na,0.1\nb,0.2\nc,0.3\n")
-    interrupt_second_call(monkeypatch, import_outcomes, "record_outcomes")
+    interrupt_second_call(monkeypatch, import_file, "record_outcomes")
     text = "id,label\na,1\nb,1\nc,1\n"
     assert "interrupted" in run("outcomes", text)
     assert run("outcomes", text) == {"received": 3, "recorded": 1, "unchanged": 2, "already_imported": 2}
@@ -363,3 +363,37 @@ def test_typed_dates_and_booleans_are_spelt_alike_from_every_source(calibrant, s
         client.predict_batch(frame, id_column=["id", "at"], score_column="score", segment_columns=["vip"])
     assert set(stored()) == {"c0:2026-03-01", "c1:2026-03-01 07:30:00", "c2:2026-03-01 07:30:00+00:00"}
     assert [case.segments for case in stored().values()] == [{"vip": "true"}] * 3
+
+
+def test_a_folder_that_has_grown_stores_only_its_new_files(calibrant, served, stored):
+    def add_day(day):
+        Path(f"lake/predicted_at={day}").mkdir(parents=True)
+        pd.DataFrame({"score": [0.1, 0.9]}).to_parquet(f"lake/predicted_at={day}/part-0")
+        return json.loads(calibrant("predict", "lake", "--model", "m", "--json").stdout)
+
+    assert add_day("2026-03-02")["replayed"] == 0
+    assert add_day("2026-03-01")["replayed"] == 2
+    assert sorted(each.predicted_at.day for each in stored().values()) == [1, 1, 2, 2]
+    assert "being scored" in calibrant("predict", "lake", "--model", "m", "--out", "lake/a.csv").stderr
+
+
+def test_a_glob_that_the_shell_expanded_is_explained(calibrant):
+    assert "a glob in quotes" in calibrant("outcomes", "a.csv", "b.csv", "--model", "m").stderr
+
+
+@on_both
+def test_an_export_takes_a_half_open_window_of_prediction_time(calibrant, run, monkeypatch):
+    def exported(*options):
+        assert calibrant("export", "m", "--out", "out.csv", *options).returncode == 0
+        return "".join(row["id"] for row in rows_of("out.csv"))
+
+    monkeypatch.setattr("calibrant.operations.predictions.export._PAGE_ROWS", 1)
+    run("predict", "id,score,predicted_at\n" + "".join(f"{day},0.5,2026-03-0{day}\n" for day in range(1, 6)))
+    assert exported("--since", "2026-03-02", "--until", "2026-03-05") == "234"
+    assert exported("--since", "2026-03-04T01:00+01:00") == "45"
+    assert exported("--until", "2026-03-02") == "1"
+    assert exported("--since", "2026-04-01") == ""
+    for options in (["--since", "soon"], ["--since", "2026-03-02", "--until", "2026-03-01"]):
+        refused = calibrant("export", "m", "--out", "out.csv", *options)
+        assert refused.returncode == 2
+        assert "since" in refused.stderr

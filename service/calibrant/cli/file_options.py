@@ -7,6 +7,7 @@ import typer
 from calibrant.values.numbers import DecimalMark
 from calibrant.values.times import DateOrder
 
+FORMATS = "CSV, TSV, JSON Lines, Parquet or xlsx; gzip too; or a folder or a quoted glob of them."
 _PANEL = "Reading the file"
 
 TimezoneOption = Annotated[

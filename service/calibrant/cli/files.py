@@ -8,6 +8,7 @@ import typer
 from calibrant.cli.command import CHECK_FAILED, AsJson, ModelArgument, ModelOption, opened_database
 from calibrant.cli.console import complain, print_json, say
 from calibrant.cli.file_options import (
+    FORMATS,
     DateOrderOption,
     DecimalOption,
     EncodingOption,
@@ -15,6 +16,7 @@ from calibrant.cli.file_options import (
     TimezoneOption,
 )
 from calibrant.cli.progress import progress_bar
+from calibrant.cli.window_options import TimeOption
 from calibrant.datafiles.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -23,9 +25,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-File = Annotated[
-    Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON Lines, Parquet or xlsx; gzip too.")
-]
+File = Annotated[Path, typer.Argument(metavar="FILE", help=FORMATS)]
 IdColumns = Annotated[
     list[str] | None,
     typer.Option("--id-column", metavar="COL", help="The default is id. Several are joined with a colon."),
@@ -114,13 +114,20 @@ def outcomes(
 def export(
     model: ModelArgument,
     out: Annotated[Path, typer.Option(metavar="FILE", help=_OUT_HELP)],
+    since: TimeOption = None,
+    until: TimeOption = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a model's predictions to a file, with their labels and features."""
-    from calibrant.operations.predictions.export import export_cases
+    """Write a model's predictions to a file, with their labels and features.
 
+    --since and --until go by prediction time. A prediction made exactly at --until is left out.
+    """
+    from calibrant.operations.predictions.export import export_cases
+    from calibrant.schemas.windows import WindowQuery
+
+    window = WindowQuery.model_validate({"since": since, "until": until})
     with opened_database() as database, progress_bar() as progress:
-        counts = export_cases(database, model, out, progress)
+        counts = export_cases(database, model, out, progress, window.since, window.until)
     if as_json:
         print_json(counts)
     else:

@@ -52,7 +52,10 @@ def run(arguments: list[str]) -> int:
         got = "" if error.value is None else f" Got: {str(error.value)[:300]!r}"
         complain(with_options(error.detail) + got)
     except typer.TyperException as error:
-        complain(f"{error.format_message()} Add --help to see the options.")
+        message = error.format_message()
+        if "unexpected extra argument" in message:
+            message += ". To read several files, give their folder, or a glob in quotes: 'scores/*.parquet'."
+        complain(f"{message} Add --help to see the options.")
     except ValidationError as error:
         first = error.errors()[0]
         complain(": ".join([*map(str, first["loc"][:1]), first["msg"].removeprefix("Value error, ")]))

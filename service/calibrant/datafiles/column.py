@@ -1,7 +1,7 @@
 """One column's cells as text, and the errors that point at them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NoReturn, TypeVar
 
@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from calibrant.datafiles.source import Part
 from calibrant.domain.arrays import Bools, Ints
 from calibrant.errors import InvalidInput
 from calibrant.values.ids import FIRST_ROUNDED
@@ -24,11 +25,14 @@ class Column:
     name: str
     cells: pa.Array  # text, and null for a blank
     rows: Ints
+    locate: Callable[[int], tuple[Part, int]] | None = None
 
     def refuse(self, index: int, rule: str) -> NoReturn:
-        raise InvalidInput(
-            f"Row {self.rows[index]}, column {self.name!r}: {rule}.", value=self.cells[index].as_py()
-        )
+        where = f"Row {self.rows[index]}"
+        if self.locate:
+            part, row = self.locate(self.rows[index])
+            where = f"In {part.name}: Row {row}"
+        raise InvalidInput(f"{where}, column {self.name!r}: {rule}.", value=self.cells[index].as_py())
 
     def refuse_any(self, broken: Bools, rule: str) -> None:
         if count := int(broken.sum()):
@@ -51,7 +55,7 @@ class Column:
         return change(self._distinct.dictionary).take(self._distinct.indices)
 
     def with_cells(self, cells: pa.Array) -> "Column":
-        return Column(self.name, cells, self.rows)
+        return replace(self, cells=cells)
 
     def without_gap_words(self) -> "Column":
         is_gap = pc.is_in(pc.ascii_lower(self.cells), pa.array(GAP_WORDS))

@@ -2,13 +2,13 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
 from calibrant.datafiles.grid import SAMPLE_ROWS, Grid, Header, Record, filled_records, find_header
-from calibrant.datafiles.source import BATCH_CELLS, Batch, Content, Source
+from calibrant.datafiles.source import BATCH_CELLS, Batch, Content, OpenContent, Source
 from calibrant.datafiles.text import read_lines
 from calibrant.errors import InvalidInput
 
@@ -23,7 +23,7 @@ class Delimited:
 
     def __init__(
         self,
-        open_content: Callable[[], AbstractContextManager[Content]],
+        open_content: OpenContent,
         encoding: str,
         expect: Sequence[str],
     ) -> None:
@@ -34,7 +34,7 @@ class Delimited:
     def source(self, most_batch_rows: int = BATCH_CELLS) -> Source:
         grid = Grid(self._header, even=True, most_batch_rows=most_batch_rows)
 
-        def batches() -> Iterator[Batch]:
+        def batches(_: Sequence[str]) -> Iterator[Batch]:
             with self._open_content() as content:
                 yield from grid.batches(self._records(content), content.progress)
 

@@ -1,6 +1,7 @@
 """Whole columns of ids."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,7 +34,7 @@ def numbers_as_digits(column: Column, holds_whole_numbers: Callable[[], bool]) -
 
 def joined(parts: Sequence[Column]) -> Column:
     cells = pc.binary_join_element_wise(*(part.cells for part in parts), ID_SEPARATOR)
-    return Column(ID_SEPARATOR.join(part.name for part in parts), cells, parts[0].rows)
+    return replace(parts[0], name=ID_SEPARATOR.join(part.name for part in parts), cells=cells)
 
 
 def read_ids(column: Column) -> list[str]:

@@ -1,8 +1,7 @@
 """JSON objects: one a line, or all in one array."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from calibrant.datafiles.grid import MAX_COLUMNS
-from calibrant.datafiles.source import Batch, Content, Source, batch_rows
+from calibrant.datafiles.source import Batch, Content, OpenContent, Source, batch_rows
 from calibrant.datafiles.text import read_lines
 from calibrant.errors import InvalidInput, TooLarge
 
@@ -26,9 +25,7 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def open_json_lines(
-    open_content: Callable[[], AbstractContextManager[Content]], encoding: str, *, array: bool
-) -> Source:
+def open_json_lines(open_content: OpenContent, encoding: str, *, array: bool) -> Source:
     records_of = _records_in_array if array else _records_in_lines
     # A key may first appear on the last line, and every chunk must have the same columns.
     keys: dict[str, Any] = {}
@@ -38,7 +35,7 @@ def open_json_lines(
             if len(keys) > MAX_COLUMNS:
                 raise TooLarge(f"A table may have at most {MAX_COLUMNS:,} columns.")
 
-    def batches() -> Iterator[Batch]:
+    def batches(_: Sequence[str]) -> Iterator[Batch]:
         with open_content() as content:
             records = records_of(content, encoding)
             while batch := list(islice(records, batch_rows(len(keys)))):

@@ -18,5 +18,5 @@ def table_of(columns: pd.DataFrame | Mapping[str, Any]) -> Table:
     options = ReadOptions()
     cells = pa.table({str(name): pa.array(values, from_pandas=True) for name, values in columns.items()})
     batch = Batch(cells, np.arange(1, len(cells) + 1), 1.0)
-    source = Source(tuple(cells.column_names), lambda: iter([batch]), exact_text=True)
-    return Table(batch, source, options, Conventions(source, options, source.batches))
+    source = Source(tuple(cells.column_names), lambda _: iter([batch]), exact_text=True)
+    return Table(batch, source, options, Conventions(source, options, lambda: iter([batch])))

@@ -1,20 +1,20 @@
 """Parquet files."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from calibrant.datafiles.source import Batch, Content, Source, batch_rows
+from calibrant.datafiles.source import Batch, OpenContent, Source, batch_rows
 from calibrant.errors import InvalidInput
 
 _BUFFER_BYTES = 64 * 1024  # without one, a whole row group is read at once
 _UNNAMED_INDEX = "__index_level_"  # what pandas adds for the row labels of a filtered frame
 
 
-def open_parquet(open_content: Callable[[], AbstractContextManager[Content]]) -> Source:
+def open_parquet(open_content: OpenContent) -> Source:
     @contextmanager
     def open_file() -> Iterator[pq.ParquetFile]:
         with open_content() as content:
@@ -36,14 +36,14 @@ def open_parquet(open_content: Callable[[], AbstractContextManager[Content]]) ->
     if len(set(names)) < len(names):
         raise InvalidInput("Two columns have the same name; rename or remove one.", value=", ".join(names))
 
-    def batches() -> Iterator[Batch]:
+    def batches(wanted: Sequence[str]) -> Iterator[Batch]:
         with open_file() as file:
             done = 0
-            for batch in file.iter_batches(batch_rows(len(names)), use_threads=False):
+            for batch in file.iter_batches(batch_rows(len(wanted)), columns=wanted, use_threads=False):
                 rows = np.arange(done + 1, done + len(batch) + 1)
                 done += len(batch)
                 cells = {
-                    name: batch[name].cast(pa.uuid()) if name in uuids else batch[name] for name in names
+                    name: batch[name].cast(pa.uuid()) if name in uuids else batch[name] for name in wanted
                 }
                 yield Batch(pa.table(cells), rows, done / file.metadata.num_rows)
 

@@ -1,5 +1,7 @@
 """The one way in for users' files and `text/csv` bodies. The format is told from the content.
 
+A path may also be a folder or a glob, whose files are read as one table.
+
 `expect` names the columns that the caller will ask for. They help to find the separator and the header, and
 need not all be there.
 """
@@ -9,8 +11,8 @@ import io
 import re
 import warnings
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -19,11 +21,13 @@ from typing import IO, cast
 import numpy as np
 import pyarrow as pa
 
+from calibrant.datafiles.column import as_text
 from calibrant.datafiles.conventions import Conventions
 from calibrant.datafiles.delimited import Delimited
 from calibrant.datafiles.json_lines import open_json_lines
 from calibrant.datafiles.options import ReadOptions
 from calibrant.datafiles.parquet import open_parquet
+from calibrant.datafiles.parts import find_parts, join_parts
 from calibrant.datafiles.source import Batch, Content, Source
 from calibrant.datafiles.table import Table
 from calibrant.datafiles.text import find_encoding
@@ -43,20 +47,44 @@ def read_table(path: Path, options: ReadOptions | None = None, expect: Sequence[
     """The whole file, which must have a row."""
     options = options or ReadOptions()
     source = _open_source(path, options, expect)
-    batches = list(source.batches())
+    batches = list(source.batches(source.columns))
     if not batches:
         raise InvalidInput(f"{path.name} has a header but no rows.")
-    cells = pa.concat_tables(batch.cells for batch in batches)
+    cells = pa.table({name: _concatenated(name, batches) for name in source.columns})
     whole = Batch(cells, np.concatenate([batch.rows for batch in batches]), 1.0)
     return Table(whole, source, options, Conventions(source, options, lambda: iter(batches)))
 
 
+def _concatenated(name: str, batches: Sequence[Batch]) -> pa.ChunkedArray:
+    """A column whose type differs between the files of a folder becomes text, which can hold them all."""
+    chunks = [chunk for batch in batches for chunk in batch.cells[name].chunks]
+    if len({chunk.type for chunk in chunks}) == 1:
+        return pa.chunked_array(chunks)
+    try:
+        return pa.chunked_array(map(as_text, chunks))
+    except pa.ArrowException:
+        # Lists and the like have no text. They are refused only if the column is used.
+        return pa.chunked_array([pa.nulls(sum(map(len, chunks)), pa.list_(pa.string()))])
+
+
 def stream_table(
-    path: Path, options: ReadOptions | None = None, expect: Sequence[str] = (), chunk_rows: int = 20_000
+    path: Path,
+    options: ReadOptions | None = None,
+    expect: Sequence[str] = (),
+    chunk_rows: int = 20_000,
+    *,
+    only_expected: bool = False,
 ) -> Iterator[Table]:
-    """Chunks of at most `chunk_rows`, in constant memory. A file with no rows gives one empty chunk."""
+    """Chunks of at most `chunk_rows`, in constant memory. A file with no rows gives one empty chunk.
+
+    With `only_expected`, a format that can skip the other columns does, so they must not be asked for.
+    """
     options = options or ReadOptions()
-    return _chunks(_open_source(path, options, expect), options, chunk_rows)
+    source = _open_source(path, options, expect)
+    wanted = source.columns
+    if only_expected and source.exact_text:
+        wanted = tuple({found for name in expect if (found := source.header.find_optional(name))}) or wanted
+    return _chunks(source, wanted, options, chunk_rows)
 
 
 def stream_csv_body(
@@ -80,14 +108,16 @@ def stream_csv_body(
         )
     if lines > max_rows and file.has_more_rows_than(max_rows):
         raise too_large
-    return _chunks(source, ReadOptions(), _BODY_CHUNK_ROWS)
+    return _chunks(source, source.columns, ReadOptions(), _BODY_CHUNK_ROWS)
 
 
-def _chunks(source: Source, options: ReadOptions, chunk_rows: int) -> Iterator[Table]:
-    batches = source.batches()
+def _chunks(source: Source, wanted: Sequence[str], options: ReadOptions, chunk_rows: int) -> Iterator[Table]:
+    batches = source.batches(wanted)
     first = next(batches, None) or _no_rows(source)
     # Most conventions show in the first batch, so the file is rarely opened again for them.
-    conventions = Conventions(source, options, lambda: chain([first], islice(source.batches(), 1, None)))
+    conventions = Conventions(
+        source, options, lambda: chain([first], islice(source.batches(wanted), 1, None))
+    )
     for batch in chain([first], batches):
         for start in range(0, max(len(batch.rows), 1), chunk_rows):
             chunk = Batch(
@@ -102,7 +132,13 @@ def _no_rows(source: Source) -> Batch:
 
 
 def _open_source(path: Path, options: ReadOptions, expect: Sequence[str]) -> Source:
-    open_content: Callable[[], AbstractContextManager[Content]] = partial(_open_file, path)
+    parts = find_parts(path)
+    open_format = partial(_open_format, options=options, expect=expect)
+    return open_format(path) if parts[0].path == path else join_parts(parts, open_format)
+
+
+def _open_format(path: Path, options: ReadOptions, expect: Sequence[str]) -> Source:
+    open_content = partial(_open_file, path)
     with open_content() as content:
         signature = content.stream.read(4)
     if signature == _PARQUET:
@@ -131,9 +167,7 @@ def _open_source(path: Path, options: ReadOptions, expect: Sequence[str]) -> Sou
 def _open_file(path: Path) -> Iterator[Content]:
     try:
         if path.exists() and not path.is_file():
-            raise InvalidInput(
-                f"{path} must be a file, since it is read more than once: not a folder or a pipe."
-            )
+            raise InvalidInput(f"{path} must be a file, not a pipe, since it is read more than once.")
         size = max(path.stat().st_size, 1)
         with path.open("rb") as file:
             stream = cast(IO[bytes], gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == _GZIP else file

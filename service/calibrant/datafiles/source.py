@@ -1,8 +1,10 @@
 """What the reader of each format hands over."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import IO, NamedTuple
 
 import pyarrow as pa
@@ -21,6 +23,17 @@ class Content(NamedTuple):
     progress: Callable[[], float]
 
 
+OpenContent = Callable[[], AbstractContextManager[Content]]
+
+
+class Part(NamedTuple):
+    """One file of a folder or a glob."""
+
+    path: Path
+    name: str  # its path below the folder
+    partition: tuple[tuple[str, str | None], ...] = ()  # from the key=value folders in that path
+
+
 class Batch(NamedTuple):
     cells: pa.Table
     rows: Ints  # as the user's editor or spreadsheet numbers them
@@ -30,11 +43,13 @@ class Batch(NamedTuple):
 @dataclass(frozen=True)
 class Source:
     columns: tuple[str, ...]
-    batches: Callable[[], Iterator[Batch]]  # starts again from the first row at each call
+    # Each call starts again from the first row. It gives at least the columns that it is asked for.
+    batches: Callable[[Sequence[str]], Iterator[Batch]]
     separator: str | None = None  # None where numbers are stored as numbers
     exact_text: bool = False  # written by a program, so padding in an id is part of the id
     number_columns: frozenset[str] = frozenset()  # stored as numbers, though handed over as text
     utc_columns: frozenset[str] = frozenset()  # their times are in UTC, though their type does not say so
+    locate: Callable[[int], tuple[Part, int]] | None = None  # a row's file, if several, and its number there
 
     @cached_property
     def header(self) -> Columns:

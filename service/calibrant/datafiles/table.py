@@ -25,7 +25,7 @@ from calibrant.datafiles.ids import (
 )
 from calibrant.datafiles.labels import find_classes, read_labels
 from calibrant.datafiles.options import ReadOptions
-from calibrant.datafiles.source import Batch, Source
+from calibrant.datafiles.source import Batch, Part, Source
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.features import Feature, FeatureSchema
 from calibrant.domain.times import to_micros
@@ -65,6 +65,11 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def origins(self) -> list[tuple[Part | None, int]]:
+        """Each row's file, where there are several, and its number in that file."""
+        locate = self._source.locate
+        return [locate(row) if locate else (None, row) for row in self.rows.tolist()]
 
     def where(self, keep: Bools) -> "Table":
         return replace(self, _batch=Batch(self._batch.cells.filter(keep), self.rows[keep], self.progress))
@@ -172,11 +177,12 @@ class Table:
     def _as_written(self, name: str) -> Column:
         found = self.find(name)
         try:
-            column = Column(found, as_text(self._batch.cells[found].combine_chunks()), self.rows)
+            cells = as_text(self._batch.cells[found].combine_chunks())
         except pa.ArrowException:
             raise InvalidInput(
                 f"Column {found!r} must hold text, numbers, booleans or times; convert it or leave it out."
             ) from None
+        column = Column(found, cells, self.rows, self._source.locate)
         column.refuse_any(as_bools(pc.match_substring(column.cells, "\0")), "must not contain NUL")
         return column
 

@@ -2,8 +2,8 @@
 
 import warnings
 import zlib
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from datetime import datetime, time
 from itertools import islice
 from typing import Any
@@ -13,7 +13,7 @@ import openpyxl
 from openpyxl.cell.read_only import EMPTY_CELL
 
 from calibrant.datafiles.grid import SAMPLE_ROWS, Grid, Header, Record, filled_records, find_header
-from calibrant.datafiles.source import Batch, Content, Source
+from calibrant.datafiles.source import Batch, Content, OpenContent, Source
 from calibrant.domain.features import category_text
 from calibrant.errors import InvalidInput
 from calibrant.values.names import folded
@@ -25,9 +25,7 @@ _FIRST_ROUNDED = 1e15  # Excel keeps 15 digits
 _DAMAGE = (BadZipFile, zlib.error, KeyError, IndexError, OSError, SyntaxError, TypeError, ValueError)
 
 
-def open_workbook(
-    open_content: Callable[[], AbstractContextManager[Content]], expect: Sequence[str], sheet: str | None
-) -> Source:
+def open_workbook(open_content: OpenContent, expect: Sequence[str], sheet: str | None) -> Source:
     @contextmanager
     def open_book(*, results: bool = True) -> Iterator[tuple[Any, Content]]:
         with open_content() as content:
@@ -49,7 +47,7 @@ def open_workbook(
         with open_book(results=False) as (book, _):
             yield from enumerate(_rows(book[title]))
 
-    def batches() -> Iterator[Batch]:
+    def batches(_wanted: Sequence[str]) -> Iterator[Batch]:
         with open_book() as (book, content), closing(as_typed()) as typed:
             rows = _refusing_bare_formulas(_rows(book[title]), typed)
             yield from grid.batches(_records(rows), content.progress)

@@ -85,7 +85,7 @@ def import_outcomes(
 
     def read() -> Iterator[Fields]:
         nonlocal rows
-        for table in stream_table(path, options, columns.expected()):
+        for table in stream_table(path, options, columns.expected(), only_expected=True):
             rows += len(table)
             yield from filter(None, _read_rows(database, model, table, columns))
             progress("Checking", table.progress)

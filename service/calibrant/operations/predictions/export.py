@@ -1,6 +1,7 @@
 """A model's predictions, with their outcomes and features, as a file."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from calibrant.datafiles.spool import Spool, scratch_file
 from calibrant.datafiles.writing import Kind, check_destination, write_table
 from calibrant.domain.model import Model
 from calibrant.domain.selection import Selection
+from calibrant.domain.times import to_micros
+from calibrant.errors import InvalidInput
 from calibrant.operations.progress import Progress
 from calibrant.operations.registry.serving import load_model
 from calibrant.schemas.base import Reply
@@ -42,15 +45,25 @@ class ExportCounts(Reply):
     labelled: int = 0
 
 
-def export_cases(database: Database, model_name: str | None, out: Path, progress: Progress) -> ExportCounts:
+def export_cases(
+    database: Database,
+    model_name: str | None,
+    out: Path,
+    progress: Progress,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> ExportCounts:
     """Oldest first. It takes two passes, since a file's first line must name every feature."""
     check_destination(out)
+    if since and until and since >= until:
+        raise InvalidInput("`since` must be before `until`.")
     model = load_model(database, model_name)
+    selection = Selection(model.id, since=since and to_micros(since), until=until and to_micros(until))
     counts = ExportCounts(model=model.name)
     segments, features = _Keys(), _Keys()
     with scratch_file() as file:
         pages: Spool[list[cases.StoredCase]] = Spool(file)
-        for page in _pages(database, model):
+        for page in _pages(database, selection):
             for case in page:
                 segments.note(case.segments)
                 features.note(case.features)
@@ -68,16 +81,18 @@ def export_cases(database: Database, model_name: str | None, out: Path, progress
     return counts
 
 
-def _pages(database: Database, model: Model) -> Iterator[list[cases.StoredCase]]:
+def _pages(database: Database, selection: Selection) -> Iterator[list[cases.StoredCase]]:
     """A transaction a page: one long one would keep SQLite from trimming its log."""
     after = None
     while True:
         with database.read() as connection:
-            page = cases.page_cases(connection, Selection(model.id), limit=_PAGE_ROWS, after=after)
+            page = cases.page_cases(connection, selection, limit=_PAGE_ROWS, after=after)
         if not page:
             return
         yield page
         after = page[-1].position
+        # Given an earlier `since` too, SQLite would start each page's search of the index there.
+        selection = selection.during(None, selection.until)
 
 
 class _Keys:

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from calibrant.datafiles.parts import find_parts
 from calibrant.datafiles.reading import ReadOptions, stream_table
+from calibrant.datafiles.source import Part
 from calibrant.datafiles.spool import RepeatedIds, Spool, scratch_file
 from calibrant.datafiles.table import Table
 from calibrant.datafiles.writing import Kind, check_destination, write_table
@@ -72,20 +74,22 @@ def predict_file(
     """Checks the whole file, then stores it. Rows that are stored already keep their first answer."""
     if out is not None:
         check_destination(out)
-        if out.exists() and path.exists() and out.samefile(path):
-            raise InvalidInput("`out` must not be the file that is being scored.", value=str(out))
+        read = (part.path for part in find_parts(path) if part.path.exists())
+        if path.resolve() in out.resolve().parents or (out.exists() and any(map(out.samefile, read))):
+            raise InvalidInput("`out` must not be the file, or in the folder, being scored.", value=str(out))
     served = load_served(database, model_name, version)
     pinned = version is not None
     counts = PredictCounts(model=served.model.name, version=served.version.number)
     with scratch_file() as commits_file, scratch_file() as ids_file:
         commits: Spool[_Commit] = Spool(commits_file)
         checker = _Checker(database, served, columns, RepeatedIds(ids_file), pinned)
-        fingerprint = cache(lambda: _fingerprint(path, options))
+        fingerprint = cache(lambda part: _fingerprint(part or Part(path, path.name), options))
         for table in stream_table(path, options, columns.expected(served.version), COMMIT_ROWS):
             if id_columns := columns.ids_in(table):
                 ids = stored_ids(database, served.model, table, id_columns)
             else:
-                ids, counts.ids_derived = [f"{fingerprint()}:{row}" for row in table.rows.tolist()], True
+                ids = [f"{fingerprint(part)}:{row}" for part, row in table.origins()]
+                counts.ids_derived = True
             commits.add(checker.check(table, ids))
             progress("Checking", table.progress)
         checker.finish()
@@ -102,11 +106,12 @@ def predict_file(
     return counts
 
 
-def _fingerprint(path: Path, options: ReadOptions) -> str:
-    """With a row's number, the id of a row that has none."""
-    with path.open("rb") as file:
+def _fingerprint(part: Part, options: ReadOptions) -> str:
+    """Starts the ids of rows that have none. Each file has its own, so a folder can grow between runs."""
+    with part.path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256")
     digest.update((options.sheet or "").casefold().encode())
+    digest.update("".join(map(repr, part.partition)).encode())
     return digest.hexdigest()[:16]
 
 
