@@ -1,9 +1,10 @@
 """Every change to a case, each with its effect on the rollups and the feed in the same transaction."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
 from itertools import chain
-from operator import attrgetter, itemgetter
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 from pydantic_core import from_json, to_json
@@ -18,7 +19,8 @@ from calibrant.storage.tables import cases
 from calibrant.storage.tagged_cases import TaggedCase
 
 
-class NewPrediction(NamedTuple):
+@dataclass(slots=True)
+class NewPrediction:
     id: str
     version: int
     predicted_at: int
@@ -29,6 +31,7 @@ class NewPrediction(NamedTuple):
     segments: str | None  # JSON
     features: str | None  # JSON
     tags: Sequence[str]
+    segment_ids: str | None = None  # the ledger fills these in from the tags
 
 
 class Held(NamedTuple):
@@ -71,17 +74,14 @@ class IdTaken(Exception):
     """Raised to roll back a hopeful insert that met an existing row."""
 
 
-_PREDICTION_COLUMNS = (*NewPrediction._fields[1:-1], "segment_ids")
-_FIRST = itemgetter(0)
-# The rest of a Held follows from these.
-_SEEN = ("id", "version", "predicted_at", "segment_ids", "reports", "digest")
-_seen_of = attrgetter(*_SEEN)
+# A case for the rollups: 1 to add it or -1 to take it away, then its prediction and its outcome.
+Entry = tuple[int, NewPrediction | Held, Settled | Held]
+
+_PREDICTION_COLUMNS = tuple(field.name for field in fields(NewPrediction) if field.name != "tags")
+_SEEN = ("id", "version", "predicted_at", "segment_ids", "reports", "digest")  # the rest follows from these
+_prediction_row, _seen_of = attrgetter(*_PREDICTION_COLUMNS), attrgetter(*_SEEN)
 _STATE_OF_LABEL = {None: int(State.UNLABELLED), 0: int(State.NEGATIVE), 1: int(State.POSITIVE)}
-
-COUNTED_COLUMNS = (*Held._fields[2:9], "first_labelled_at")
-
-# What rollups need of a case: a sign, then COUNTED_COLUMNS. A plain tuple, since a request makes 20,000.
-Entry = tuple[Any, ...]
+_NO_OUTCOME = Settled(None, 0, None, None, "[]")
 
 
 def history_from(reports: str | None) -> list[Report]:
@@ -97,19 +97,21 @@ def settle(history: list[Report]) -> Settled:
 
 
 def change_of(entries: Sequence[Entry]) -> rollups.Change:
-    signs, versions, times, probability, decision, segment_ids, label, treated, labelled_at = zip(
-        *entries, strict=True
+    signs, predictions, outcomes = zip(*entries, strict=True)
+    predicted_at = np.array([each.predicted_at for each in predictions], np.int64)
+    labelled_at = np.array([each.first_labelled_at or 0 for each in outcomes], np.int64)
+    counted = Cases(
+        predicted_at,
+        np.array([each.probability for each in predictions]),
+        np.array([each.decision for each in predictions], bool),
+        np.array([State.TREATED if each.treated else _STATE_OF_LABEL[each.label] for each in outcomes]),
+        (labelled_at - predicted_at) // DAY,
     )
-    predicted_at = np.array(times, np.int64)
-    state = np.array([_STATE_OF_LABEL[known] for known in label], np.int64)
-    if any(treated):
-        state[np.array(treated, bool)] = State.TREATED
-    delay = (np.array([time or 0 for time in labelled_at], np.int64) - predicted_at) // DAY
     return rollups.Change(
-        Cases(predicted_at, np.array(probability), np.array(decision, bool), state, delay),
+        counted,
         np.array(signs, np.int64),
-        versions,
-        list(map(segments.split_numbers, segment_ids)),
+        [each.version for each in predictions],
+        [segments.split_numbers(each.segment_ids) for each in predictions],
     )
 
 
@@ -122,30 +124,27 @@ class Ledger:
     def lock(self, ids: Iterable[str]) -> dict[str, Held]:
         keys = [(case_id, self._model_id) for case_id in sorted(set(ids))]
         rows = bulk.select_locked(self._connection, cases, ("id", "model_id"), keys, Held._fields)
-        return {row[1]: Held._make(row) for row in rows}
+        return {case.id: case for case in map(Held._make, rows)}
 
     def add_fresh_predictions(self, predictions: Sequence[NewPrediction]) -> None:
         """Saves the look-up when, as usual, every id is new. Raises IdTaken if one is not."""
-        rows = self._with_segments(predictions)
-        if not bulk.try_load(self._connection, cases, *self._insertion(rows)):
+        self._number_segments(predictions)
+        if not bulk.try_load(self._connection, cases, *self._insertion(predictions)):
             raise IdTaken
-        self._count([(1, *row[1:5], row[-1], None, None, None) for row in rows], [])
+        self._count([(1, each, _NO_OUTCOME) for each in predictions], [])
 
     def add_predictions(self, predictions: Sequence[NewPrediction], held: dict[str, Held]) -> None:
         """Each prediction either has no row, or joins the pending outcome that `held` has for it."""
-        inserts, updates, entries, feed_changes = [], [], [], []
-        for row in self._with_segments(predictions):
-            early = held.get(row[0])
-            if early is None:
-                inserts.append(row)
-                entries.append((1, *row[1:5], row[-1], None, None, None))
-                continue
-            updates.append((early.seq, *row[1:]))
-            entries.append((1, *row[1:5], row[-1], early.label, early.treated, early.first_labelled_at))
-            feed_changes += [(early.observed_at, False, -1), (early.observed_at, True, 1)]
+        self._number_segments(predictions)
+        updates, feed_changes = [], []
+        for each in predictions:
+            if early := held.get(each.id):
+                updates.append((early.seq, *_prediction_row(each)))
+                feed_changes += [(early.observed_at, False, -1), (early.observed_at, True, 1)]
+        inserts = [each for each in predictions if each.id not in held]
         bulk.update_locked(self._connection, cases, ("seq",), _PREDICTION_COLUMNS, updates)
         bulk.insert_absent(self._connection, cases, *self._insertion(inserts))
-        self._count(entries, feed_changes)
+        self._count([(1, each, held.get(each.id, _NO_OUTCOME)) for each in predictions], feed_changes)
 
     def set_outcomes(self, plan: OutcomePlan) -> None:
         """Raises Contended if a row has changed since the plan read it."""
@@ -157,7 +156,8 @@ class Ledger:
     def plan_outcomes(self, outcomes: dict[str, Settled], held: dict[str, Held]) -> OutcomePlan:
         """On SQLite a read transaction will do, since the plan notes what it saw."""
         guarded = self._connection.dialect.name == "sqlite"
-        inserts, updates, entries, feed_changes = [], [], [], []
+        inserts, updates, feed_changes = [], [], []
+        entries: list[Entry] = []
         for case_id, new in outcomes.items():
             old = held.get(case_id)
             if old is None:
@@ -168,15 +168,15 @@ class Ledger:
             matched = old.version is not None
             feed_changes += [(old.observed_at, matched, -1), (new.observed_at, matched, 1)]
             if matched:
-                entries += [_withdrawal(old), (1, *old[2:7], new.label, new.treated, new.first_labelled_at)]
-        inserts.sort(key=_FIRST)
+                entries += [(-1, old, old), (1, old, new)]
+        inserts.sort()
         change = change_of(entries) if entries else None
         return OutcomePlan(inserts, updates, _SEEN if guarded else (), change, feed_changes)
 
     def erase(self, case: Held) -> None:
         self._connection.execute(delete(cases).where(cases.c.seq == case.seq))
         matched = case.version is not None
-        self._count([_withdrawal(case)] if matched else [], [(case.observed_at, matched, -1)])
+        self._count([(-1, case, case)] if matched else [], [(case.observed_at, matched, -1)])
 
     def renumber_segments(self, page: Sequence[TaggedCase]) -> None:
         """Makes these cases count for the tags that have a place now, and for no others."""
@@ -186,31 +186,28 @@ class Ledger:
             joined = segments.join_numbers(numbers[tag] for tag in case.tags if tag in numbers)
             if joined != case.segment_ids:
                 wanted[case.id] = joined
-        updates, entries = [], []
+        updates = []
+        entries: list[Entry] = []
         for old in self.lock(wanted).values():
             new = old._replace(segment_ids=wanted[old.id])
             updates.append((old.seq, new.segment_ids))
-            entries += [_withdrawal(old), (1, *_withdrawal(new)[1:])]
+            entries += [(-1, old, old), (1, new, new)]
         bulk.update_locked(self._connection, cases, ("seq",), ("segment_ids",), updates)
         self._count(entries, [])
 
-    def _with_segments(self, predictions: Sequence[NewPrediction]) -> list[tuple[Any, ...]]:
-        """Each prediction with the numbers of its monitored segments in place of its tags."""
-        tags = dict.fromkeys(chain.from_iterable([each.tags for each in predictions]))
-        if not tags:
-            return [(*prediction[:-1], None) for prediction in predictions]
-        numbers = segments.admit(self._connection, self._model_id, tags)
-        return [
-            (*each[:-1], segments.join_numbers(numbers[tag] for tag in each.tags if tag in numbers))
-            for each in predictions
-        ]
+    def _number_segments(self, predictions: Sequence[NewPrediction]) -> None:
+        if tags := dict.fromkeys(chain.from_iterable([each.tags for each in predictions])):
+            numbers = segments.admit(self._connection, self._model_id, tags)
+            for each in predictions:
+                each.segment_ids = segments.join_numbers(numbers[tag] for tag in each.tags if tag in numbers)
 
-    def _insertion(self, rows: list[tuple[Any, ...]]) -> tuple[bulk.Columns, bulk.Rows]:
+    def _insertion(self, predictions: Sequence[NewPrediction]) -> tuple[bulk.Columns, bulk.Rows]:
         # PostgreSQL waits on another writer's uncommitted key, so all insert in one order. SQLite has one
         # writer, and keeping the caller's order puts cases that are labelled together on the same pages.
         if self._connection.dialect.name != "sqlite":
-            rows = sorted(rows, key=_FIRST)
-        return ("id", *_PREDICTION_COLUMNS, "model_id"), [(*row, self._model_id) for row in rows]
+            predictions = sorted(predictions, key=attrgetter("id"))
+        rows = [(*row, self._model_id) for row in map(_prediction_row, predictions)]
+        return (*_PREDICTION_COLUMNS, "model_id"), rows
 
     def _count(self, entries: Sequence[Entry], feed_changes: Sequence[feed.FeedChange]) -> None:
         self._apply(change_of(entries) if entries else None, feed_changes)
@@ -220,7 +217,3 @@ class Ledger:
             feed.apply(self._connection, self._model_id, feed_changes)
         if change is not None:
             rollups.apply(self._connection, self._model_id, change)
-
-
-def _withdrawal(case: Held) -> Entry:
-    return (-1, *case[2:9], case.first_labelled_at)

@@ -12,7 +12,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import case, delete, func, literal, select
+from sqlalchemy import case, delete, func, select
 
 from calibrant.domain.arrays import Ints
 from calibrant.domain.selection import Selection
@@ -66,11 +66,11 @@ def rollup_gaps(connection: Connection, model_id: int) -> Iterator[list[RollupGa
 
 
 def _counted(connection: Connection, model_id: int) -> Iterator[_Term]:
-    query = select(literal(1), *(cases.c[name] for name in ledger.COUNTED_COLUMNS))
+    query = select(*(cases.c[name] for name in ledger.Held._fields))
     query = in_order(query.where(*matching(Selection(model_id))), newest_first=False)
     with connection.execute(query.execution_options(yield_per=CHUNK_ROWS)) as result:
-        for entries in result.partitions():
-            change = ledger.change_of(list(map(tuple, entries)))
+        for page in result.partitions():
+            change = ledger.change_of([(1, held, held) for held in map(ledger.Held._make, page)])
             slots, values = change.cases.summands()
             for bucket, rows in sorted(change.rows_by_bucket().items(), key=lambda each: each[0].start):
                 sums = np.zeros(SLOTS, np.int64)
