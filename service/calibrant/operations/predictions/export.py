@@ -58,7 +58,7 @@ def export_cases(
     if since and until and since >= until:
         raise InvalidInput("`since` must be before `until`.")
     model = load_model(database, model_name)
-    selection = Selection(model.id, since=since and to_micros(since), until=until and to_micros(until))
+    selection = Selection(model.id).during(*(to_micros(end) if end else None for end in (since, until)))
     counts = ExportCounts(model=model.name)
     segments, features = _Keys(), _Keys()
     with scratch_file() as file:
