@@ -212,7 +212,7 @@ class Benchmark:
 
 @cache
 def _fits(seed, base_rate):
-    """References, each with the ECE of its fit rows. Those have no times, so nothing is known of swing."""
+    """References, each with the ECE of its fit rows. Those have no times, so overdispersion is unknown."""
     rng = np.random.default_rng([seed, 0])
     samples = [population(base_rate).fit_rows(rng) for _ in range(FITS)]
     return [(fit_reference(*rows), rivals.fitted_ece(*rows)) for rows in samples]

@@ -11,7 +11,7 @@ from calibrant.domain.model import Policy
 from calibrant.domain.times import DAY, HOUR
 from calibrant.stats.drift.bets import bet_weights, portfolio_gains
 from calibrant.stats.drift.calibration import CalibrationTest
-from calibrant.stats.drift.evidence import ALARM, CAP, HOUR_ALARM, Clock, accumulate
+from calibrant.stats.drift.evidence import ALARM, CAP, HOUR_ALARM, Schedule, accumulate
 from calibrant.stats.drift.overdispersion import HINDSIGHT_DAYS, WEEK_DAYS
 from calibrant.stats.drift.overlap import Overlap, measure_overlap
 from calibrant.stats.drift.reference import cell_band
@@ -20,7 +20,7 @@ _TOLERANCE = Policy().tolerance
 
 
 def _test(reference, today):
-    return CalibrationTest(Clock(today), reference, _TOLERANCE)
+    return CalibrationTest(Schedule(today), reference, _TOLERANCE)
 
 
 def daily_alarms(draw, reference):
@@ -48,17 +48,17 @@ def hourly_evidence(hours, reference, first_day=0, *, exact=True):
         test, today = _test(reference, START + day * DAY), by_hour.take(slice(24 * day, 24 * day + 23))
         gains = portfolio_gains(today, cell_band(reference, _TOLERANCE), reference.centre)
         starts = np.append(by_day.starts[:day][-1:], today.starts)
-        stakes = test.clock.capital(starts)[-23:, None] * weights
+        stakes = test.schedule.capital(starts)[-23:, None] * weights
         opening = midnights.wealth[day - 1] if day else 0 * weights
         running = gains.cumsum(axis=0)
         best = running - np.minimum(np.minimum.accumulate(running), 0)
         ceiling = np.exp(np.minimum(best, 300)) @ (opening + stakes.sum(axis=0))
         for hour in np.flatnonzero(exact | (ceiling >= HOUR_ALARM)):
             so_far = by_day.take(slice(day)).followed_by(today.take(slice(hour + 1)))
-            swing = test.swing(so_far, Overlap(*overlap[:, np.minimum(np.arange(len(so_far)), day)])).take(
-                slice(day, None)
-            )
-            wealth = accumulate(swing.discount(gains[: hour + 1]), stakes[: hour + 1], CAP, opening)
+            factors = test.overdispersion(
+                so_far, Overlap(*overlap[:, np.minimum(np.arange(len(so_far)), day)])
+            ).take(slice(day, None))
+            wealth = accumulate(factors.discount(gains[: hour + 1]), stakes[: hour + 1], CAP, opening)
             evidence[day, hour] = wealth[-1].sum()
         if not exact and evidence[day].max() >= HOUR_ALARM:
             break  # only the first alarm is asked for

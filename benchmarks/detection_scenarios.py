@@ -49,7 +49,7 @@ class Population:
         return probability, rng.random(rows) < probability
 
     def reference(self, rng):
-        """Of fit rows without times, so the swing factor starts with no knowledge."""
+        """Of fit rows without times, so the overdispersion factor starts with no knowledge."""
         return fit_reference(*self.fit_rows(rng))
 
 

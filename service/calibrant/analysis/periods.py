@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from calibrant.analysis import figures
+from calibrant.analysis.windows import Sums
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.times import DAY, WEEK, floor_to, to_datetime
-from calibrant.operations.monitoring.windows import Sums
 from calibrant.schemas.history import DriftEpisode, Period
 from calibrant.stats.drift.episodes import Episode
 from calibrant.stats.metrics import quality_of_sums, ratio

@@ -14,7 +14,7 @@ class Reference:
     weight: float  # sum of v
     centre: float  # mean of logit p, weighted by v
     spread: float  # sum of v (logit p - centre)^2
-    # Residuals of the fit rows' last days, oldest first, which start each test's swing factor.
+    # Residuals of the fit rows' last days, oldest first, which start each test's overdispersion factor.
     calibration_residuals: tuple[float, ...] = ()
     base_rate_residuals: tuple[float, ...] = ()
     score_residuals: tuple[float, ...] = ()

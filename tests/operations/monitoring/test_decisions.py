@@ -111,7 +111,7 @@ def test_after_a_change_of_threshold_the_figures_are_those_of_the_new_one(databa
     def in_health():
         with subject.open_subject(database, WindowQuery()) as opened:
             window = find_window(opened, opened.own, WindowQuery())
-            return decisions.read_among_flagged(opened, window, read_sums(opened, window))
+            return decisions.read_among_flagged(opened, window, read_sums(opened.connection, window))
 
     assert (in_health().labelled, in_health().observed) == (flagged.sum(), batch.labels[flagged].sum())
     monkeypatch.setattr(decisions, "_MOST_ROWS", 1000)

@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from calibrant.analysis.health.judgement import find_footing
+from calibrant.analysis.health.judgement import read_usable_labels
 from calibrant.domain.model import Policy
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY, HOUR
@@ -41,7 +41,7 @@ def test_drift_is_explained_with_its_date_its_numbers_and_a_command(database):
     served = store_model(database)
     send(database, served, draw(20, 150))
     assert health_of(database).status == "ok"
-    assert find_footing(database, None).drift_since is None
+    assert read_usable_labels(database, None).drift_since is None
 
     wrong = send(database, served, draw(10, 150, first_day=20, odds=3))
     health = health_of(database)
@@ -51,7 +51,7 @@ def test_drift_is_explained_with_its_date_its_numbers_and_a_command(database):
     assert health.reasons[0].command == "calibrant recalibrate m"
     assert (health.base_rate.status, health.base_rate.cause) == ("shifted", "miscalibration")
     assert not health.drift.from_first_day
-    assert find_footing(database, None).drift_since == START + 20 * DAY
+    assert read_usable_labels(database, None).drift_since == START + 20 * DAY
 
     assert health_of(database, as_of=day(20)).status == "ok"
     early = health_of(database, until=day(10))

@@ -19,7 +19,7 @@ from calibrant.domain.tally import State, Sum
 from calibrant.domain.times import DAY, HOUR
 from calibrant.stats.drift.assessment import assess
 from calibrant.stats.drift.counts import apply_policy
-from calibrant.stats.drift.reference import Tenure, fit_reference
+from calibrant.stats.drift.reference import ServingPeriod, fit_reference
 from tests.support.simulated_series import assess_draw, day, reference_at, series_of, steady, stretches
 
 HALVED = Scenario("", odds_times(0.5))
@@ -34,30 +34,30 @@ def test_a_calibrated_year_is_quiet():
 def test_a_level_drift_is_dated_and_measured():
     draw = stretches(0.1, (PERFECT, 50), (DOUBLED, 20))
     found = assess_draw(draw, 0.1)
-    finding = found.drift.finding
-    assert (found.drift.state, finding.pattern, finding.direction) == ("drift", "level", "higher")
-    assert (finding.since, finding.score_range, finding.from_first_day) == (day(50), (0, 1), False)
-    assert finding.observed == draw.positives[50:].sum()
-    assert finding.expected == pytest.approx(draw.expected[50:].sum())
+    deviation = found.drift.deviation
+    assert (found.drift.state, deviation.pattern, deviation.direction) == ("drift", "level", "higher")
+    assert (deviation.since, deviation.score_range, deviation.from_first_day) == (day(50), (0, 1), False)
+    assert deviation.observed == draw.positives[50:].sum()
+    assert deviation.expected == pytest.approx(draw.expected[50:].sum())
     assert found.base_rate_shift.miscalibration > 10 * abs(found.base_rate_shift.case_mix)
     assert found.score_shift is None
 
 
 def test_a_version_that_was_never_right_is_told_from_one_that_drifted():
-    finding = assess_draw(stretches(0.1, (HALVED, 20)), 0.1).drift.finding
-    assert (finding.from_first_day, finding.direction) == (True, "lower")
+    deviation = assess_draw(stretches(0.1, (HALVED, 20)), 0.1).drift.deviation
+    assert (deviation.from_first_day, deviation.direction) == (True, "lower")
 
 
 @pytest.mark.parametrize(("factor", "overconfident"), [(0.6, True), (1.5, False)])
 def test_a_wrong_slope_is_named(factor, overconfident):
-    finding = assess_draw(stretches(0.4, (Scenario("", slope(factor)), 60)), 0.4).drift.finding
-    assert (finding.pattern, finding.overconfident) == ("slope", overconfident)
+    deviation = assess_draw(stretches(0.4, (Scenario("", slope(factor)), 60)), 0.4).drift.deviation
+    assert (deviation.pattern, deviation.overconfident) == ("slope", overconfident)
 
 
 def test_an_error_among_rare_flagged_scores_is_found():
     drift = assess_draw(stretches(0.02, (Scenario("", thirty_delivers_eleven), 365)), 0.02).drift
-    assert (drift.alarmed, drift.finding.pattern, drift.finding.direction) == (True, "local", "lower")
-    assert (drift.finding.mean_score, drift.finding.observed_rate) == pytest.approx((0.3, 0.11), abs=0.03)
+    assert (drift.alarmed, drift.deviation.pattern, drift.deviation.direction) == (True, "local", "lower")
+    assert (drift.deviation.mean_score, drift.deviation.observed_rate) == pytest.approx((0.3, 0.11), abs=0.03)
 
 
 def test_an_error_in_a_sliver_of_unflagged_scores_is_not_material():
@@ -114,7 +114,7 @@ def test_a_second_episode_is_dated_after_the_first():
     tripled = Scenario("", odds_times(3))
     drift = assess_draw(stretches(0.1, (tripled, 60), (PERFECT, 30), (tripled, 10)), 0.1).drift
     assert [episode.since for episode in drift.episodes] == [day(0), day(90)]
-    assert drift.finding.since == day(90)
+    assert drift.deviation.since == day(90)
 
 
 def test_monthly_batches_clear_after_two_calm_ones():
@@ -154,7 +154,7 @@ def test_each_version_of_a_pool_is_held_to_its_own_band():
     rough = replace(precise, weight=10.0, spread=20.0)
 
     def alarmed(first, second):
-        pool = [Tenure(first, day(0), day(40)), Tenure(second, day(40), day(43))]
+        pool = [ServingPeriod(first, day(0), day(40)), ServingPeriod(second, day(40), day(43))]
         return assess_draw(draw, 0.1, pool=pool).drift.alarmed
 
     assert (alarmed(precise, rough), alarmed(rough, precise)) == (True, False)
@@ -215,8 +215,8 @@ def test_any_stream_gets_a_coherent_verdict(groups, policy, fit_scores):
 
     drift, coverage = found.drift, found.coverage
     assert 0 <= drift.evidence <= 1000.001
-    assert (drift.finding is None) == (drift.state == "quiet")
-    assert drift.finding is None or drift.finding.labelled > 0
+    assert (drift.deviation is None) == (drift.state == "quiet")
+    assert drift.deviation is None or drift.deviation.labelled > 0
     assert drift.alarmed == bool(drift.episodes and drift.episodes[-1].end is None)
     assert all(episode.since <= episode.start for episode in drift.episodes)
     assert coverage.mature + coverage.immature + coverage.treated == len(times)

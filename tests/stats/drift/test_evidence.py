@@ -14,7 +14,7 @@ from calibrant.domain.reference import Reference
 from calibrant.domain.times import DAY, HOUR
 from calibrant.stats.drift.assessment import assess
 from calibrant.stats.drift.bets import bet_weights, portfolio_gains
-from calibrant.stats.drift.evidence import Clock, accumulate
+from calibrant.stats.drift.evidence import Schedule, accumulate
 from calibrant.stats.drift.reference import cell_band
 from tests.support.simulated_series import day, reference_at, series_of
 
@@ -22,7 +22,7 @@ FIT = Reference(base_rate=0.2, rows=2000, weight=250.0, centre=-1.1, spread=400.
 
 
 def documented_bets():
-    """(stakes by cell, weight, toll, lowest cell), written out from docs/method.md."""
+    """(stakes by cell, weight, penalty, lowest cell), written out from docs/method.md."""
     bets = []
     for stake, share in ((0.1, 0.1), (0.25, 0.2), (0.5, 0.5), (1, 0.2)):
         bets += [([sign * stake] * CELLS, 0.65 * share / 2, 0, 0) for sign in (1, -1)]
@@ -38,7 +38,7 @@ def documented_bets():
 
 
 def documented_evidence(times, probability, labels, flagged, buckets):
-    """The recursion over every bucket, empty or not, from rows. Too few days to measure a swing factor."""
+    """The recursion over every bucket, empty or not, from rows. Too few days to measure overdispersion."""
     bets, cells = documented_bets(), cell_of(probability)
     wealth = [0.0] * len(bets)
     for start, span in buckets:
@@ -56,13 +56,13 @@ def documented_evidence(times, probability, labels, flagged, buckets):
             for rows in [(times == time) & (cells == cell)]
         )
         capital = 0.8 / 365 * (start % DAY == 0) + 0.2 / 8760 * (span == HOUR)
-        for k, (stakes, weight, toll, lowest) in enumerate(bets):
+        for k, (stakes, weight, penalty, lowest) in enumerate(bets):
             z = 0.0
             for cell, (n, y, p) in sums.items():
                 error = math.sqrt(1 / FIT.weight + (MID_LOGITS[cell] - FIT.centre) ** 2 / FIT.spread)
                 q = expit(logit(p) + math.copysign(max(math.log(1.2), 2 * error), stakes[cell]))
                 z += stakes[cell] * y - n * math.log(1 + q * (math.exp(stakes[cell]) - 1))
-                z -= toll * n * p * (1 - p) * (lowest < first_flagged or cell >= first_flagged)
+                z -= penalty * n * p * (1 - p) * (lowest < first_flagged or cell >= first_flagged)
             wealth[k] = (wealth[k] + capital * weight) * math.exp(z / phi)
         total = sum(wealth)
         wealth = [value * min(1, 1000 / total) for value in wealth]
@@ -110,9 +110,9 @@ def test_no_bet_expects_to_gain_anywhere_in_the_band(sides):
 
 
 def test_a_year_stakes_one_unit_at_most():
-    clock = Clock(today=day(364))
+    schedule = Schedule(today=day(364))
     starts = np.concatenate([day(np.arange(364)), day(364) + HOUR * np.arange(24)])
-    assert clock.capital(starts).sum() == pytest.approx(0.8 + 0.2 / 365)
+    assert schedule.capital(starts).sum() == pytest.approx(0.8 + 0.2 / 365)
     assert bet_weights(FIT).sum() == pytest.approx(1)
 
 

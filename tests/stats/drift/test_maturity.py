@@ -43,7 +43,7 @@ def test_the_same_late_labels_look_like_drift_if_counted_at_once():
 def test_a_fall_is_still_found_once_its_labels_are_in(labelling):
     draw = stretches(0.1, (PERFECT, 60), (Scenario("", odds_times(0.5)), 120))
     drift = finally_(labelling, draw).drift
-    assert (drift.state, drift.finding.direction) == ("drift", "lower")
+    assert (drift.state, drift.deviation.direction) == ("drift", "lower")
 
 
 def test_the_age_and_the_delays_are_those_of_the_slower_class():
@@ -97,7 +97,7 @@ def test_a_random_sample_shows_a_version_that_was_wrong_from_its_first_day(odds,
     drift = finally_(
         Labelling("", sample, sample), stretches(0.1, (Scenario("", odds_times(odds)), 50))
     ).drift
-    assert (drift.state, drift.finding.from_first_day) == ("drift", True)
+    assert (drift.state, drift.deviation.from_first_day) == ("drift", True)
 
 
 def test_history_whose_labels_were_all_posted_years_later_counts_in_full():
@@ -111,8 +111,8 @@ def test_immature_days_can_prove_a_rise(policy):
     late_negatives = Labelling("", OVERNIGHT, after(21))
     draw = stretches(0.02, (PERFECT, 60), (Scenario("", odds_times(2.5)), 15))
     drift = finally_(late_negatives, draw, base_rate=0.02, policy=policy).drift
-    assert (drift.state, drift.early_warning, drift.finding.direction) == ("drift", True, "higher")
-    assert abs(drift.finding.since - day(60)) <= 2 * DAY
+    assert (drift.state, drift.early_warning, drift.deviation.direction) == ("drift", True, "higher")
+    assert abs(drift.deviation.since - day(60)) <= 2 * DAY
     assert drift.episodes[-1].end is None
 
 

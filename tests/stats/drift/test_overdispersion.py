@@ -43,7 +43,7 @@ def test_independent_outcomes_and_a_lasting_shift_are_hardly_discounted():
     assert measure(residuals).usual[30:].mean() < 1.02
 
 
-def test_swing_seen_in_a_small_fit_sample_is_scaled_to_the_full_volume():
+def test_overdispersion_seen_in_a_small_fit_sample_is_scaled_to_the_full_volume():
     earlier = tuple(np.random.default_rng(2).normal(0, 3, 60))
     same, tenfold = (measure(np.zeros(1), volume, earlier).usual[0] for volume in (100.0, 1000.0))
     assert tenfold - 1 == pytest.approx(10 * (same - 1))

@@ -48,13 +48,13 @@ def test_one_class_on_one_side_leaves_the_other_to_be_judged(policy):
     assert verdicts[200].maturity.counted == (False, True)
 
     draw = stretches(0.1, (PERFECT, 40), (odds_among(FLAGGED, 0.4), 20))
-    assert finally_(SOME_POSITIVES, draw, policy=policy).drift.finding.direction == "lower"
+    assert finally_(SOME_POSITIVES, draw, policy=policy).drift.deviation.direction == "lower"
 
 
 def test_flagged_cases_that_are_reviewed_at_once_do_not_wait_for_the_others():
     reviewed = Labelling("", by_side(after(5), OVERNIGHT), by_side(after(40), OVERNIGHT))
     found = finally_(reviewed, stretches(0.1, (PERFECT, 90), (odds_among(FLAGGED, 0.4), 10)))
-    assert (found.drift.state, found.drift.finding.direction) == ("drift", "lower")
+    assert (found.drift.state, found.drift.deviation.direction) == ("drift", "lower")
     assert [side.cutoff for side in found.maturity.sides] == [day(60), day(100)]
     assert (found.maturity.cutoff, found.coverage.unchecked) == (day(60), None)
 
@@ -84,7 +84,7 @@ def test_positives_that_trickle_in_for_months_are_waited_for(per_day, negatives)
 def test_a_fall_shows_once_the_slow_positives_have_had_their_time():
     slow = Labelling("", gradually(30, share=0.9), after(0, share=0.9))
     found = finally_(slow, stretches(0.1, (PERFECT, 100), (Scenario("", odds_times(0.5)), 120)))
-    assert (found.drift.state, found.drift.finding.direction) == ("drift", "lower")
+    assert (found.drift.state, found.drift.deviation.direction) == ("drift", "lower")
 
 
 @pytest.mark.parametrize("days_blocking", [16, 50])
@@ -100,5 +100,5 @@ def test_a_team_that_starts_to_block_is_judged_on_its_newest_labels(days_blockin
 def test_a_cut_off_of_the_teams_own_is_treated_as_the_threshold_is(labelled):
     draw = stretches(0.1, (Scenario("", odds_times(0.4), per_day=1000), 30))
     found = finally_(both(lambda days, _: np.ones((len(days), 1)) * labelled), draw)
-    assert (found.drift.state, found.drift.finding.direction) == ("drift", "lower")
+    assert (found.drift.state, found.drift.deviation.direction) == ("drift", "lower")
     assert found.coverage.unchecked.share == pytest.approx(draw.cases[:, ~labelled].sum() / draw.cases.sum())

@@ -11,7 +11,7 @@ from calibrant.domain.model import Policy
 from calibrant.domain.times import DAY
 from calibrant.stats.drift.assessment import assess
 from calibrant.stats.drift.feed import find_stale
-from calibrant.stats.drift.reference import Tenure
+from calibrant.stats.drift.reference import ServingPeriod
 from tests.support.simulated_series import day, stretches
 
 CHANGE, END = 150, 270
@@ -37,7 +37,7 @@ class Team:
         rng = np.random.default_rng(1)
         fits = [population(self.base_rate).reference(rng) for _ in range(4)]
         pool = [
-            Tenure(fits[number % 4], day(first), day(first + self.days_a_version))
+            ServingPeriod(fits[number % 4], day(first), day(first + self.days_a_version))
             for number, first in enumerate(range(0, END, self.days_a_version))
         ]
         labelling = Labelling(

@@ -16,9 +16,9 @@ from calibrant.schemas.health import Reason, Verdict
 from calibrant.stats.design import by_information
 from calibrant.stats.drift.calibration import ENOUGH_INFORMATION, CalibrationTest, Drift
 from calibrant.stats.drift.counts import Counts
+from calibrant.stats.drift.deviation import Deviation
 from calibrant.stats.drift.episodes import Episode
-from calibrant.stats.drift.evidence import Clock
-from calibrant.stats.drift.finding import Finding
+from calibrant.stats.drift.evidence import Schedule
 from calibrant.stats.drift.reference import fit_reference
 
 _MOST_STEPS = 2000  # beyond so many days with rows, neighbours share a step, which bounds memory
@@ -66,9 +66,9 @@ def judge_file(
         Series(np.arange(len(times)) * DAY, sums, np.zeros((0, *DELAYS_SHAPE))), None, Policy()
     )
     reference = fit_reference(cases.probability, rows.labels, weights=rows.weights)
-    clock = Clock(today=len(times) * DAY, period_days=len(times))
+    schedule = Schedule(today=len(times) * DAY, period_days=len(times))
     test = CalibrationTest(
-        clock, replace(reference, calibrated=False), tolerance, grouped=effect > _CLEAR_EFFECT
+        schedule, replace(reference, calibrated=False), tolerance, grouped=effect > _CLEAR_EFFECT
     )
 
     def replay(until: int | None) -> Drift:
@@ -81,27 +81,27 @@ def judge_file(
     if drift.episodes and not drift.alarmed:
         # A spell that has passed is still in the file: describe the strongest, as it stood before it cleared.
         shown = replace(replay(max(drift.episodes, key=lambda episode: episode.peak).end), state="drift")
-    finding = shown.finding and replace(shown.finding, since=real(shown.finding.since))
+    deviation = shown.deviation and replace(shown.deviation, since=real(shown.deviation.since))
     episodes = [
         replace(each, start=real(each.start), since=real(each.since), end=each.end and real(each.end))
         for each in drift.episodes
     ]
-    report = drift_report(replace(shown, finding=finding))
+    report = drift_report(replace(shown, deviation=deviation))
     if not timed:
         report = report.model_copy(update={"since": None, "from_first_day": False})
 
-    if finding and shown.alarmed:
+    if deviation and shown.alarmed:
         high = shown.days[shown.daily_evidence >= shown.alarm_at][-1]
         report.evidence = float(shown.daily_evidence[shown.days == high][0])
-        when = f"From {wording.date(finding.since)} to {wording.date(real(high))}, " if timed else ""
-        verdict = verdict_from([_miscalibrated(finding, when, drift)], report)
+        when = f"From {wording.date(deviation.since)} to {wording.date(real(high))}, " if timed else ""
+        verdict = verdict_from([_miscalibrated(deviation, when, drift)], report)
     elif (information := float(counts.variance.sum())) < ENOUGH_INFORMATION:
         verdict = verdict_from(
             [Reason(code="few_labels", detail=wording.too_few(rows.size, information))], report
         )
-    elif finding:
-        when = f"Since {wording.date(finding.since)}, " if timed else ""
-        verdict = verdict_from([_suspected(finding, when, drift)], report)
+    elif deviation:
+        when = f"Since {wording.date(deviation.since)}, " if timed else ""
+        verdict = verdict_from([_suspected(deviation, when, drift)], report)
     else:
         rates = (np.average(each, weights=rows.weights) for each in (rows.labels, cases.probability))
         positives = wording.seen_and_expected(*(rows.size * float(rate) for rate in rates))
@@ -114,9 +114,11 @@ def judge_file(
     return FileJudgement(verdict, episodes, times[drift.days // DAY], drift.daily_evidence)
 
 
-def _miscalibrated(finding: Finding, when: str, whole: Drift) -> Reason:
-    detail = wording.capitalised(f"{when}{wording.describe(finding)}.")
-    detail += f" The probabilities {'are' if whole.state == 'drift' else 'were'} {wording.diagnose(finding)}."
+def _miscalibrated(deviation: Deviation, when: str, whole: Drift) -> Reason:
+    detail = wording.capitalised(f"{when}{wording.describe(deviation)}.")
+    detail += (
+        f" The probabilities {'are' if whole.state == 'drift' else 'were'} {wording.diagnose(deviation)}."
+    )
     if len(whole.episodes) > 1:
         detail += f" That is one of {len(whole.episodes)} such spells."
     if not whole.alarmed:
@@ -131,6 +133,6 @@ def _miscalibrated(finding: Finding, when: str, whole: Drift) -> Reason:
     )
 
 
-def _suspected(finding: Finding, when: str, drift: Drift) -> Reason:
-    detail = wording.capitalised(f"{when}{wording.describe(finding)}. {wording.may_be_chance(drift)}")
+def _suspected(deviation: Deviation, when: str, drift: Drift) -> Reason:
+    detail = wording.capitalised(f"{when}{wording.describe(deviation)}. {wording.may_be_chance(drift)}")
     return Reason(code="suspected", detail=detail, advice="More labels would settle it.")

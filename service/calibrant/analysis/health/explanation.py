@@ -16,7 +16,7 @@ from calibrant.analysis.health.wording import (
 )
 from calibrant.operations.monitoring.subject import Subject
 from calibrant.schemas.health import Reason
-from calibrant.stats.drift.finding import Finding
+from calibrant.stats.drift.deviation import Deviation
 
 _WELL_COVERED = 0.9  # with fewer labels than this, the missing ones could explain a drift
 SIDES = ("cases under the threshold", "flagged cases")
@@ -37,32 +37,32 @@ def all_clear(subject: Subject, judgement: Judgement) -> str:
     )
 
 
-def miscalibrated(subject: Subject, judgement: Judgement, finding: Finding, tag: str | None) -> Reason:
+def miscalibrated(subject: Subject, judgement: Judgement, deviation: Deviation, tag: str | None) -> Reason:
     drift = judgement.assessment.drift
-    when = f"Since {moment(finding.since)}"
+    when = f"Since {moment(deviation.since)}"
     if drift.state == "recovering":
         last_high = drift.days[drift.daily_evidence >= drift.alarm_at]
-        when = f"From {moment(finding.since)} to {date(last_high[-1])}" if len(last_high) else when
-    elif len(drift.days) and finding.since == drift.days[0] and not finding.from_first_day:
+        when = f"From {moment(deviation.since)} to {date(last_high[-1])}" if len(last_high) else when
+    elif len(drift.days) and deviation.since == drift.days[0] and not deviation.from_first_day:
         when += " or earlier"
-    detail = f"{when}, {describe(finding, lower_bound=drift.early_warning)}."
+    detail = f"{when}, {describe(deviation, lower_bound=drift.early_warning)}."
     if drift.state == "recovering":
         detail += " The error has clearly shrunk since; the alarm clears after a calm week of labels."
     else:
-        detail += f" The probabilities are {diagnose(finding)}."
-    if finding.from_first_day:
+        detail += f" The probabilities are {diagnose(deviation)}."
+    if deviation.from_first_day:
         detail += " They have been wrong from the first labelled day: the fit never matched live traffic."
     if drift.band > _WIDER * subject.policy.tolerance:
         detail += f" The fit was small, but that explains only an error of {drift.band:.2f} times the odds."
     if drift.early_warning:
         detail += " These labels are not mature yet, but late ones can only add positives."
-    advice, command = _repair(subject, judgement, finding, tag)
+    advice, command = _repair(subject, judgement, deviation, tag)
     return Reason(
         code="miscalibrated", detail=detail + scope_of(subject, judgement), advice=advice, command=command
     )
 
 
-def _repair(subject: Subject, judgement: Judgement, finding: Finding, tag: str | None) -> tuple[str, str]:
+def _repair(subject: Subject, judgement: Judgement, deviation: Deviation, tag: str | None) -> tuple[str, str]:
     assessment = judgement.assessment
     if tag is not None:
         advice = "One calibrator serves all segments: check its inputs, or make it a feature."
@@ -79,7 +79,7 @@ def _repair(subject: Subject, judgement: Judgement, finding: Finding, tag: str |
         )
         return advice, report_command(subject)
     advice = f"Rule out broken inputs or labels, then recalibrate. {_HARMLESS}"
-    if finding.from_first_day:
+    if deviation.from_first_day:
         advice = (
             "Check that the fit rows were like live traffic (not resampled, no leaked feature), then "
             f"recalibrate. {_HARMLESS}"
@@ -88,7 +88,7 @@ def _repair(subject: Subject, judgement: Judgement, finding: Finding, tag: str |
     if share is not None and side and not side.treated:
         share /= max(1 - side.share, share, 1e-9)  # of the cases that were judged
     if subject.policy.missing_label == "negative":
-        if finding.direction == "lower":
+        if deviation.direction == "lower":
             advice = f"Missing labels count as negatives, so first check that all positives arrive. {advice}"
     elif share is not None and share < _WELL_COVERED:
         advice = (
@@ -98,10 +98,10 @@ def _repair(subject: Subject, judgement: Judgement, finding: Finding, tag: str |
     return advice, f"calibrant recalibrate {subject.model.name}"
 
 
-def small_fit(subject: Subject, judgement: Judgement, finding: Finding) -> Reason:
+def small_fit(subject: Subject, judgement: Judgement, deviation: Deviation) -> Reason:
     return Reason(
         code="small_fit",
-        detail=f"Since {moment(finding.since)}, {describe(finding)}. That is beyond the tolerance of "
+        detail=f"Since {moment(deviation.since)}, {describe(deviation)}. That is beyond the tolerance of "
         f"{subject.policy.tolerance:g}, but nothing need have drifted: the fit was small enough to be so far "
         f"off. Its own error could be {judgement.assessment.drift.band:.2f} times the odds for a typical "
         f"case, and more at unusual scores.{scope_of(subject, judgement)}",
@@ -110,11 +110,11 @@ def small_fit(subject: Subject, judgement: Judgement, finding: Finding) -> Reaso
     )
 
 
-def suspected(subject: Subject, judgement: Judgement, finding: Finding) -> Reason:
+def suspected(subject: Subject, judgement: Judgement, deviation: Deviation) -> Reason:
     drift = judgement.assessment.drift
     return Reason(
         code="suspected",
-        detail=f"Since {moment(finding.since)}, {describe(finding)}. {may_be_chance(drift)}"
+        detail=f"Since {moment(deviation.since)}, {describe(deviation)}. {may_be_chance(drift)}"
         + scope_of(subject, judgement),
         advice="Nothing to repair yet; further labels will settle it.",
     )

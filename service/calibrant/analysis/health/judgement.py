@@ -13,9 +13,9 @@ from calibrant.operations.monitoring.subject import Record, Subject, open_subjec
 from calibrant.schemas.windows import WindowQuery
 from calibrant.stats.drift.assessment import Assessment, assess, labels_that_count
 from calibrant.stats.drift.counts import Counts
+from calibrant.stats.drift.deviation import Deviation
 from calibrant.stats.drift.feed import SHORTEST_PAUSE, Stale, Stopped, find_stale, find_stopped, last_outcome
-from calibrant.stats.drift.finding import Finding
-from calibrant.stats.drift.reference import Tenure
+from calibrant.stats.drift.reference import ServingPeriod
 from calibrant.stats.drift.repair import is_put_right
 from calibrant.stats.drift.separation import FEWEST_PREDICTIONS, RankingFall, find_ranking_fall
 from calibrant.storage.database import Database
@@ -24,18 +24,18 @@ from calibrant.storage.database import Database
 @dataclass(frozen=True)
 class Judgement:
     versions: Versions
-    pool: tuple[Tenure, ...]  # empty when the subject's own version is judged
+    pool: tuple[ServingPeriod, ...]  # empty when the subject's own version is judged
     assessment: Assessment
     outlasts_recalibration: bool = False  # a segment's alarm, which the new calibrator does not put right
 
 
 class SegmentAlarm(NamedTuple):
     tag: str
-    finding: Finding
+    deviation: Deviation
     recovering: bool
 
 
-class Footing(NamedTuple):
+class UsableLabels(NamedTuple):
     """What a repair may build on."""
 
     mature_until: int  # the labels of earlier predictions count
@@ -44,12 +44,12 @@ class Footing(NamedTuple):
     counted: Sides  # whose labels are a fair sample
 
 
-def find_footing(database: Database, model_name: str | None) -> Footing:
+def read_usable_labels(database: Database, model_name: str | None) -> UsableLabels:
     with open_subject(database, WindowQuery(model=model_name)) as subject:
         judgement = judge(subject)
     drift = judgement.assessment.drift
-    since = drift.finding.since if drift.alarmed and drift.finding else None
-    return Footing(subject.maturity.cutoff, since, subject.maturity.incomplete, subject.maturity.counted)
+    since = drift.deviation.since if drift.alarmed and drift.deviation else None
+    return UsableLabels(subject.maturity.cutoff, since, subject.maturity.incomplete, subject.maturity.counted)
 
 
 def judge(subject: Subject) -> Judgement:
@@ -83,11 +83,11 @@ def judge_segment(subject: Subject, whole: Judgement, segment: int) -> Judgement
         return own
     served = _judge_segment(subject, same_scores, _tenures(subject, same_scores), segment)
     drift = served.assessment.drift
-    if not drift.alarmed or drift.finding is None:
+    if not drift.alarmed or drift.deviation is None:
         return own
     fits = subject.fits(same_scores)
     parts = [(fit.calibrator, _segment_labels(subject, each, segment)) for each, fit in fits.items()]
-    repaired = is_put_right(drift.finding, parts, subject.version.calibrator, subject.policy.tolerance)
+    repaired = is_put_right(drift.deviation, parts, subject.version.calibrator, subject.policy.tolerance)
     return own if repaired else replace(served, outlasts_recalibration=True)
 
 
@@ -107,7 +107,9 @@ def _segment_record(subject: Subject, versions: Versions, segment: int) -> Recor
     return replace(record, days=record.days.between(None, subject.today))
 
 
-def _judge_segment(subject: Subject, versions: Versions, pool: tuple[Tenure, ...], segment: int) -> Judgement:
+def _judge_segment(
+    subject: Subject, versions: Versions, pool: tuple[ServingPeriod, ...], segment: int
+) -> Judgement:
     earlier = (subject.served.keys() & subject.lineage.ancestry(max(versions))) - set(versions)
     assessment = assess(
         _segment_record(subject, versions, segment).days,
@@ -158,12 +160,14 @@ def stale_feed(subject: Subject) -> Stale | None:
     return find_stale(subject.feed, record.days, subject.policy, subject.as_of, record.hours)
 
 
-def _tenures(subject: Subject, versions: Versions) -> tuple[Tenure, ...]:
+def _tenures(subject: Subject, versions: Versions) -> tuple[ServingPeriod, ...]:
     starts = subject.record(versions).starts
     read = tuple(
         n for n in versions if n in subject.served and len(starts) and subject.served[n][1] > starts[0]
     )
-    return tuple(Tenure(fit.reference, *subject.served[number]) for number, fit in subject.fits(read).items())
+    return tuple(
+        ServingPeriod(fit.reference, *subject.served[number]) for number, fit in subject.fits(read).items()
+    )
 
 
 def _judge(subject: Subject, versions: Versions) -> Judgement:

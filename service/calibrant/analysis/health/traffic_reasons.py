@@ -79,7 +79,7 @@ def score_shift(shift: Shift) -> Reason:
 
 def segment_drift(subject: Subject, drifting: Sequence[SegmentAlarm]) -> Reason:
     worst, others = drifting[0], [alarm.tag + " (recovering)" * alarm.recovering for alarm in drifting[1:]]
-    since, what = date(worst.finding.since), describe(worst.finding)
+    since, what = date(worst.deviation.since), describe(worst.deviation)
     detail = f"In {worst.tag}, since {since}, {what}."
     if worst.recovering:  # in the first sentence, which is all that a summary quotes
         detail = f"In {worst.tag}, for a spell from {since}, {what}; it is recovering."

@@ -21,12 +21,12 @@ def verdict_of(subject: Subject, judgement: Judgement, others: Sequence[Reason],
     """`others` are the reasons that do not come from the test of calibration."""
     drift, shortfall = judgement.assessment.drift, judgement.assessment.shortfall
     reasons = list(others)
-    if drift.finding and drift.alarmed:
-        reasons.append(explanation.miscalibrated(subject, judgement, drift.finding, tag))
-    elif drift.finding and drift.state == "small_fit":
-        reasons.append(explanation.small_fit(subject, judgement, drift.finding))
-    elif drift.finding:
-        reasons.append(explanation.suspected(subject, judgement, drift.finding))
+    if drift.deviation and drift.alarmed:
+        reasons.append(explanation.miscalibrated(subject, judgement, drift.deviation, tag))
+    elif drift.deviation and drift.state == "small_fit":
+        reasons.append(explanation.small_fit(subject, judgement, drift.deviation))
+    elif drift.deviation:
+        reasons.append(explanation.suspected(subject, judgement, drift.deviation))
     if shortfall and not drift.alarmed:
         reasons.append(_SHORTFALLS[shortfall](subject, judgement))
     # One side of the threshold may report one class while the other is judged, which leaves the status alone.
@@ -54,7 +54,7 @@ def verdict_from(reasons: list[Reason], drift: DriftReport) -> Verdict:
 
 
 def drift_report(drift: Drift) -> DriftReport:
-    if (finding := drift.finding) is None:
+    if (deviation := drift.deviation) is None:
         return DriftReport(evidence=drift.evidence, alarm_at=drift.alarm_at, band=drift.band)
     return DriftReport(
         evidence=drift.evidence,
@@ -62,12 +62,12 @@ def drift_report(drift: Drift) -> DriftReport:
         band=drift.band,
         recovering=drift.state == "recovering",
         early_warning=drift.early_warning,
-        since=to_datetime(finding.since),
-        pattern=finding.pattern,
-        direction=finding.direction,
-        score_range=finding.score_range,
-        labelled=finding.labelled,
-        observed=finding.observed,
-        expected=finding.expected,
-        from_first_day=finding.from_first_day,
+        since=to_datetime(deviation.since),
+        pattern=deviation.pattern,
+        direction=deviation.direction,
+        score_range=deviation.score_range,
+        labelled=deviation.labelled,
+        observed=deviation.observed,
+        expected=deviation.expected,
+        from_first_day=deviation.from_first_day,
     )

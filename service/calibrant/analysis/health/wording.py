@@ -1,12 +1,12 @@
-"""Numbers, dates and findings as a sentence quotes them."""
+"""Numbers, dates and deviations as a sentence quotes them."""
 
 import math
 from collections.abc import Sequence
 
 from calibrant.domain.times import DAY, format_duration, to_datetime
 from calibrant.stats.drift.calibration import ENOUGH_INFORMATION, SUSPICION, Drift
+from calibrant.stats.drift.deviation import Deviation
 from calibrant.stats.drift.evidence import ALARM
-from calibrant.stats.drift.finding import Finding
 
 _NARROW = 1.5  # a range of scores whose ends are within this ratio is "near" its mean
 
@@ -46,10 +46,10 @@ def version_range(numbers: Sequence[int]) -> str:
     return f"versions {numbers[0]} {'and' if len(numbers) == 2 else 'to'} {numbers[-1]}"
 
 
-def describe(finding: Finding, *, lower_bound: bool = False) -> str:
+def describe(deviation: Deviation, *, lower_bound: bool = False) -> str:
     """A clause such as "cases scored near 30% happened 11% of the time (212 seen, 570 expected)"."""
-    lowest, highest = finding.score_range
-    mean = percent(finding.mean_score)
+    lowest, highest = deviation.score_range
+    mean = percent(deviation.mean_score)
     if (lowest, highest) == (0, 1):
         scored = f"{mean} on average"
     elif lowest == 0:
@@ -60,19 +60,19 @@ def describe(finding: Finding, *, lower_bound: bool = False) -> str:
         scored = f"near {mean}"
     else:
         scored = f"{percent(lowest)} to {percent(highest)} ({mean} on average)"
-    rate = "at least " * lower_bound + percent(finding.observed_rate)
-    totals = seen_and_expected(finding.observed, finding.expected)
+    rate = "at least " * lower_bound + percent(deviation.observed_rate)
+    totals = seen_and_expected(deviation.observed, deviation.expected)
     return f"cases scored {scored} happened {rate} of the time ({totals})"
 
 
-def diagnose(finding: Finding) -> str:
+def diagnose(deviation: Deviation) -> str:
     """What is wrong with the probabilities, as "too low across the range"."""
-    if finding.overconfident is not None:
-        if finding.overconfident:
+    if deviation.overconfident is not None:
+        if deviation.overconfident:
             return "too extreme: high ones too high, or low ones too low"
         return "too timid: high ones too low, or low ones too high"
-    way = "too low" if finding.direction == "higher" else "too high"
-    return f"{way} {'overall' if finding.pattern == 'level' else 'in that range'}"
+    way = "too low" if deviation.direction == "higher" else "too high"
+    return f"{way} {'overall' if deviation.pattern == 'level' else 'in that range'}"
 
 
 def may_be_chance(drift: Drift) -> str:

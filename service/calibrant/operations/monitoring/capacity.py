@@ -11,7 +11,7 @@ from calibrant.domain.tally import Sum
 from calibrant.domain.times import DAY, HOUR, WEEK, floor_to
 from calibrant.operations.monitoring.subject import Subject
 from calibrant.stats.capacity import days_spanned, exceeds, usual_gap
-from calibrant.storage import tenures, windows
+from calibrant.storage import version_history, windows
 from calibrant.storage.database import Connection
 
 _LONGEST_RHYTHM = 93 * DAY  # a quarterly batch; a longer silence is an interruption
@@ -45,7 +45,7 @@ def days_covered(connection: Connection, selection: Selection) -> float | None:
 
 def read_hours(connection: Connection, selection: Selection) -> Ints:
     """Returns the start of each hour that has predictions, oldest first."""
-    return np.array(list(tenures.versions_by_bucket(connection, selection, HOUR)), np.int64)
+    return np.array(list(version_history.versions_by_bucket(connection, selection, HOUR)), np.int64)
 
 
 def _without_takeovers(connection: Connection, traffic: Selection, hours: Ints) -> Ints:

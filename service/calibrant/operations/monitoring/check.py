@@ -14,6 +14,7 @@ from calibrant.analysis.periods import (
     highest_evidence,
     origin_of,
 )
+from calibrant.analysis.windows import Sums
 from calibrant.datafiles.reading import ReadOptions, read_table
 from calibrant.datafiles.table import Table
 from calibrant.datasets import roles
@@ -23,7 +24,6 @@ from calibrant.domain.model import Policy
 from calibrant.domain.tally import Cases, State
 from calibrant.domain.times import DAY, WEEK, ceil_to, to_datetime
 from calibrant.errors import InvalidInput
-from calibrant.operations.monitoring.windows import Sums
 from calibrant.schemas.check import CheckReport
 from calibrant.schemas.fitting import Design
 from calibrant.schemas.history import Period

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibrant.analysis.figures import LABELLED
+from calibrant.analysis.windows import Part, Sums, Window
 from calibrant.domain.arrays import Floats
 from calibrant.domain.cells import CELLS, EDGES, cell_of
 from calibrant.domain.tally import TALLY_SHAPE, State, Sum, decide
 from calibrant.operations.monitoring.subject import Subject
-from calibrant.operations.monitoring.windows import Part, Sums, Window
+from calibrant.operations.monitoring.windows import labelled_in
 from calibrant.schemas.reliability import AmongFlagged, Errors
 from calibrant.stats.bins import rate_interval
 from calibrant.stats.metrics import ratio
@@ -116,7 +117,7 @@ def read_among_flagged(subject: Subject, window: Window, sums: Sums) -> AmongFla
     if _was_served(subject, window, threshold) or not whole[LABELLED].any():
         return among_flagged(above + sums.values[cell, 1])
     probability, labels = labelled.read_newest(
-        subject.connection, window.labelled, _MOST_ROWS, between=(EDGES[cell], EDGES[cell + 1])
+        subject.connection, labelled_in(window), _MOST_ROWS, between=(EDGES[cell], EDGES[cell + 1])
     )
     in_cell = cell_of(probability) == cell
     for state, rows in ((State.NEGATIVE, in_cell & ~labels), (State.POSITIVE, in_cell & labels)):

@@ -13,6 +13,7 @@ from calibrant.analysis.health.judgement import (
     stopped_predictions,
 )
 from calibrant.analysis.health.verdict import verdict_of
+from calibrant.analysis.windows import check_window
 from calibrant.domain import times
 from calibrant.domain.estimator import Unloadable
 from calibrant.domain.times import format_duration, to_datetime
@@ -20,7 +21,7 @@ from calibrant.operations.monitoring.capacity import find_excess
 from calibrant.operations.monitoring.decisions import read_among_flagged
 from calibrant.operations.monitoring.segments import Drifting, drifting_segments
 from calibrant.operations.monitoring.subject import Subject
-from calibrant.operations.monitoring.windows import check_window, find_window, read_sums
+from calibrant.operations.monitoring.windows import find_window, read_sums
 from calibrant.schemas.health import (
     BaseRateHealth,
     Health,
@@ -79,7 +80,7 @@ def _examine(subject: Subject, query: HealthQuery, segment_drift: SegmentDrift |
     else:
         judgement = judge_segment(subject, judgement, subject.segment)
     window = find_window(subject, judgement.versions, query)
-    sums = read_sums(subject, window)
+    sums = read_sums(subject.connection, window)
     quality = quality_of_sums(sums.values)
     rates = sums.base_rate(subject.reference.base_rate)
     return ModelHealth(

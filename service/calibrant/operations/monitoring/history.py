@@ -16,13 +16,14 @@ from calibrant.analysis.periods import (
     origin_of,
     period_of,
 )
+from calibrant.analysis.windows import Part, Window, positive_duration
 from calibrant.domain.arrays import Floats
 from calibrant.domain.selection import ALL_TRAFFIC
 from calibrant.domain.tally import TALLY_SHAPE, Sum
 from calibrant.domain.times import DAY, HOUR, floor_to, format_duration, to_datetime
 from calibrant.errors import refusal
 from calibrant.operations.monitoring.subject import Subject, open_subject
-from calibrant.operations.monitoring.windows import Part, Window, find_window, positive_duration
+from calibrant.operations.monitoring.windows import find_window
 from calibrant.schemas.history import (
     MAX_PERIODS,
     DriftEpisode,
@@ -33,7 +34,7 @@ from calibrant.schemas.history import (
     VersionChange,
 )
 from calibrant.stats.drift.counts import apply_policy
-from calibrant.storage import status_changes, tenures, windows
+from calibrant.storage import status_changes, version_history, windows
 from calibrant.storage.database import Database
 
 _MAX_CHANGES = 1000
@@ -49,7 +50,7 @@ def read_history(database: Database, query: HistoryQuery) -> History:
         span = HOUR if length % DAY else DAY
         # From one bucket earlier, to tell whether the first one brought a new version.
         earlier = window.selection.during(floor_to(since, span) - span, until)
-        serving = tenures.versions_by_bucket(subject.connection, earlier, span)
+        serving = version_history.versions_by_bucket(subject.connection, earlier, span)
         changes = list(_version_changes(subject, serving))
         serving.pop(floor_to(since, span) - span, None)
         judgements = list(_judgements(subject, set().union(*serving.values())))

@@ -5,12 +5,13 @@ from dataclasses import replace
 from calibrant.analysis import figures
 from calibrant.analysis.health.judgement import judge
 from calibrant.analysis.health.lineage import Versions
+from calibrant.analysis.windows import Sums, Window
 from calibrant.domain.cells import BIN_OF_CELL, ECE_BINS
 from calibrant.domain.tally import Sum
 from calibrant.domain.times import DAY
 from calibrant.operations.monitoring.decisions import Pricing, among_flagged, read_flagged
 from calibrant.operations.monitoring.subject import Subject, open_subject
-from calibrant.operations.monitoring.windows import Sums, Window, find_window, read_sums
+from calibrant.operations.monitoring.windows import find_window, labelled_in, read_sums
 from calibrant.schemas.reliability import MAX_RANKED_ROWS, Decisions, Errors, Reliability, ReliabilityQuery
 from calibrant.stats.bins import Bins, quantile_bins, uniform_bins
 from calibrant.stats.metrics import cell_bins, quality_of_sums
@@ -23,7 +24,7 @@ def read_reliability(database: Database, query: ReliabilityQuery) -> Reliability
     with open_subject(database, query) as subject:
         versions = judge(subject).versions if query.pooled else subject.own
         window = find_window(subject, versions, query)
-        sums = read_sums(subject, window)
+        sums = read_sums(subject.connection, window)
         counts = sums.counts()
         rows = _rows_while_serving(subject, versions, window)
         bins = _bins(subject, rows, sums, query)
@@ -54,8 +55,8 @@ def _rows_while_serving(subject: Subject, versions: Versions, window: Window) ->
     """Or a retired version's rows would be sought among all the later ones."""
     end = max((subject.served[number][1] for number in versions if number in subject.served), default=0)
     if end + DAY > window.until:
-        return window.labelled
-    return replace(window.during(window.selection.since, end), first=window.first).labelled
+        return labelled_in(window)
+    return labelled_in(replace(window.during(window.selection.since, end), first=window.first))
 
 
 def _bins(subject: Subject, rows: labelled.Labelled, sums: Sums, query: ReliabilityQuery) -> Bins:

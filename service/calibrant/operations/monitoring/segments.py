@@ -12,13 +12,14 @@ from calibrant.analysis.health.judgement import (
     stale_feed,
 )
 from calibrant.analysis.health.verdict import verdict_of
+from calibrant.analysis.windows import Window
 from calibrant.domain.times import DAY, ceil_to, floor_to, to_datetime
 from calibrant.operations.monitoring.subject import Subject, open_subject
-from calibrant.operations.monitoring.windows import Window, find_window, read_sums
+from calibrant.operations.monitoring.windows import find_window, read_sums
 from calibrant.schemas.health import STATUSES, Reason
 from calibrant.schemas.segments import SegmentHealth, Segments
 from calibrant.schemas.windows import WindowQuery
-from calibrant.stats.drift.finding import Finding
+from calibrant.stats.drift.deviation import Deviation
 from calibrant.stats.metrics import quality_of_sums
 from calibrant.storage.database import Database
 
@@ -30,14 +31,16 @@ def drifting_segments(subject: Subject, whole: Judgement) -> Drifting:
     drifting = []
     for tag, number in subject.segments.items():
         drift = judge_segment(subject, whole, number).assessment.drift
-        if drift.alarmed and drift.finding:
-            drifting.append(SegmentAlarm(tag, drift.finding, drift.state == "recovering"))
-    return sorted(drifting, key=lambda alarm: (alarm.recovering, -_surprise(alarm.finding), alarm.tag))
+        if drift.alarmed and drift.deviation:
+            drifting.append(SegmentAlarm(tag, drift.deviation, drift.state == "recovering"))
+    return sorted(drifting, key=lambda alarm: (alarm.recovering, -_surprise(alarm.deviation), alarm.tag))
 
 
-def _surprise(finding: Finding) -> float:
+def _surprise(deviation: Deviation) -> float:
     """Pearson's chi-square. The evidence cannot rank segments, since it is capped."""
-    return (finding.observed - finding.expected) ** 2 / max(finding.expected * (1 - finding.mean_score), 1)
+    return (deviation.observed - deviation.expected) ** 2 / max(
+        deviation.expected * (1 - deviation.mean_score), 1
+    )
 
 
 def read_segments(database: Database, query: WindowQuery) -> Segments:
@@ -72,7 +75,7 @@ def _examine(
     subject: Subject, whole: Judgement, window: Window, tag: str, shared: list[Reason]
 ) -> SegmentHealth:
     number = subject.segments[tag]
-    sums = read_sums(subject, replace(window, selection=replace(window.selection, segment=number)))
+    sums = read_sums(subject.connection, replace(window, selection=replace(window.selection, segment=number)))
     quality = quality_of_sums(sums.values)
     return SegmentHealth(
         segment=tag,

@@ -28,7 +28,7 @@ from calibrant.schemas.windows import WindowQuery
 from calibrant.stats.drift.assessment import HISTORY_DAYS
 from calibrant.stats.drift.evidence import YEAR_DAYS
 from calibrant.stats.drift.maturity import Maturity, find_maturity
-from calibrant.storage import registry, rollups, segments, tenures
+from calibrant.storage import registry, rollups, segments, version_history
 from calibrant.storage.database import Connection, Database
 from calibrant.storage.feed import read_feed
 
@@ -62,7 +62,7 @@ class Subject:
         self.today = floor_to(self.as_of, DAY)
 
         summaries = {each.number: each for each in registry.list_versions(connection, model.id)}
-        self.served = tenures.days_served(connection, Selection(model.id, until=self.stated_as_of))
+        self.served = version_history.days_served(connection, Selection(model.id, until=self.stated_as_of))
         self.lineage = Lineage(summaries, self._activations(summaries[model.active_version].created_at))
         self.is_pinned = query.version is not None
         self.version = registry.get_version(
@@ -107,9 +107,9 @@ class Subject:
     def that_served(self, versions: Versions, always: int) -> Versions:
         return tuple(number for number in versions if number in self.served or number == always)
 
-    def fits(self, versions: Versions) -> dict[int, tenures.Fit]:
+    def fits(self, versions: Versions) -> dict[int, version_history.Fit]:
         summaries = [self.lineage.summaries[number] for number in versions]
-        return tenures.read_fits(self.connection, self.model.id, summaries)
+        return version_history.read_fits(self.connection, self.model.id, summaries)
 
     def select(self, versions: Versions) -> Selection:
         return Selection(self.model.id, versions, self.segment)
@@ -157,7 +157,7 @@ class Subject:
         last_day = max((end for _, end in self.served.values()), default=0) - DAY
         lately = Selection(model.id, since=last_day - DAY, until=self.as_of)
         return activations_at(
-            self.stated_as_of, history, tenures.versions_by_bucket(self.connection, lately, HOUR)
+            self.stated_as_of, history, version_history.versions_by_bucket(self.connection, lately, HOUR)
         )
 
     def _segment_number(self, tag: str) -> int:

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from calibrant.analysis.windows import Sums
 from calibrant.domain.cells import INNER_EDGES
 from calibrant.domain.tally import Sum
 from calibrant.errors import refusal
 from calibrant.operations.monitoring.capacity import days_covered
 from calibrant.operations.monitoring.decisions import Pricing, from_cell, read_flagged
 from calibrant.operations.monitoring.subject import open_subject
-from calibrant.operations.monitoring.windows import Sums, find_window, read_sums
+from calibrant.operations.monitoring.windows import find_window, read_sums
 from calibrant.schemas.thresholds import ExpectedErrors, ThresholdRow, Thresholds, ThresholdsQuery
 from calibrant.stats.metrics import ratio
 from calibrant.storage.database import Database
@@ -24,7 +25,7 @@ def read_thresholds(database: Database, query: ThresholdsQuery) -> Thresholds:
         wanted = costs[0] / sum(costs)
     with open_subject(database, query) as subject:
         window = find_window(subject, subject.own, query)
-        sums = read_sums(subject, window)
+        sums = read_sums(subject.connection, window)
         flagged = {threshold: from_cell(sums, cell) for cell, threshold in enumerate(_GRID)}
         current = subject.version.threshold
         for threshold in {current, current if wanted is None else wanted} - flagged.keys():

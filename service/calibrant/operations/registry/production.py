@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibrant.analysis.health.judgement import Footing
+from calibrant.analysis.health.judgement import UsableLabels
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.calibrator import Calibrator
 from calibrant.domain.model import Model
@@ -83,13 +83,13 @@ def batch_start(database: Database, selection: Selection, time: int) -> int:
     return int(first) if after < last + HOUR and last - first <= LONGEST_BATCH else time
 
 
-def mature_labels(database: Database, model: Model, selection: Selection, footing: Footing) -> Labelled:
+def mature_labels(database: Database, model: Model, selection: Selection, usable: UsableLabels) -> Labelled:
     """Returns the selection's rows whose labels count, without a batch that is only partly mature."""
-    until = batch_start(database, selection, footing.mature_until)
+    until = batch_start(database, selection, usable.mature_until)
     mature = selection.during(
         selection.since, until if selection.until is None else min(until, selection.until)
     )
-    return Labelled(mature, model.policy, skipping=footing.incomplete, counted=footing.counted)
+    return Labelled(mature, model.policy, skipping=usable.incomplete, counted=usable.counted)
 
 
 def strata_of(page: replay.Page) -> Ints:

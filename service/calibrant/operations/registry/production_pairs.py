@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic_core import from_json
 
 from calibrant.analysis.gate.comparison import Paired, Unchecked
-from calibrant.analysis.health.judgement import find_footing
+from calibrant.analysis.health.judgement import read_usable_labels
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.estimator import Scorer, Unloadable
 from calibrant.domain.features import Row
@@ -101,10 +101,10 @@ def pair_production(
         _Rescorer(model, each, sharing_scores(database, model, each), load) for each in (baseline, candidate)
     ]
     served_by = rescorers[0].stored_by if shares_scores else None
-    footing = find_footing(database, model.name)
+    usable = read_usable_labels(database, model.name)
 
     everything = Selection(model.id, served_by)
-    mature = mature_labels(database, model, everything, footing)
+    mature = mature_labels(database, model, everything, usable)
 
     def newer_than(unseen: FitRows) -> Labelled:
         return replace(mature, selection=everything.during(unseen.until, mature.selection.until))

@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from calibrant.analysis.health.judgement import Footing, find_footing
+from calibrant.analysis.health.judgement import UsableLabels, read_usable_labels
+from calibrant.analysis.windows import DEFAULT_WINDOW, check_window, positive_duration
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.model import Model
 from calibrant.domain.selection import Selection
@@ -14,7 +15,6 @@ from calibrant.domain.tally import State, Sum
 from calibrant.domain.times import format_duration, to_datetime, to_micros
 from calibrant.domain.version import FitRows, Version
 from calibrant.errors import Conflict
-from calibrant.operations.monitoring.windows import DEFAULT_WINDOW, check_window, positive_duration
 from calibrant.operations.registry import production
 from calibrant.schemas.models import RecalibrateRequest
 from calibrant.schemas.windows import WindowQuery
@@ -98,16 +98,16 @@ class Window:
 
 def read_window(database: Database, model: Model, active: Version, request: RecalibrateRequest) -> Window:
     check_window(WindowQuery(window=request.window, since=request.since, until=request.until))
-    footing = find_footing(database, model.name)
+    usable = read_usable_labels(database, model.name)
     everything = Selection(model.id, production.sharing_scores(database, model, active))
     asked = everything.during(None, to_micros(request.until) if request.until else None)
-    mature = production.mature_labels(database, model, asked, footing)
+    mature = production.mature_labels(database, model, asked, usable)
     until = mature.selection.until
     assert until is not None
     with database.read() as connection:
         newest = nth_newest(connection, mature, 1)
-        young = windows.read_tally(connection, everything.during(footing.mature_until, None)).sums
-    since, description = _start(request, footing, until if newest is None else newest[0] + 1)
+        young = windows.read_tally(connection, everything.during(usable.mature_until, None)).sums
+    since, description = _start(request, usable, until if newest is None else newest[0] + 1)
     if request.since is None:
         since = production.batch_start(database, everything, since)
     source = replace(mature, selection=everything.during(since, until))
@@ -115,14 +115,14 @@ def read_window(database: Database, model: Model, active: Version, request: Reca
     return Window(_read(database, source), source, description, immature)
 
 
-def _start(request: RecalibrateRequest, footing: Footing, end: int) -> tuple[int, str]:
+def _start(request: RecalibrateRequest, usable: UsableLabels, end: int) -> tuple[int, str]:
     if request.since is not None:
         return to_micros(request.since), f"since {request.since:%Y-%m-%d}"
-    if request.window is None and request.until is None and footing.drift_since is not None:
-        return footing.drift_since, f"since the drift began on {to_datetime(footing.drift_since):%Y-%m-%d}"
+    if request.window is None and request.until is None and usable.drift_since is not None:
+        return usable.drift_since, f"since the drift began on {to_datetime(usable.drift_since):%Y-%m-%d}"
     length = DEFAULT_WINDOW if request.window is None else positive_duration(request.window, "window")
     since = end - length
-    for lost_from, lost_until in reversed(footing.incomplete):  # an outage's days do not use the window up
+    for lost_from, lost_until in reversed(usable.incomplete):  # an outage's days do not use the window up
         if since < lost_until <= end:
             since -= lost_until - lost_from
     return since, f"{format_duration(length)} back from the newest mature label"

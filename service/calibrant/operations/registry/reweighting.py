@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from calibrant.analysis.gate.comparison import Paired, Unchecked
+from calibrant.analysis.windows import Window
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.selection import Selection
 from calibrant.domain.tally import Sum, decide
 from calibrant.domain.version import Version
-from calibrant.operations.monitoring.windows import Window
+from calibrant.operations.monitoring.windows import read_sums
 from calibrant.operations.registry.production import Traffic, pages, strata_of
 from calibrant.stats.batches import LONGEST_BATCH
 from calibrant.stats.drift.maturity import outside
@@ -55,7 +56,7 @@ def reweight(
         span, None, source.skipping, False, source.policy, int(times.max()), counted=source.counted
     )
     with database.read() as connection:
-        sums = window.read(connection)
+        sums = read_sums(connection, window)
     if sums.weights.is_fair:
         return None
     cases = sums.mature[..., Sum.COUNT].sum(axis=-1)

@@ -15,10 +15,10 @@ from calibrant.stats.drift.base_rate import BaseRateTest, Shift
 from calibrant.stats.drift.calibration import ENOUGH_INFORMATION, CalibrationTest, Drift
 from calibrant.stats.drift.counts import Counts
 from calibrant.stats.drift.coverage import Coverage, measure_coverage
-from calibrant.stats.drift.evidence import YEAR_DAYS, Clock
+from calibrant.stats.drift.evidence import YEAR_DAYS, Schedule
 from calibrant.stats.drift.maturity import Maturity, maturity_of, outside
 from calibrant.stats.drift.overdispersion import STORM_MEMORY
-from calibrant.stats.drift.reference import Tenure
+from calibrant.stats.drift.reference import ServingPeriod
 
 Shortfall = Literal["few_labels", "labels_immature", "one_class_reported"]
 
@@ -54,7 +54,7 @@ def assess(
     segments: int | None = None,
     feed: Feed | None = None,
     maturity: Maturity | None = None,
-    pool: Sequence[Tenure] = (),
+    pool: Sequence[ServingPeriod] = (),
     predecessors: Series | None = None,
 ) -> Assessment:
     """Judges `days`, the finished UTC days, and `hours`, those of the day of `as_of`, as they are stored.
@@ -66,9 +66,9 @@ def assess(
     - `feed`: the model's outcomes, so that a dead feed under `missing_label=negative` is not read as a run of
       negatives. Leave it out only when the labels are known to be complete, as in a file.
     - `maturity`: one found before, such as the whole model's for a segment.
-    - `pool`: when the series add up several versions, the tenure of each. A day is then held to the widest
+    - `pool`: when the series add up several versions, when each served. A day is then held to the widest
       band among the versions that served on it.
-    - `predecessors`: the days of earlier versions. They are not judged, but the swing and the overlap belong
+    - `predecessors`: the days of earlier versions. They are not judged, but overdispersion and overlap belong
       to the stream, or a team that retrains weekly would be in its first week for ever.
     """
     unflagged, flagged = (side.between(None, as_of) for side in Counts.by_side(days, hours, policy))
@@ -80,7 +80,7 @@ def assess(
     since = _replay_start(mature if len(mature) else counts)
     judged, replayed = mature.between(since, None), slice(counts.starts.searchsorted(since or 0), None)
 
-    clock = Clock(floor_to(as_of, DAY), segments=segments or 1)
+    schedule = Schedule(floor_to(as_of, DAY), segments=segments or 1)
     earlier = both_sides.between(None, since or 0)
     if predecessors is not None and len(counts):
         days_before = predecessors.between(None, floor_to(int(counts.starts[0]), DAY))
@@ -89,9 +89,9 @@ def assess(
     earlier = earlier.take(slice(-EARLIER_DAYS, None))
     from_the_start = len(judged) == len(mature)
     calibration = CalibrationTest(
-        clock, reference, policy.tolerance, pool, from_the_start, earlier.with_labels()
+        schedule, reference, policy.tolerance, pool, from_the_start, earlier.with_labels()
     )
-    base_rate = BaseRateTest(clock, reference, policy.tolerance, pool, earlier)
+    base_rate = BaseRateTest(schedule, reference, policy.tolerance, pool, earlier)
     drift = calibration.judge(judged, _lower_bound(sides, maturity, counted).between(since, None))
     coverage = measure_coverage(
         [side.take(replayed) for side in sides],

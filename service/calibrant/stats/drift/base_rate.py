@@ -10,11 +10,11 @@ from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.reference import Reference
 from calibrant.stats.drift.bets import LEVEL_STAKES, LEVEL_WEIGHTS, gain
 from calibrant.stats.drift.counts import Counts
-from calibrant.stats.drift.episodes import find_spells
-from calibrant.stats.drift.evidence import Clock, Replay
-from calibrant.stats.drift.finding import Direction
+from calibrant.stats.drift.deviation import Direction
+from calibrant.stats.drift.episodes import find_episodes
+from calibrant.stats.drift.evidence import Replay, Schedule
 from calibrant.stats.drift.overdispersion import Overdispersion
-from calibrant.stats.drift.reference import Tenure, base_rate_band, widest
+from calibrant.stats.drift.reference import ServingPeriod, base_rate_band, widest
 
 _USUAL_DAYS = 7
 
@@ -52,11 +52,11 @@ class _Rates:
 
 @dataclass(frozen=True)
 class BaseRateTest:
-    clock: Clock
+    schedule: Schedule
     reference: Reference
     tolerance: float
-    pool: Sequence[Tenure]
-    earlier: Counts  # days before the replay, which show how the stream swings
+    pool: Sequence[ServingPeriod]
+    earlier: Counts  # days before the replay, which show the stream's overdispersion
 
     def of_labels(self, judged: Counts, overlap: Floats) -> Shift | None:
         """The labelled cases give only the error, so labelling flagged cases alone is no shift.
@@ -82,7 +82,7 @@ class BaseRateTest:
         return self.earlier.between(None, int(judged.starts[0]) if len(judged) else 0)
 
     def _by_day(self, starts: Ints, *columns: Floats) -> _Rates:
-        days, day = np.unique(np.minimum(starts, self.clock.today), return_inverse=True)
+        days, day = np.unique(np.minimum(starts, self.schedule.today), return_inverse=True)
         return _Rates(days, *(np.bincount(day, column).astype(np.float64) for column in columns))
 
     def _test(self, rates: _Rates, first: int, fit_days: Sequence[float], *, observed: bool) -> Shift | None:
@@ -94,14 +94,14 @@ class BaseRateTest:
             lambda fit: outward * base_rate_band(fit, self.tolerance), rates.starts, self.reference, self.pool
         )
         fitted = expit(band.mean(axis=1))
-        replay, spells = find_spells(self._replay(rates, first, fitted, expit(band), fit_days))
-        if not spells or (spell := spells[-1]).cleared is not None:
+        replay, spans = find_episodes(self._replay(rates, first, fitted, expit(band), fit_days))
+        if not spans or (span := spans[-1]).cleared is not None:
             return None
-        onset = first + replay.onset(spell.last_high, spell.earliest)
-        since = slice(onset, first + spell.last_high + 1)
+        onset = first + replay.onset(span.last_high, span.earliest)
+        since = slice(onset, first + span.last_high + 1)
         count = rates.count[since].sum()
         return Shift(
-            direction="higher" if LEVEL_STAKES[replay.leader(spell.last_high)] > 0 else "lower",
+            direction="higher" if LEVEL_STAKES[replay.leader(span.last_high)] > 0 else "lower",
             since=int(rates.starts[onset]),
             evidence=replay.latest,
             fitted=float(fitted[since] @ rates.count[since] / count),
@@ -114,7 +114,7 @@ class BaseRateTest:
     ) -> Replay:
         # The night's mix is not the day's, so the rest of an unfinished day is taken to be as fitted.
         to_come = np.zeros(len(fitted))
-        if rates.starts[-1] == self.clock.today and len(fitted) > 1:
+        if rates.starts[-1] == self.schedule.today and len(fitted) > 1:
             to_come[-1] = max(np.median(rates.count[-_USUAL_DAYS - 1 : -1]) - rates.count[-1], 0)
         count, positives = rates.count + to_come, rates.positives + to_come * fitted
         edges = np.where(LEVEL_STAKES > 0, limits[:, 1:], limits[:, :1])
@@ -123,10 +123,10 @@ class BaseRateTest:
         flat_variance = count * fitted * (1 - fitted)
         fit = self.reference
         fit_variance = fit.daily_share * fit.rows * fit.base_rate * (1 - fit.base_rate)
-        days_before = self.clock.days_before(rates.starts)
-        swing = Overdispersion.measure(
+        days_before = self.schedule.days_before(rates.starts)
+        factors = Overdispersion.measure(
             positives - count * fitted, flat_variance, days_before, fit_days, fit_variance, first
         )
         # Labels of high scores alone, or of repeated cases, are noisier than as many at the base rate.
-        swing = swing.at_least((rates.variance / flat_variance)[first:])
-        return Replay.run(self.clock, rates.starts[first:], gains[first:], swing, LEVEL_WEIGHTS)
+        factors = factors.at_least((rates.variance / flat_variance)[first:])
+        return Replay.run(self.schedule, rates.starts[first:], gains[first:], factors, LEVEL_WEIGHTS)

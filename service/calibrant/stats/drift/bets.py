@@ -35,7 +35,7 @@ _USUAL_SCORES = 2.5  # standard deviations from the fit scores' centre
 _UNUSUAL_WEIGHT = 0.1  # of a local bet farther out, where it seldom has cases to win on
 
 # No calibrator has exactly the right shape, so a bet on shape pays this much per unit of variance.
-TOLL = 0.005
+PENALTY = 0.005
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def _portfolio() -> tuple[Bet, ...]:
 
 BETS = _portfolio()
 _FIRST_CELLS: Ints = np.array([bet.cells.start for bet in BETS])
-_TOLLS: Floats = np.array([0.0 if bet.pattern == "level" else TOLL for bet in BETS])
+_PENALTIES: Floats = np.array([0.0 if bet.pattern == "level" else PENALTY for bet in BETS])
 _COVERS: Floats = np.array([[cell in bet.cells for cell in range(CELLS)] for bet in BETS], float)
 _BETS_OF_PROFILE = [
     np.flatnonzero([bet.profile == profile for bet in BETS])
@@ -112,9 +112,9 @@ def rise_gains(counts: Counts, band: Floats) -> Floats:
 
 
 def portfolio_gains(counts: Counts, band: Floats, centre: float) -> Floats:
-    """(buckets, bets): each bet's log gain, after its toll. `band` is (buckets, cells)."""
+    """(buckets, bets): each bet's log gain, after its penalty. `band` is (buckets, cells)."""
     upper, lower = shifted(counts.probability, band), shifted(counts.probability, -band)
-    gains = _traffic(counts) * -_TOLLS[:, None]
+    gains = _traffic(counts) * -_PENALTIES[:, None]
     for stakes, bets in zip(stake_profiles(centre), _BETS_OF_PROFILE, strict=True):
         by_cell = gain(stakes, counts.labelled, counts.positives, np.where(stakes > 0, upper, lower))
         gains[bets] += _COVERS[bets] @ by_cell.T

@@ -12,11 +12,11 @@ from calibrant.stats.drift.evidence import ALARM, Replay
 _CALM = 1.0  # evidence below this is no gain at all
 _CALM_DAYS = 7  # every weekday once
 _SPARSE_SPAN = 30 * DAY  # batches this far apart need only two calm days
-_STRONG_SWING = 4.0
+_STRONG_OVERDISPERSION = 4.0
 _REFUTED = -np.log(100)  # a loss that a lasting drift of the size bet on hardly ever causes
 _NEAR_PEAK = 0.999  # evidence at the cap differs from day to day by rounding
 
-# Given a replay, a spell's earliest bucket, its peak and a later bucket: whether the error has shrunk since.
+# Given a replay, an episode's earliest bucket, its peak and a later one: whether the error has shrunk since.
 HasReceded = Callable[[Replay, int, int, int], bool]
 
 
@@ -31,10 +31,10 @@ class Episode:
 
 
 @dataclass(frozen=True)
-class Spell:
+class EpisodeSpan:
     """An episode, as positions among a replay's buckets."""
 
-    earliest: int  # the first bucket after the previous spell
+    earliest: int  # the first bucket after the previous episode
     onset: int
     raised: int
     last_high: int  # the last bucket at or above the alarm line
@@ -47,25 +47,29 @@ class Spell:
         return Episode(int(replay.starts[self.raised]), int(replay.starts[self.onset]), end, peak)
 
 
-def find_spells(replay: Replay, has_receded: HasReceded = lambda *_: True) -> tuple[Replay, list[Spell]]:
-    """The spells, and the replay with the evidence that a cleared one left behind written off."""
-    lines = replay.clock.lines(replay.starts)
-    spells: list[Spell] = []
+def find_episodes(
+    replay: Replay, has_receded: HasReceded = lambda *_: True
+) -> tuple[Replay, list[EpisodeSpan]]:
+    """The episodes, and the replay with the evidence that a cleared one left behind written off."""
+    lines = replay.schedule.lines(replay.starts)
+    spans: list[EpisodeSpan] = []
     earliest, last = 0, len(lines) - 1
     while len(raising := np.flatnonzero(replay.evidence[earliest:] >= lines[earliest:])):
         raised = earliest + int(raising[0])
         peak, cleared = _clearing(replay, earliest, raised, has_receded)
-        last_high = int(np.flatnonzero(replay.evidence[:cleared] >= ALARM * replay.clock.segments)[-1])
+        last_high = int(np.flatnonzero(replay.evidence[:cleared] >= ALARM * replay.schedule.segments)[-1])
         recovering = cleared is None and last_high < last and has_receded(replay, earliest, peak, last)
-        spells.append(Spell(earliest, replay.onset(raised, earliest), raised, last_high, cleared, recovering))
+        spans.append(
+            EpisodeSpan(earliest, replay.onset(raised, earliest), raised, last_high, cleared, recovering)
+        )
         if cleared is None:
             break
         replay, earliest = replay.written_down(cleared, _CALM), cleared + 1
-    return replay, spells
+    return replay, spans
 
 
 def _clearing(replay: Replay, earliest: int, raised: int, has_receded: HasReceded) -> tuple[int, int | None]:
-    """The bucket of the spell's latest peak, and the one that cleared it."""
+    """The bucket of the episode's latest peak, and the one that cleared it."""
     evidence, starts = replay.evidence.tolist(), replay.starts.tolist()
 
     def lasted(since: int, day: int) -> bool:
@@ -73,7 +77,7 @@ def _clearing(replay: Replay, earliest: int, raised: int, has_receded: HasRecede
         return bool(sparse or day - since >= _CALM_DAYS)
 
     peak = uneasy = raised
-    for day in range(raised + 1, int(replay.starts.searchsorted(replay.clock.today))):
+    for day in range(raised + 1, int(replay.starts.searchsorted(replay.schedule.today))):
         if evidence[day] >= _CALM:
             uneasy = day
         if evidence[day] >= _NEAR_PEAK * evidence[peak]:
@@ -86,11 +90,11 @@ def _clearing(replay: Replay, earliest: int, raised: int, has_receded: HasRecede
 
 
 def _is_refuted(replay: Replay, peak: int, day: int) -> bool:
-    """Whether the drift seen at `peak` is over, although strong swing keeps the evidence from falling.
+    """Whether the drift seen at `peak` is over, although overdispersion keeps the evidence from falling.
 
-    Without swing the evidence falls fast enough, and this would end alarms on slight drifts too soon.
+    Without it the evidence falls fast enough, and this would end alarms on slight drifts too soon.
     """
-    if replay.overdispersion[day] < _STRONG_SWING:
+    if replay.overdispersion[day] < _STRONG_OVERDISPERSION:
         return False
     leader, *gentlest = replay.gains[peak + 1 : day + 1, [replay.leader(peak), *GENTLEST]].sum(axis=0)
     return bool(leader <= _REFUTED and max(gentlest) <= 0)

@@ -22,8 +22,8 @@ _LARGEST_GAIN = 300.0  # far past the cap, and far from overflow
 
 
 @dataclass(frozen=True)
-class Clock:
-    """What a replay needs to know of time and of the other replays beside it."""
+class Schedule:
+    """How a test spreads its capital over time, and shares its risk of a false alarm with other tests."""
 
     today: int  # buckets from here on are hours
     period_days: int = YEAR_DAYS  # over which one unit of capital is spread
@@ -68,7 +68,7 @@ def accumulate(gains: Floats, stakes: Floats, cap: float, opening: Floats | None
 class Replay:
     """A portfolio's course over the buckets that have labels."""
 
-    clock: Clock
+    schedule: Schedule
     starts: Ints
     overdispersion: Floats  # the usual factor
     gains: Floats  # (buckets, bets), discounted for overdispersion
@@ -78,12 +78,12 @@ class Replay:
 
     @classmethod
     def run(
-        cls, clock: Clock, starts: Ints, gains: Floats, overdispersion: Overdispersion, weights: Floats
+        cls, schedule: Schedule, starts: Ints, gains: Floats, overdispersion: Overdispersion, weights: Floats
     ) -> "Replay":
         gains = overdispersion.discount(gains)
-        stakes = clock.capital(starts)[:, None] * weights
-        wealth = accumulate(gains, stakes, CAP * clock.segments)
-        return cls(clock, starts, overdispersion.usual, gains, stakes, wealth, wealth.sum(axis=1))
+        stakes = schedule.capital(starts)[:, None] * weights
+        wealth = accumulate(gains, stakes, CAP * schedule.segments)
+        return cls(schedule, starts, overdispersion.usual, gains, stakes, wealth, wealth.sum(axis=1))
 
     def written_down(self, bucket: int, evidence: float) -> "Replay":
         """The course that follows if the wealth at the end of `bucket` is cut to `evidence`."""
@@ -91,7 +91,7 @@ class Replay:
             return self
         held = self.wealth[bucket] * evidence / self.evidence[bucket]
         later = accumulate(
-            self.gains[bucket + 1 :], self.stakes[bucket + 1 :], CAP * self.clock.segments, held
+            self.gains[bucket + 1 :], self.stakes[bucket + 1 :], CAP * self.schedule.segments, held
         )
         wealth = np.vstack([self.wealth[:bucket], held, later])
         return replace(self, wealth=wealth, evidence=wealth.sum(axis=1))

@@ -1,6 +1,6 @@
-"""How much more outcomes swing from day to day than independent ones would: storms, fraud rings, campaigns.
+"""How much more outcomes vary from day to day than independent ones would: storms, fraud rings, campaigns.
 
-The estimate uses successive differences (von Neumann et al. 1941), so a lasting shift is not taken for swing.
+The estimate uses successive differences (von Neumann et al. 1941), so a lasting shift does not inflate it.
 """
 
 from collections.abc import Sequence
@@ -83,7 +83,7 @@ class Overdispersion:
             sums[last] - sums[oldest] for sums in (volumes.cumsum(), (volumes**2).cumsum())
         )
         growth = np.maximum(today / np.maximum(total / np.maximum(last - oldest, 1), 1), 1)
-        # Once the swing is beyond doubt, the estimate itself serves better than its lower bound.
+        # Once overdispersion is beyond doubt, the estimate itself serves better than its lower bound.
         beyond_one = np.clip(2 * (lowest - 1), 0, np.maximum(estimate - 1, 0))
         measured = 1 + np.where(known >= _FEWEST, beyond_one, 0) * growth
 

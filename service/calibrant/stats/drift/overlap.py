@@ -13,7 +13,7 @@ from calibrant.stats.drift.counts import Counts
 
 _MEMORY = 120  # days with labels
 _LAGS = np.arange(1, 32)  # in days with labels: a case may come back daily, weekly or monthly
-_SURE = 3.3  # standard errors. Every lag is tried daily, and a wrong finding slows the detector.
+_SURE = 3.3  # standard errors. Every lag is tried daily, and a false one slows the detector.
 # In the first weeks a hint from successive days must do, since proof would come after the false alarm.
 _HINT, _DAYS_TO_BE_SURE = 1.5, 60
 _UNTESTED_DAYS = 45  # past the common 30-day horizon

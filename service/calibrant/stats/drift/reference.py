@@ -17,7 +17,7 @@ _CLIP = 1e-12  # keeps the logit of 0 and 1 finite; such rows have no weight any
 
 
 @dataclass(frozen=True)
-class Tenure:
+class ServingPeriod:
     """When one version of a pool served: its predictions lie in [since, until). Too wide is safe."""
 
     reference: Reference
@@ -30,8 +30,8 @@ def fit_reference(
 ) -> Reference:
     """Summarises the calibrated probabilities and the labels of the rows that a calibrator was fitted on.
 
-    `times` lets the swing factors start from those rows' own days. `weights`, on any scale, restore the true
-    class mix of rows that were under- or oversampled; `probability` is then the corrected one.
+    `times` lets the overdispersion factors start from those rows' own days. `weights`, on any scale, restore
+    the true class mix of rows that were under- or oversampled; `probability` is then the corrected one.
     """
     weights = np.ones(len(labels)) if weights is None else weights
     rows = round(float(weights.sum() ** 2 / (weights @ weights)))  # Kish's effective size
@@ -90,14 +90,14 @@ def base_rate_band(reference: Reference, tolerance: float) -> Floats:
 
 
 def widest(
-    limit: Callable[[Reference], Floats], starts: Ints, reference: Reference, pool: Sequence[Tenure]
+    limit: Callable[[Reference], Floats], starts: Ints, reference: Reference, pool: Sequence[ServingPeriod]
 ) -> Floats:
     """For each bucket, the largest `limit` among the versions that served on its day, else `reference`'s."""
     default = limit(reference)
     if not pool:
         return np.broadcast_to(default, (len(starts), len(default)))
     limits = np.full((len(starts), len(default)), -np.inf)
-    for tenure in pool:
-        served = slice(*starts.searchsorted([tenure.since // DAY * DAY, tenure.until]))
-        limits[served] = np.maximum(limits[served], limit(tenure.reference))
+    for period in pool:
+        served = slice(*starts.searchsorted([period.since // DAY * DAY, period.until]))
+        limits[served] = np.maximum(limits[served], limit(period.reference))
     return np.where(np.isfinite(limits), limits, default)

@@ -11,7 +11,7 @@ from calibrant.domain.calibrator import Calibrator
 from calibrant.domain.cells import EDGES
 from calibrant.domain.times import WEEK
 from calibrant.stats.drift.counts import Counts, reach_back
-from calibrant.stats.drift.finding import Finding
+from calibrant.stats.drift.deviation import Deviation
 
 _LOGITS = np.linspace(-30, 30, 2401)
 _ENOUGH_INFORMATION = 100.0  # the odds are then known to within about 20%
@@ -19,19 +19,19 @@ _ERRORS = 3.0  # after a shift in all traffic every segment is asked, and few sh
 
 
 def is_put_right(
-    finding: Finding, served: Sequence[tuple[Calibrator, Counts]], new: Calibrator, tolerance: float
+    deviation: Deviation, served: Sequence[tuple[Calibrator, Counts]], new: Calibrator, tolerance: float
 ) -> bool:
-    """Judges the newest labels of the finding as if `new` had served them. All calibrators share scores."""
-    cells = (EDGES[:-1] >= finding.score_range[0]) & (EDGES[1:] <= finding.score_range[1])
+    """Judges the newest labels of the deviation as if `new` had served them. All calibrators share scores."""
+    cells = (EDGES[:-1] >= deviation.score_range[0]) & (EDGES[1:] <= deviation.score_range[1])
     rows = []
     for old, counts in served:
-        part = counts.between(finding.since, None)
+        part = counts.between(deviation.since, None)
         restated = _restate(part.probability, old, new)
         sums = (part.positives, part.labelled * restated, part.labelled * restated * (1 - restated))
         rows.append(np.column_stack([part.starts, *(each[:, cells].sum(axis=1) for each in sums)]))
     table = np.concatenate(rows)
     starts, *sums_by_day = table[table[:, 0].argsort()].T
-    since = reach_back(starts.astype(np.int64), sums_by_day[-1], _ENOUGH_INFORMATION, WEEK) or finding.since
+    since = reach_back(starts.astype(np.int64), sums_by_day[-1], _ENOUGH_INFORMATION, WEEK) or deviation.since
     observed, expected, variance = (each[starts >= since].sum() for each in sums_by_day)
     allowed = variance * (tolerance - 1 if observed > expected else 1 - 1 / tolerance)
     return bool(abs(observed - expected) <= max(allowed, _ERRORS * math.sqrt(variance)))

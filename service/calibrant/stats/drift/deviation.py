@@ -13,7 +13,7 @@ Direction = Literal["higher", "lower"]
 
 
 @dataclass(frozen=True)
-class Finding:
+class Deviation:
     """The counts are of labelled cases scored in `score_range` and predicted from `since` on."""
 
     pattern: Pattern
@@ -35,7 +35,7 @@ class Finding:
         return self.observed / self.labelled
 
 
-def describe(leader: int, counts: Counts, centre: float, *, from_first_day: bool) -> Finding:
+def describe(leader: int, counts: Counts, centre: float, *, from_first_day: bool) -> Deviation:
     """`counts` holds the buckets that the bet `BETS[leader]` gained on."""
     bet = BETS[leader]
     labelled, observed, expected = (
@@ -52,7 +52,7 @@ def describe(leader: int, counts: Counts, centre: float, *, from_first_day: bool
         cells = np.arange(len(labelled))
     elif bet.pattern == "local":
         cells = cells[labelled[cells] > 0]
-    return Finding(
+    return Deviation(
         pattern=bet.pattern,
         direction="higher" if observed[cells].sum() > expected[cells].sum() else "lower",
         overconfident=overconfident,

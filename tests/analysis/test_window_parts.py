@@ -1,9 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from calibrant.analysis.windows import Part, Window
 from calibrant.domain.model import Policy
 from calibrant.domain.selection import Selection
-from calibrant.operations.monitoring.windows import Part, Window
 
 TIMES = st.integers(0, 20)
 BOUNDS = st.none() | TIMES

@@ -1,0 +1,165 @@
+"""A window of predictions, and its sums as the policy reads them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import IntEnum
+from functools import cached_property
+from typing import Self, TypedDict
+
+import numpy as np
+
+from calibrant.analysis.figures import LABELLED, base_rates
+from calibrant.domain.arrays import Floats
+from calibrant.domain.model import Policy
+from calibrant.domain.selection import Selection, Sides, Spans
+from calibrant.domain.tally import TALLY_SHAPE, State, Sum
+from calibrant.domain.times import DAY, parse_duration, to_datetime
+from calibrant.errors import InvalidInput, refusal
+from calibrant.schemas.reliability import BaseRate
+from calibrant.schemas.windows import CaseCounts, WindowQuery
+from calibrant.stats.drift.counts import apply_policy
+from calibrant.stats.metrics import quality_of_sums, ratio
+from calibrant.stats.weights import Weights, weigh_sums
+
+DEFAULT_WINDOW = 30 * DAY
+
+
+class Bounds(TypedDict):
+    since: datetime | None
+    until: datetime
+    provisional: bool
+
+
+class Part(IntEnum):
+    """What becomes of the labels in a stretch of a window."""
+
+    COUNTED = 0
+    IMMATURE = 1
+    INCOMPLETE = 2  # an outage may have lost positives, so silence is no negative, and no label counts
+
+
+@dataclass(frozen=True)
+class Window:
+    selection: Selection  # open at the top unless the query closes it, which spares a ragged edge
+    cutoff: int | None  # labels of predictions from here on are left out
+    incomplete: Spans
+    provisional: bool
+    policy: Policy
+    now: int
+    first: tuple[int, int] | None = None  # the time and sequence number of the case at which `last` starts
+    counted: Sides = (True, True)  # the labels of a side that is False are left out at any age
+
+    @property
+    def mature(self) -> Selection:
+        return self.selection.during(self.selection.since, earlier(self.selection.until, self.cutoff))
+
+    @property
+    def until(self) -> int:
+        return self.now if self.selection.until is None else self.selection.until
+
+    def during(self, since: int | None, until: int | None) -> Self:
+        return replace(self, selection=self.selection.during(since, until), first=None)
+
+    def bounds(self) -> Bounds:
+        since = None if self.selection.since is None else to_datetime(self.selection.since)
+        return Bounds(since=since, until=to_datetime(self.until), provisional=self.provisional)
+
+    def parts(self) -> Iterator[tuple[Part, Selection]]:
+        """Stretches that together are the window, oldest first."""
+        since, until = self.selection.since, self.selection.until
+        ends: list[tuple[Part, int | None]] = []
+        for lost_from, lost_until in self.incomplete:
+            ends.append((Part.COUNTED, earlier(lost_from, self.cutoff)))
+            ends.append((Part.INCOMPLETE, earlier(lost_until, self.cutoff)))
+        for part, limit in [*ends, (Part.COUNTED, self.cutoff), (Part.IMMATURE, None)]:
+            end = earlier(limit, until)
+            if since is None or end is None or since < end:
+                yield part, self.selection.during(since, end)
+                since = end
+            if end is None:
+                return
+
+    def read_as(self, stored: Floats) -> "Sums":
+        """From the stored sums of each `Part`, along the first axis."""
+        read = apply_policy(stored, self.policy, mature=False)
+        immature = round(read[Part.IMMATURE][..., LABELLED, Sum.COUNT].sum())
+        left_out = read[Part.IMMATURE] + read[Part.INCOMPLETE]
+        _forget_labels(left_out)
+        mature = apply_policy(stored[Part.COUNTED], self.policy, mature=not self.provisional)
+        for side in np.flatnonzero(~np.array(self.counted)):
+            _forget_labels(mature[..., side, :, :])
+        usable = (self.counted[0], self.counted[1] and not self.policy.flagged_are_treated)
+        return Sums(mature + left_out, immature, mature, usable)
+
+
+def _forget_labels(sums: Floats) -> None:
+    sums[..., State.UNLABELLED, :] += sums[..., LABELLED, :].sum(axis=-2)
+    sums[..., LABELLED, :] = 0
+
+
+@dataclass(frozen=True)
+class Sums:
+    values: Floats  # a tally's sums, in which only the labels that count are labels
+    immature: int
+    # The part of `values` whose labels have had time to come.
+    mature: Floats = field(default_factory=lambda: np.zeros(TALLY_SHAPE))
+    usable: Sides = (True, True)
+
+    @cached_property
+    def weights(self) -> Weights:
+        return weigh_sums(self.mature, self.usable)
+
+    def base_rate(self, fitted: float | None) -> BaseRate:
+        """Both rates are weighted alike, so that their difference is miscalibration."""
+        by_state = np.tensordot(self.weights.per_label, self.mature, 2)
+        cases, expected = by_state[LABELLED].sum(axis=0)[[Sum.COUNT, Sum.PROBABILITY]]
+        if not cases:
+            return base_rates(self.values, quality_of_sums(self.values), fitted)
+        counts = self.mature[..., Sum.COUNT]
+        return BaseRate(
+            fitted=fitted,
+            predicted=min(expected / cases, 1.0),
+            observed=by_state[State.POSITIVE, Sum.COUNT] / cases,
+            weighted=not self.weights.is_fair,
+            unchecked=ratio(counts[self.weights.unchecked].sum(), counts.sum()),
+        )
+
+    def counts(self) -> CaseCounts:
+        by_state = self.values[..., Sum.COUNT].reshape(-1, len(State)).sum(axis=0).round()
+        return CaseCounts(
+            predictions=by_state.sum(),
+            labelled=by_state[LABELLED].sum(),
+            positives=by_state[State.POSITIVE],
+            immature=self.immature,
+            treated=by_state[State.TREATED],
+        )
+
+
+def positive_duration(text: str, field: str) -> int:
+    try:
+        duration = parse_duration(text, field)
+    except InvalidInput as error:
+        raise refusal(field, error.detail, value=text) from None
+    if duration == 0:
+        raise refusal(field, f"{field} must be longer than zero, such as 7d.")
+    return duration
+
+
+def check_window(query: WindowQuery) -> None:
+    given = [name for name in ("window", "last", "since", "until") if getattr(query, name) is not None]
+    if len(given) > 1 and given != ["since", "until"]:
+        raise refusal(
+            given[1], f"{given[0]} and {given[1]} conflict. Give one of window, last, and since with until."
+        )
+    if query.since is not None:
+        for name, end in (("until", query.until), ("as_of", query.as_of)):
+            if end is not None and end <= query.since:
+                raise refusal("since", f"since must be earlier than {name}.")
+    if query.window is not None:
+        positive_duration(query.window, "window")
+
+
+def earlier(one: int | None, other: int | None) -> int | None:
+    """Of two upper bounds, either of which may be open."""
+    return other if one is None else one if other is None else min(one, other)
