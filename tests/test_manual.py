@@ -55,23 +55,68 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], anchor
 
 
-def test_the_readme_goes_from_a_csv_to_a_verdict(tmp_path):
-    _, training, calls, python = re.findall(r"```\w+\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+def examples_of(page):
+    return re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def run(example, folder, server=None):
+    """Returns what an example prints. `calibrant health` exits with 2 while it has no verdict."""
+    language, code = example
+    if server:
+        code = code.replace(":8000", f":{server.port}")
+    code = re.sub(r"^(calibrant health \w+)$", r"\1 || [ $? = 2 ]", code, flags=re.MULTILINE)
+    command = ["python", "-c", code] if language == "python" else ["sh", "-ec", code]
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, code + done.stdout + done.stderr
+    return done.stdout
 
-    def run(*command):
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
 
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """A folder in which the README's model has been trained."""
+    folder = tmp_path_factory.mktemp("readme")
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    language, training = examples_of("README.md")[1]
     assert training.endswith("calibrant serve\n")
-    assert "customer" in run("sh", "-ec", training.removesuffix("calibrant serve\n"))
-    with Server(f"sqlite:///{tmp_path / 'calibrant.db'}") as server:
-        replies = run("sh", "-ec", calls.replace(":8000", f":{server.port}"))
-        printed = run("python", "-c", python.replace(":8000", f":{server.port}"))
+    assert "customer" in run((language, training.removesuffix("calibrant serve\n")), folder)
+    return folder
+
+
+@pytest.fixture
+def folder(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "readme")
+
+
+def test_the_readme_goes_from_a_csv_to_a_verdict(folder):
+    calls, python, *_ = examples_of("README.md")[2:]
+    with Server(f"sqlite:///{folder / 'calibrant.db'}") as server:
+        replies, printed = run(calls, folder, server), run(python, folder, server)
     prediction, counts, health = json.loads(f"[{replies.replace('}{', '},{')}]")
     assert prediction["decision"] is True
     assert counts["recorded"] == 1
     assert health["status"] == "insufficient_data"
     assert printed.split()[1] == "False"
+
+
+def test_the_pages_open_with_examples_that_run(folder):
+    """They share one server to save time, so the page that creates a key comes last."""
+    prints = {
+        "outcomes": '"recorded":1',
+        "health": '"status":"insufficient_data"',
+        "method": '"alarm_at": 20',
+        "client": "insufficient_data",
+        "alerts": 'calibrant_status{model="churn"',
+        "gating": "Passed",
+        "models": "version 3",
+        "files": "churn.parquet",
+        "dashboard": "churn.html",
+        "data-care": "backups",
+        "reference": "--fp-cost",
+        "operating": '"probability"',
+    }
+    with Server(f"sqlite:///{folder / 'calibrant.db'}") as server:
+        features = {"tenure": 3, "plan": "basic", "tickets": 2}
+        server.http.post("/predict", json={"id": "c-7:march", "features": features}).raise_for_status()
+        for page, expected in prints.items():
+            assert expected in run(examples_of(f"docs/{page}.md")[0], folder, server), page
