@@ -9,14 +9,18 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
-from calibrant.analysis.gate.comparison import Paired, Unchecked, compare
+from calibrant.analysis.gate.checks import Forecast, Outcomes, compare_costs, compare_probabilities
+from calibrant.analysis.gate.comparison import compare
+from calibrant.analysis.gate.rows import GateRows
+from calibrant.analysis.traffic import WeightedRows
 from calibrant.domain.calibrator import Calibrator
 from calibrant.domain.reference import Reference
+from calibrant.domain.rows import ScoredRows
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.version import Version
+from calibrant.operations.registry.options import gate_limits
 from calibrant.settings import Settings
 from calibrant.stats.calibrators import fit_calibrator
-from calibrant.stats.gate import Forecast, Outcomes, compare_costs, compare_probabilities
 from calibrant.stats.weights import count_strata, stratum_of, weigh
 
 ROWS = 20_000  # 400 positives at a base rate of 2%, to fit each calibrator and again to gate
@@ -68,7 +72,7 @@ def is_refused(baseline, candidate, labels, limits):
 
 def refusal_rates(runs, seed):
     """Every run fits each model afresh, so that the calibrators' own errors count."""
-    random, limits = np.random.default_rng(seed), Settings()
+    random, limits = np.random.default_rng(seed), gate_limits(Settings())
     refusals = dict.fromkeys(CANDIDATES, 0)
     for _ in range(runs):
         signals, labels = draw(random)
@@ -143,20 +147,15 @@ def pair_blocked(active, scores, labels, flagged, known, *, same_scores):
     cases = count_strata(strata)
     weights = weigh(cases, count_strata(strata[known]), joining=not same_scores)
     lacking = weights.unchecked.ravel()[strata]
-    return Paired(
-        active[known],
-        scores[known],
-        labels[known],
-        "simulated rows",
-        "",
-        weights=weights.per_label.ravel()[strata[known]],
-        unchecked=Unchecked(active[lacking], scores[lacking], cases[weights.unchecked].sum()),
-    )
+    rows = ScoredRows(labels, active, scores)
+    per_label, unchecked_cases = weights.per_label.ravel()[strata[known]], cases[weights.unchecked].sum()
+    sample = WeightedRows(rows.take(known), per_label, rows.take(lacking), unchecked_cases)
+    return GateRows(sample, "simulated rows", "")
 
 
 def pass_rates(runs, seed, candidates, *, rows, holdout, costs):
     """Flagged cases are blocked, and get no label unless they fall in the hold-out."""
-    random, limits, best = np.random.default_rng(seed), Settings(), costs[0] / sum(costs)
+    random, limits, best = np.random.default_rng(seed), gate_limits(Settings()), costs[0] / sum(costs)
     baseline, passes = version(1, best, costs, scores_of=1), dict.fromkeys(candidates, 0)
     for _ in range(runs):
         signals, labels = draw(random, rows)

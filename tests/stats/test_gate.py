@@ -5,8 +5,7 @@ from scipy.stats import ttest_rel
 from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 
 from benchmarks.gate import BLOCKING_COSTS, CANDIDATES, blocking_candidates, pass_rates, refusal_rates
-from calibrant.settings import Settings
-from calibrant.stats.gate import (
+from calibrant.analysis.gate.checks import (
     Forecast,
     Outcomes,
     compare_costs,
@@ -14,8 +13,10 @@ from calibrant.stats.gate import (
     compare_means,
     compare_probabilities,
 )
+from calibrant.operations.registry.options import gate_limits
+from calibrant.settings import Settings
 
-LIMITS = Settings()
+LIMITS = gate_limits(Settings())
 RANDOM = np.random.default_rng(0)
 SIGNALS = RANDOM.normal(0, 1, (2, 20_000))
 TRUTH = expit(-4.8 + SIGNALS.sum(axis=0))

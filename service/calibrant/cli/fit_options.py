@@ -3,83 +3,100 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
+from calibrant.cli import file_options as file
+from calibrant.cli.command import ModelOption
+from calibrant.cli.option_groups import Group
+from calibrant.datafiles.options import ReadOptions
+from calibrant.domain.threshold import ThresholdRule
+from calibrant.operations.registry.options import FitOptions
 from calibrant.schemas.fitting import Method
 
-_RULE = "Choosing the threshold"
-
 DataArgument = Annotated[
-    Path,
-    typer.Argument(metavar="DATA", help="Labelled rows: CSV, TSV, JSON Lines, Parquet or xlsx; gzip too."),
+    Path, Argument(metavar="DATA", help="Labelled rows: CSV, TSV, JSON Lines, Parquet or xlsx; gzip too.")
 ]
-TargetOption = Annotated[
-    str, typer.Option("--target", metavar="COL", help="The column with the two classes.")
-]
+TargetOption = Annotated[str, Option("--target", metavar="COL", help="The column with the two classes.")]
 PositiveOption = Annotated[
-    str | None,
-    typer.Option("--positive", metavar="CLASS", help="The class to predict. Inferred for 1, true and yes."),
-]
-DropOption = Annotated[
-    list[str] | None, typer.Option("--drop", metavar="COL", help="A column to leave out. Repeat for several.")
-]
-TimeColumnOption = Annotated[
-    str | None,
-    typer.Option(
-        "--time-column", metavar="COL", help="When each case arose. The newest rows evaluate the fit."
-    ),
+    str | None, Option(metavar="CLASS", help="The class to predict. Inferred for 1, true and yes.")
 ]
 GroupColumnOption = Annotated[
     str | None,
-    typer.Option(
-        "--group-column",
+    Option(
         metavar="COL",
         help="Whose rows belong together, such as a customer's id, or none. Default: a repeated id.",
     ),
 ]
 WeightColumnOption = Annotated[
-    str | None,
-    typer.Option("--weight-column", metavar="COL", help="How many cases each row stands for, or none."),
-]
-CalibrationOption = Annotated[
-    Method | None, typer.Option("--calibration", help="The default is beta; sigmoid for unbounded scores.")
-]
-TrueBaseRateOption = Annotated[
-    float | None,
-    typer.Option(
-        "--true-base-rate", metavar="R", help="The real share of positives, if the rows were resampled."
-    ),
-]
-SeedOption = Annotated[
-    int, typer.Option("--seed", metavar="N", min=0, max=2**32 - 1, help="For the splits and the estimator.")
+    str | None, Option(metavar="COL", help="How many cases each row stands for, or none.")
 ]
 OutOption = Annotated[
-    Path | None, typer.Option("--out", metavar="DIR", help="A folder for report.html and run_metrics.json.")
+    Path | None, Option("--out", metavar="DIR", help="A folder for report.html and run_metrics.json.")
 ]
-ReasonOption = Annotated[
-    str | None, typer.Option("--reason", metavar="TEXT", help="Why, for the audit trail.")
-]
-FpCostOption = Annotated[
-    float | None,
-    typer.Option("--fp-cost", metavar="A", help="The cost of flagging a negative.", rich_help_panel=_RULE),
-]
-FnCostOption = Annotated[
-    float | None,
-    typer.Option("--fn-cost", metavar="B", help="The cost of missing a positive.", rich_help_panel=_RULE),
-]
-SweepOption = Annotated[
-    bool,
-    typer.Option(
-        "--sweep", help="Take the cheapest threshold on the fit rows, not A/(A+B).", rich_help_panel=_RULE
-    ),
-]
-MaxFlagRateOption = Annotated[
-    float | None,
-    typer.Option(
-        "--max-flag-rate", metavar="R", help="Flag at most this share of cases.", rich_help_panel=_RULE
-    ),
-]
-ThresholdOption = Annotated[
-    float | None,
-    typer.Option("--threshold", metavar="T", help="Flag from this probability on.", rich_help_panel=_RULE),
-]
+ReasonOption = Annotated[str | None, Option("--reason", metavar="TEXT", help="Why, for the audit trail.")]
+
+
+def _rule(
+    fp_cost: Annotated[float | None, Option(metavar="A", help="The cost of flagging a negative.")] = None,
+    fn_cost: Annotated[float | None, Option(metavar="B", help="The cost of missing a positive.")] = None,
+    sweep: Annotated[
+        bool, Option("--sweep", help="Take the cheapest threshold on the fit rows, not A/(A+B).")
+    ] = False,
+    max_flag_rate: Annotated[
+        float | None, Option(metavar="R", help="Flag at most this share of cases.")
+    ] = None,
+    threshold: Annotated[float | None, Option(metavar="T", help="Flag from this probability on.")] = None,
+) -> ThresholdRule:
+    return ThresholdRule(fp_cost, fn_cost, sweep, max_flag_rate, fixed=threshold)
+
+
+RuleGroup = Annotated[ThresholdRule, Group(_rule)]
+
+
+def _fit(
+    *,
+    model: ModelOption,
+    target: TargetOption,
+    positive: PositiveOption = None,
+    drop: Annotated[
+        list[str] | None, Option(metavar="COL", help="A column to leave out. Repeat for several.")
+    ] = None,
+    time_column: Annotated[
+        str | None, Option(metavar="COL", help="When each case arose. The newest rows evaluate the fit.")
+    ] = None,
+    group_column: GroupColumnOption = None,
+    weight_column: WeightColumnOption = None,
+    calibration: Annotated[
+        Method | None, Option(help="The default is beta; sigmoid for unbounded scores.")
+    ] = None,
+    true_base_rate: Annotated[
+        float | None, Option(metavar="R", help="The real share of positives, if the rows were resampled.")
+    ] = None,
+    rule: RuleGroup,
+    seed: Annotated[
+        int, Option(metavar="N", min=0, max=2**32 - 1, help="For the splits and the estimator.")
+    ] = 0,
+    category: file.CategoryOption = None,
+    timezone: file.TimezoneOption = None,
+    date_order: file.DateOrderOption = None,
+    decimal: file.DecimalOption = None,
+    encoding: file.EncodingOption = None,
+    sheet: file.SheetOption = None,
+) -> FitOptions:
+    return FitOptions(
+        model,
+        target,
+        rule,
+        positive=positive,
+        drop=tuple(drop or ()),
+        time_column=time_column,
+        group_column=group_column,
+        weight_column=weight_column,
+        calibration=calibration,
+        true_base_rate=true_base_rate,
+        seed=seed,
+        reading=ReadOptions(timezone, date_order, decimal, encoding, sheet, tuple(category or ())),
+    )
+
+
+FitGroup = Annotated[FitOptions, Group(_fit)]

@@ -6,73 +6,37 @@ from typing import Annotated, Literal
 
 import typer
 
-from calibrant.cli import file_options as file
 from calibrant.cli import fit_options as fit
-from calibrant.cli.command import AsJson, ModelOption, actor, opened_database
+from calibrant.cli.command import AsJson, actor, opened_database
 from calibrant.cli.console import print_json
 from calibrant.cli.fit_output import show_fit
+from calibrant.cli.option_groups import with_groups
 from calibrant.cli.out_folder import prepare_folder, write_fit
 from calibrant.cli.progress import progress_bar
-from calibrant.datafiles.options import ReadOptions
-from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import InvalidInput
-from calibrant.operations.registry.options import Author, FitOptions
+from calibrant.operations.registry.options import Author
 from calibrant.schemas.fitting import FitReport
 
 commands = typer.Typer()
 
 
 @commands.command()
+@with_groups
 def train(
     data: fit.DataArgument,
-    model: ModelOption,
-    target: fit.TargetOption,
+    *,
     estimator: Annotated[
         Literal["boosting", "forest", "logistic"], typer.Option(help="What to fit.")
     ] = "boosting",
-    positive: fit.PositiveOption = None,
-    drop: fit.DropOption = None,
-    time_column: fit.TimeColumnOption = None,
-    group_column: fit.GroupColumnOption = None,
-    weight_column: fit.WeightColumnOption = None,
-    calibration: fit.CalibrationOption = None,
-    true_base_rate: fit.TrueBaseRateOption = None,
-    fp_cost: fit.FpCostOption = None,
-    fn_cost: fit.FnCostOption = None,
-    sweep: fit.SweepOption = False,
-    max_flag_rate: fit.MaxFlagRateOption = None,
-    threshold: fit.ThresholdOption = None,
-    seed: fit.SeedOption = 0,
+    options: fit.FitGroup,
     out: fit.OutOption = None,
     reason: fit.ReasonOption = None,
-    category: file.CategoryOption = None,
-    timezone: file.TimezoneOption = None,
-    date_order: file.DateOrderOption = None,
-    decimal: file.DecimalOption = None,
-    encoding: file.EncodingOption = None,
-    sheet: file.SheetOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Train, calibrate and store a version from labelled rows.
 
     Give --fp-cost and --fn-cost, --max-flag-rate or --threshold: there is no default threshold.
     """
-    rule = ThresholdRule(fp_cost, fn_cost, sweep, max_flag_rate, fixed=threshold)
-    reading = ReadOptions(timezone, date_order, decimal, encoding, sheet, tuple(category or ()))
-    options = FitOptions(
-        model,
-        target,
-        rule,
-        positive=positive,
-        drop=tuple(drop or ()),
-        time_column=time_column,
-        group_column=group_column,
-        weight_column=weight_column,
-        calibration=calibration,
-        true_base_rate=true_base_rate,
-        seed=seed,
-        reading=reading,
-    )
     author = Author(actor(), reason)
     prepare_folder(out)
     from calibrant.operations.registry.train import train as train_version
@@ -83,10 +47,10 @@ def train(
 
 
 @commands.command()
+@with_groups
 def register(
     data: fit.DataArgument,
-    model: ModelOption,
-    target: fit.TargetOption,
+    *,
     score_column: Annotated[
         str | None, typer.Option(metavar="COL", help="Scores from a model that runs elsewhere.")
     ] = None,
@@ -104,27 +68,9 @@ def register(
         str | None,
         typer.Option(metavar="A,B,C", help="The order of the inputs of an estimator fitted on a bare array."),
     ] = None,
-    positive: fit.PositiveOption = None,
-    drop: fit.DropOption = None,
-    time_column: fit.TimeColumnOption = None,
-    group_column: fit.GroupColumnOption = None,
-    weight_column: fit.WeightColumnOption = None,
-    calibration: fit.CalibrationOption = None,
-    true_base_rate: fit.TrueBaseRateOption = None,
-    fp_cost: fit.FpCostOption = None,
-    fn_cost: fit.FnCostOption = None,
-    sweep: fit.SweepOption = False,
-    max_flag_rate: fit.MaxFlagRateOption = None,
-    threshold: fit.ThresholdOption = None,
-    seed: fit.SeedOption = 0,
+    options: fit.FitGroup,
     out: fit.OutOption = None,
     reason: fit.ReasonOption = None,
-    category: file.CategoryOption = None,
-    timezone: file.TimezoneOption = None,
-    date_order: file.DateOrderOption = None,
-    decimal: file.DecimalOption = None,
-    encoding: file.EncodingOption = None,
-    sheet: file.SheetOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Calibrate and store a model that you already have, or its scores.
@@ -138,22 +84,6 @@ def register(
         raise InvalidInput(
             "--trust-pickle, --train-data and --columns go with --estimator, not with --score-column."
         )
-    rule = ThresholdRule(fp_cost, fn_cost, sweep, max_flag_rate, fixed=threshold)
-    reading = ReadOptions(timezone, date_order, decimal, encoding, sheet, tuple(category or ()))
-    options = FitOptions(
-        model,
-        target,
-        rule,
-        positive=positive,
-        drop=tuple(drop or ()),
-        time_column=time_column,
-        group_column=group_column,
-        weight_column=weight_column,
-        calibration=calibration,
-        true_base_rate=true_base_rate,
-        seed=seed,
-        reading=reading,
-    )
     author = Author(actor(), reason)
     prepare_folder(out)
     with opened_database() as database, progress_bar() as progress:

@@ -1,6 +1,7 @@
 """The commands that act on a model once it exists."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -12,13 +13,13 @@ from calibrant.cli import fit_options as fit
 from calibrant.cli import registry_output as output
 from calibrant.cli.command import AsJson, ModelArgument, actor, opened_database
 from calibrant.cli.console import print_json, say
+from calibrant.cli.option_groups import with_groups
 from calibrant.cli.out_folder import prepare_folder, write_fit
 from calibrant.cli.progress import progress_bar
 from calibrant.cli.window_options import TimeOption
 from calibrant.datafiles.options import ReadOptions
-from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import InvalidInput
-from calibrant.operations.registry.options import Author
+from calibrant.operations.registry.options import Author, gate_limits
 from calibrant.schemas.fitting import Method
 from calibrant.schemas.models import Candidate, PolicyChange, RecalibrateRequest
 from calibrant.settings import load_settings
@@ -36,9 +37,10 @@ def gate(
     as_json: AsJson = False,
 ) -> None:
     """Compare two metrics files, for CI. Exits with 1 if the candidate is worse, and 2 with no verdict."""
-    from calibrant.operations.registry.gate_files import gate_files
+    from calibrant.analysis.gate.totals import Totals, compare_totals
 
-    result = gate_files(baseline, candidate, load_settings())
+    before, after = (Totals(str(path), path.read_bytes()) for path in (baseline, candidate))
+    result = compare_totals(before, after, gate_limits(load_settings()))
     (print_json if as_json else output.show_gate)(result)
     raise typer.Exit(output.EXIT_STATUS[result.verdict])
 
@@ -76,7 +78,7 @@ def promote(
 
     rows = None
     if data is not None:
-        from calibrant.operations.registry.file_pairs import GateFile
+        from calibrant.operations.registry.gate_file import GateFile
 
         reading = ReadOptions(timezone, date_order, decimal, encoding, sheet)
         rows = GateFile(data, target, score_column, baseline_score_column, reading)
@@ -145,17 +147,14 @@ def recalibrate(
 
 
 @commands.command()
+@with_groups
 def threshold(
     model: ModelArgument,
-    fp_cost: fit.FpCostOption = None,
-    fn_cost: fit.FnCostOption = None,
-    sweep: fit.SweepOption = False,
-    max_flag_rate: fit.MaxFlagRateOption = None,
+    rule: fit.RuleGroup,
     max_flags_per_day: Annotated[
         float | None,
         typer.Option(metavar="N", help="Flag at most this many a day, going by recent predictions."),
     ] = None,
-    threshold: fit.ThresholdOption = None,
     promote: PromoteFlag = False,
     reason: fit.ReasonOption = None,
     as_json: AsJson = False,
@@ -163,7 +162,7 @@ def threshold(
     """Store a version that differs from the active one only in its threshold. It keeps the drift evidence."""
     from calibrant.operations.registry.threshold import change_threshold
 
-    rule = ThresholdRule(fp_cost, fn_cost, sweep, max_flag_rate, max_flags_per_day, threshold)
+    rule = replace(rule, max_flags_per_day=max_flags_per_day)
     with opened_database() as database:
         candidate = change_threshold(
             database, model, rule, Author(actor(), reason), load_settings(), promote=promote

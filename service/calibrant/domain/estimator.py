@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 from calibrant.domain.arrays import Floats
 from calibrant.domain.features import FeatureSchema, Row
 from calibrant.errors import Unavailable
+from calibrant.schemas.fitting import Scoring
 
 Response = Literal["predict_proba", "decision_function"]
 
@@ -44,3 +45,9 @@ class Scorer(Protocol):
         Raises InvalidInput(code="unscorable_features") if some row has none, as for the logarithm of a
         negative number. Score the rows apart to find which.
         """
+
+
+def scoring_of(scorer: Scorer | None) -> Scoring:
+    if scorer is None:
+        return Scoring(path="score-only", reason="It has no estimator; callers send the score.")
+    return Scoring(path=scorer.path, reason=scorer.reason)

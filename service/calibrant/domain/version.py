@@ -1,13 +1,15 @@
 """An immutable version of a model."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from calibrant.domain.calibrator import Calibrator
 from calibrant.domain.estimator import EstimatorSpec
 from calibrant.domain.reference import Reference
 from calibrant.domain.threshold import ThresholdRule
-from calibrant.schemas.fitting import Origin
+from calibrant.schemas.fitting import Origin, RunMetrics
 
 
 @dataclass(frozen=True)
@@ -15,7 +17,8 @@ class Fingerprint:
     """Enough of a set of rows to recognise it again, and nothing that a row could be rebuilt from."""
 
     smallest_hashes: tuple[int, ...]
-    twin_rate: float  # how often a new row would match one of these hashes by chance
+    # How often a new row would match one of these hashes by chance. The alias is its stored name.
+    duplicate_rate: Annotated[float, Field(alias="twin_rate")]
 
 
 @dataclass(frozen=True)
@@ -23,9 +26,9 @@ class FitRows:
     """What the gate needs to avoid the rows that a version was fitted on."""
 
     until: int | None = None  # every fit row is older than this; None if they had no times
-    tie: int = 0  # but for the production rows from then to `tie_until` whose draw is below this
+    tie: int = 0  # but for the production rows from then to `tie_until` whose random key is below this
     fingerprints: tuple[Fingerprint, ...] = ()
-    tie_until: int | None = None  # the last time of the batch that was split by draw; None means `until`
+    tie_until: int | None = None  # the last time of the batch that was split at random; None means `until`
 
 
 @dataclass(frozen=True)
@@ -46,3 +49,6 @@ class Version:
     dataset_hash: str
     packages: dict[str, str]
     fit_rows: FitRows = FitRows()
+
+    def run_metrics(self) -> RunMetrics | None:
+        return RunMetrics.model_validate(self.evaluation) if self.evaluation else None

@@ -19,7 +19,7 @@ _MIXED = 6 * HOUR
 
 
 class Split(NamedTuple):
-    """The rows `order[:cut]` come first. Those from `since` to `until`, inclusive, were divided by draw."""
+    """The rows `order[:cut]` come first. Those from `since` to `until`, inclusive, were divided at random."""
 
     order: Ints
     cut: int
@@ -34,13 +34,16 @@ def runs_of(times: Ints) -> tuple[Ints, Ints]:
     return np.repeat(times[starts], sizes), np.repeat(times[starts + sizes - 1], sizes)
 
 
-def split_in_time(times: Ints, draws: Ints, find_cut: Callable[[Ints], int]) -> Split:
-    """Splits rows with ascending times where `find_cut` says, which is given an order of the rows."""
+def split_in_time(times: Ints, keys: Ints, find_cut: Callable[[Ints], int]) -> Split:
+    """Splits rows with ascending times where `find_cut` says, which is given an order of the rows.
+
+    Within a batch, rows are put in the order of their random `keys`.
+    """
     first, last = runs_of(times)
     is_mixed = last - first <= LONGEST_BATCH
     block = np.where(is_mixed, first, times)
     while True:
-        order = np.lexsort((draws, block))
+        order = np.lexsort((keys, block))
         cut = find_cut(order)
         row = order[cut]
         if is_mixed[row]:

@@ -14,7 +14,7 @@ _SIGNIFICANCE = 1e-4
 
 
 def scrambled(values: Ints) -> Ints:
-    """32 evenly spread bits for each value: the finaliser of SplitMix64 (Steele, Lea and Flood 2014)."""
+    """Returns a random but repeatable 32-bit key for each value (SplitMix64; Steele, Lea and Flood 2014)."""
     bits = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
@@ -22,7 +22,7 @@ def scrambled(values: Ints) -> Ints:
 
 
 def fingerprint_of(scores: Floats, labels: Bools) -> Fingerprint:
-    """Keeps only rows that have no twin, since a row that repeats by nature proves no overlap."""
+    """Keeps only rows that have no duplicate, since a row that repeats by nature proves no overlap."""
     hashes, counts = np.unique(_hashes(scores, labels), return_counts=True)
     singles, in_pairs = hashes[counts == 1], 2 * int((counts == 2).sum())
     # By the Good-Turing estimate, new rows equal a single one as often as the rows at hand come in pairs.
@@ -35,7 +35,7 @@ def recognises(fingerprint: Fingerprint, scores: Floats, labels: Bools) -> bool:
     if fingerprint.smallest_hashes:
         hashes = hashes[hashes <= fingerprint.smallest_hashes[-1]]
     matched = int(np.isin(hashes, fingerprint.smallest_hashes).sum())
-    chance = min(fingerprint.twin_rate + _HARMLESS_SHARE, 1.0)
+    chance = min(fingerprint.duplicate_rate + _HARMLESS_SHARE, 1.0)
     return matched > 0 and bool(bdtrc(matched - 1, len(hashes), chance) < _SIGNIFICANCE)
 
 

@@ -29,7 +29,10 @@ def deal_folds(labels: Bools, groups: Ints | None, seed: int) -> Ints:
 
 
 def hold_out(labels: Bools, times: Ints | None, groups: Ints | None, seed: int) -> Holdout | None:
-    """About a fifth: the newest if there are times, in whole groups. None if the rest would lack a class."""
+    """Picks about a fifth of the rows in whole groups, the newest if there are times.
+
+    Returns None if the rest would lack a class.
+    """
     choices = [Holdout(deal_folds(labels, groups, seed) == 0, is_newest=False)]
     if times is not None and (newest := _newest(times, groups)) is not None:
         choices.insert(0, Holdout(newest, is_newest=True))

@@ -16,7 +16,7 @@ _KEPT_FLAG_RATES = np.union1d(np.linspace(0, 1, 51), np.geomspace(1e-4, 0.5, 70)
 
 @dataclass(frozen=True)
 class Sweep:
-    """By rising threshold. A probability equal to a threshold is flagged, and the last flags nothing."""
+    """The thresholds rise. A probability equal to a threshold is flagged, and the last flags nothing."""
 
     thresholds: Floats
     flag_rate: Floats
@@ -38,22 +38,22 @@ class Sweep:
         return fp_cost * self.false_positives + fn_cost * self.false_negatives
 
     def cheapest(self, fp_cost: float, fn_cost: float) -> float:
-        """Of equally cheap thresholds, the one that flags least."""
+        """Returns the cheapest threshold, and among equally cheap ones the one that flags least."""
         return float(self.thresholds[::-1][self.costs(fp_cost, fn_cost)[::-1].argmin()])
 
     def raised_to_hold(self, threshold: float | None, flag_rate: float) -> float:
-        """`threshold` if it flags no more than that share, else the lowest that does."""
+        """Returns `threshold` if it flags no more than that share, else the lowest that does."""
         lowest = int((self.flag_rate <= flag_rate * (1 + 1e-12)).argmax())
         if threshold is not None and self.position(threshold) >= lowest:
             return threshold
         return float(self.thresholds[lowest])
 
     def position(self, threshold: float) -> int:
-        """Of the point that flags the same rows."""
+        """Returns the index of the point that flags the same rows as `threshold`."""
         return min(int(self.thresholds.searchsorted(threshold)), len(self.thresholds) - 1)
 
     def thinned(self, *kept: float) -> Self:
-        """Few enough points to store, with one at exactly each of the `kept` thresholds."""
+        """Returns few enough points to store, with one at exactly each of the `kept` thresholds."""
         spread: Ints = np.unique((-self.flag_rate).searchsorted(-_KEPT_FLAG_RATES))
         thresholds = np.union1d(self.thresholds[spread], kept)
         rows = [self.position(threshold) for threshold in thresholds]

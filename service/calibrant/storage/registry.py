@@ -136,7 +136,7 @@ def delete_model(connection: Connection, model_id: int) -> None:
 def add_version(connection: Connection, model_id: int, version: Version, skops: bytes | None = None) -> None:
     """`skops` is the estimator's file, needed only by the first version that uses it."""
     summary = {name: getattr(version, name) for name in VersionSummary._fields}
-    document = _VERSION.dump_json(version).decode()
+    document = _VERSION.dump_json(version, by_alias=True).decode()
     connection.execute(insert(versions).values(model_id=model_id, document=document, **summary))
     if version.estimator is not None and skops is not None:
         digest = version.estimator.digest

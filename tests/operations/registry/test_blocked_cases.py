@@ -8,7 +8,7 @@ from calibrant.domain.threshold import ThresholdRule
 from calibrant.operations.outcomes.record import Observation, record_outcomes
 from calibrant.operations.predictions.predict import predict
 from calibrant.operations.registry.activation import roll_back
-from calibrant.operations.registry.file_pairs import GateFile
+from calibrant.operations.registry.gate_file import GateFile
 from calibrant.operations.registry.models import change_policy
 from calibrant.operations.registry.promote import promote
 from calibrant.operations.registry.recalibrate import recalibrate

@@ -8,7 +8,7 @@ from calibrant.domain.times import DAY, now, to_datetime
 from calibrant.errors import Conflict, InvalidInput
 from calibrant.operations.registry.activation import roll_back
 from calibrant.operations.registry.describe import describe_model
-from calibrant.operations.registry.file_pairs import GateFile
+from calibrant.operations.registry.gate_file import GateFile
 from calibrant.operations.registry.models import change_policy
 from calibrant.operations.registry.options import Author
 from calibrant.operations.registry.promote import promote

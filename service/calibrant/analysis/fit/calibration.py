@@ -1,13 +1,28 @@
-"""Fitting a calibrator to labelled scores, for `train`, `register` and the library alike."""
+"""Fitting a calibrator and a threshold to labelled scores, for the commands and the library alike."""
 
-from calibrant.analysis.fit.sample import Fitted, Sample
+from dataclasses import dataclass, replace
+
+from calibrant.analysis.fit.sample import Sample
+from calibrant.analysis.traffic import Traffic
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.calibrator import Calibrator
 from calibrant.domain.threshold import ThresholdRule
-from calibrant.errors import InvalidInput
+from calibrant.errors import Conflict, InvalidInput
 from calibrant.schemas.fitting import Method
 from calibrant.stats.calibrators import fit_calibrator, is_bounded, runs_backwards
 from calibrant.stats.thresholds import Sweep, choose_threshold
+
+_FEWEST_PREDICTIONS = 100  # with fewer, the fit rows are the better guide to a flag rate
+
+
+@dataclass(frozen=True)
+class Fit:
+    sample: Sample
+    scores: Floats
+    calibrator: Calibrator
+    rule: ThresholdRule
+    threshold: float
+    sweep: Sweep
 
 
 def calibrator_for(
@@ -45,8 +60,33 @@ def choose_method(
 
 
 def fit_scores(
-    sample: Sample, scores: Floats, method: Method, rule: ThresholdRule, *, bounded: bool
-) -> Fitted:
+    sample: Sample, scores: Floats, method: Method | None, rule: ThresholdRule, *, bounded: bool
+) -> Fit:
     calibrator = calibrate(sample, scores, method, bounded=bounded)
+    rule = rule_for(rule, calibrator.method)
     sweep = Sweep.of(calibrator(scores), sample.labels, sample.weights)
-    return Fitted(sample, scores, calibrator, choose_threshold(rule, sweep, sweep, rule.max_flag_rate), sweep)
+    return Fit(sample, scores, calibrator, rule, threshold_for(rule, calibrator, sweep, None), sweep)
+
+
+def rule_for(rule: ThresholdRule, method: Method) -> ThresholdRule:
+    """The cost formula holds only for true probabilities, so uncalibrated scores are swept."""
+    return replace(rule, sweep=True) if method == "none" and rule.costs and rule.fixed is None else rule
+
+
+def threshold_for(
+    rule: ThresholdRule, calibrator: Calibrator, labelled: Sweep, traffic: Traffic | None
+) -> float:
+    """Caps are held on recent predictions, since the labelled rows may be older, or only the flagged ones."""
+    caps = [] if rule.max_flag_rate is None else [rule.max_flag_rate]
+    if rule.max_flags_per_day is not None:
+        if traffic is None:
+            raise Conflict(
+                "`max_flags_per_day` is measured on recent predictions, and the active version has made "
+                "none. Use `max_flag_rate` until it has.",
+                code="no_predictions",
+            )
+        caps.append(rule.max_flags_per_day / traffic.per_day)
+    measured = labelled
+    if caps and traffic is not None and len(traffic.rows) >= _FEWEST_PREDICTIONS:
+        measured = Sweep.of(calibrator(traffic.rows.scores), traffic.rows.labels)  # for its flag rates only
+    return choose_threshold(rule, labelled, measured, min(caps, default=None))

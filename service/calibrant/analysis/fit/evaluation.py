@@ -1,14 +1,16 @@
 """What a fit is found to do on rows that it never saw."""
 
-from dataclasses import asdict, dataclass
-from typing import NamedTuple
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from calibrant.analysis.figures import listed_bins
-from calibrant.analysis.fit.cautions import cautions_for
-from calibrant.analysis.fit.sample import Fitted, Sample
+from calibrant.analysis.fit.calibration import Fit
+from calibrant.analysis.fit.sample import Sample
+from calibrant.analysis.fit.warnings import warnings_for
 from calibrant.domain.arrays import Floats
+from calibrant.domain.estimator import EstimatorSpec
 from calibrant.domain.tally import decide
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import to_datetime
@@ -16,7 +18,9 @@ from calibrant.schemas.fitting import (
     CalibrationReport,
     FitData,
     FitMetrics,
+    FitWarning,
     MethodScore,
+    Origin,
     Rule,
     RunMetrics,
     Scoring,
@@ -32,15 +36,28 @@ from calibrant.stats.thresholds import Sweep
 
 
 @dataclass(frozen=True)
-class Trial:
+class HeldOut:
     """Held-out rows, with what a fit made without them says of each."""
 
     sample: Sample
     description: str
-    before: Floats
-    before_is_probability: bool
+    before: Floats  # the raw scores, or for a recalibration the active version's probabilities
     after: Floats
     threshold: float
+    before_is_probability: bool = True
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where a fit's rows and scores came from. It is stored with the version."""
+
+    origin: Origin
+    estimator: EstimatorSpec | None
+    scoring: Scoring
+    dataset_hash: str
+    seed: int = 0
+    columns: dict[str, Any] = field(default_factory=dict)  # the fields of FitData on how the table was read
+    warnings: tuple[FitWarning, ...] = ()
 
 
 class _Measured(NamedTuple):
@@ -49,49 +66,45 @@ class _Measured(NamedTuple):
     cells: list[Bin]
 
 
-def evaluate(
-    fitted: Fitted,
-    trial: Trial | None,
-    rule: ThresholdRule,
-    *,
-    scoring: Scoring,
-    dataset_hash: str,
-    seed: int,
-) -> RunMetrics:
+def evaluate(fit: Fit, held: HeldOut | None, provenance: Provenance) -> RunMetrics:
+    rule = fit.rule
     after = before = _Measured(FitMetrics(), [], [])
-    if trial is not None:
-        after = _measure(trial.after, trial.sample, is_probability=True)
-        before = _measure(trial.before, trial.sample, is_probability=trial.before_is_probability)
-    cheapest = [fitted.sweep.cheapest(*rule.costs)] if rule.costs else []
+    if held is not None:
+        after = _measure(held.after, held.sample, is_probability=True)
+        before = _measure(held.before, held.sample, is_probability=held.before_is_probability)
+    cheapest = [fit.sweep.cheapest(*rule.costs)] if rule.costs else []
     evaluation = RunMetrics(
         metrics=after.metrics,
         metrics_before=before.metrics,
-        threshold=report_threshold(fitted.threshold, rule, trial),
-        n_val=len(trial.sample) if trial else 0,
-        positive_rate_val=trial.sample.base_rate if trial else None,
-        held_out=trial.description if trial else "none, because the rest would have lacked a class",
-        dataset_hash=dataset_hash,
-        seed=seed,
-        calibration=_compare(fitted, seed),
-        data=_describe(fitted.sample),
-        scoring=scoring,
+        threshold=report_threshold(fit.threshold, rule, held),
+        n_val=len(held.sample) if held else 0,
+        positive_rate_val=held.sample.base_rate if held else None,
+        held_out=held.description if held else "none, because the rest would have lacked a class",
+        dataset_hash=provenance.dataset_hash,
+        seed=provenance.seed,
+        calibration=_compare(fit, provenance.seed),
+        data=_describe(fit.sample, provenance.columns),
+        scoring=provenance.scoring,
         bins=after.bins,
         bins_before=before.bins,
         cells=after.cells,
         cells_before=before.cells,
-        sweep=sweep_points(fitted.sweep.thinned(fitted.threshold, *cheapest), rule),
+        sweep=sweep_points(fit.sweep.thinned(fit.threshold, *cheapest), rule),
         warnings=[],
     )
-    evaluation.warnings = cautions_for(fitted, trial.sample if trial else None, evaluation)
+    evaluation.warnings = [
+        *warnings_for(fit, held.sample if held else None, evaluation),
+        *provenance.warnings,
+    ]
     return evaluation
 
 
-def report_threshold(threshold: float, rule: ThresholdRule, trial: Trial | None) -> ThresholdReport:
+def report_threshold(threshold: float, rule: ThresholdRule, held: HeldOut | None) -> ThresholdReport:
     report = ThresholdReport(threshold=threshold, rule=Rule(**asdict(rule)), chosen_by=rule.in_words())
-    if trial is None:
+    if held is None:
         return report
-    flagged, labels, weights = decide(trial.after, trial.threshold), trial.sample.labels, trial.sample.weights
-    report.evaluated_threshold = trial.threshold
+    flagged, labels, weights = decide(held.after, held.threshold), held.sample.labels, held.sample.weights
+    report.evaluated_threshold = held.threshold
     report.flag_rate, fp_rate, fn_rate = (
         float(np.average(rows, weights=weights)) for rows in (flagged, flagged & ~labels, ~flagged & labels)
     )
@@ -125,11 +138,11 @@ def _measure(values: Floats, sample: Sample, *, is_probability: bool) -> _Measur
     return _Measured(metrics, listed_bins(measures.bins), listed_bins(measures.cells))
 
 
-def _compare(fitted: Fitted, seed: int) -> CalibrationReport:
-    sample, calibrator = fitted.sample, fitted.calibrator
+def _compare(fit: Fit, seed: int) -> CalibrationReport:
+    sample, calibrator = fit.sample, fit.calibrator
     folds = deal_folds(sample.labels, sample.groups, seed)
     compared = compare_calibrators(
-        fitted.scores,
+        fit.scores,
         sample.labels,
         folds,
         bounded=calibrator.bounded,
@@ -142,7 +155,7 @@ def _compare(fitted: Fitted, seed: int) -> CalibrationReport:
     )
 
 
-def _describe(sample: Sample) -> FitData:
+def _describe(sample: Sample, columns: dict[str, Any]) -> FitData:
     times = sample.times
     return FitData(
         rows=len(sample),
@@ -152,4 +165,5 @@ def _describe(sample: Sample) -> FitData:
         true_base_rate=sample.true_base_rate,
         since=None if times is None else to_datetime(times.min()),
         until=None if times is None else to_datetime(times.max()),
+        **columns,
     )

@@ -1,4 +1,4 @@
-"""Labelled rows, and the calibrator and threshold that their scores give."""
+"""The labelled rows of a fit, with the weights and groups that say how much each counts."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,16 +7,12 @@ from typing import Self
 import numpy as np
 
 from calibrant.domain.arrays import Bools, Floats, Ints
-from calibrant.domain.calibrator import Calibrator
-from calibrant.domain.threshold import ThresholdRule
-from calibrant.schemas.fitting import Method
+from calibrant.domain.rows import Rows
 from calibrant.stats.design import as_independent, design_effect
-from calibrant.stats.thresholds import Sweep
 
 
 @dataclass(frozen=True)
-class Sample:
-    labels: Bools
+class Sample(Rows):
     times: Ints | None = None
     groups: Ints | None = None
     true_base_rate: float | None = None
@@ -42,14 +38,6 @@ class Sample:
             weights = weights / np.where(labels, weights[labels].mean(), weights[~labels].mean())
         return cls(labels, times, groups, true_base_rate, ((1 - rate) / (1 - seen), rate / seen), weights)
 
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def take(self, rows: Bools) -> Self:
-        times, groups = (None if column is None else column[rows] for column in (self.times, self.groups))
-        row_weights = None if self.row_weights is None else self.row_weights[rows]
-        return replace(self, labels=self.labels[rows], times=times, groups=groups, row_weights=row_weights)
-
     def with_design_effect(self, scores: Floats) -> Self:
         return replace(self, design_effect=design_effect(scores, self.labels, self.weights, self.groups))
 
@@ -59,7 +47,7 @@ class Sample:
 
     @property
     def rarer_class(self) -> int:
-        """The count of independent cases that limits what the rows can show."""
+        """The effective number of cases in the rarer class, which limits what the rows can show."""
         weights = np.ones(len(self)) if self.row_weights is None else self.row_weights
         sides = (weights[self.labels], weights[~self.labels])
         fewest = min(side.sum() ** 2 / (side @ side) if len(side) else 0 for side in sides)
@@ -67,7 +55,7 @@ class Sample:
 
     @property
     def weights(self) -> Floats | None:
-        """What makes the rows stand for all cases."""
+        """The weights that make the rows stand for all cases, or None if they already do."""
         if self.true_base_rate is None and self.row_weights is None:
             return None
         of_class = np.where(self.labels, *self.class_weights[::-1])
@@ -75,7 +63,7 @@ class Sample:
 
     @property
     def fit_weights(self) -> Floats:
-        """For a calibrator that is also given `shift`. They add up to the effective number of rows."""
+        """The weights for a calibrator that is also given `shift`. Their sum is the effective sample size."""
         if self.row_weights is None:
             return np.full(len(self), 1 / self.design_effect)
         return as_independent(self.row_weights, self.labels) / self.design_effect
@@ -86,19 +74,5 @@ class Sample:
 
     @property
     def shift(self) -> float:
-        """What sampling took from the log-odds."""
+        """What must be added to the log-odds to undo the sampling of the classes."""
         return math.log(self.class_weights[1] / self.class_weights[0])
-
-
-@dataclass(frozen=True)
-class Fitted:
-    sample: Sample
-    scores: Floats
-    calibrator: Calibrator
-    threshold: float
-    sweep: Sweep
-
-
-def rule_for(rule: ThresholdRule, method: Method) -> ThresholdRule:
-    """The cost formula holds only for true probabilities, so uncalibrated scores are swept."""
-    return replace(rule, sweep=True) if method == "none" and rule.costs and rule.fixed is None else rule

@@ -4,46 +4,27 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from calibrant.analysis.gate.verdict import conclude
-from calibrant.domain.arrays import Bools, Floats
+from calibrant.analysis.gate.checks import (
+    Forecast,
+    Outcomes,
+    compare_costs,
+    compare_probabilities,
+    conclude,
+    highest_cost,
+)
+from calibrant.analysis.gate.limits import GateLimits
+from calibrant.analysis.gate.rows import GateRows
+from calibrant.analysis.traffic import WeightedRows
+from calibrant.domain.arrays import Bools
 from calibrant.domain.features import Feature
+from calibrant.domain.rows import ScoredRows
 from calibrant.domain.version import Version
 from calibrant.schemas.gate import GateCheck, GateResult
-from calibrant.settings import Settings
 from calibrant.stats.extrapolation import corrected
-from calibrant.stats.gate import Forecast, Outcomes, compare_costs, compare_probabilities, highest_cost
 
-# Changed decisions without labels are let be if, all wrong, they would add no more than this to the cost.
+# Changed decisions without labels are ignored if, all wrong, they would add no more than this to the cost.
 _NEGLIGIBLE = 0.01
 _HOLD_OUT = "Label a random few of those cases, untreated, or give such rows with `data`."
-
-
-@dataclass(frozen=True)
-class Unchecked:
-    """Both versions' raw scores for a sample of the cases that no labelled row stands for."""
-
-    baseline: Floats = field(default_factory=lambda: np.empty(0))
-    candidate: Floats = field(default_factory=lambda: np.empty(0))
-    cases: float = 0.0  # on the scale of the labelled rows' weights
-
-
-@dataclass(frozen=True)
-class Paired:
-    """Both versions' raw scores for labelled rows that the candidate was not fitted on."""
-
-    baseline: Floats
-    candidate: Floats
-    labels: Bools
-    description: str
-    remedy: str  # how to get more rows
-    refused: int = 0  # rows that the active version answers and the candidate cannot
-    notes: list[str] = field(default_factory=list)
-    weights: Floats | None = None  # None if the rows are a fair sample of the traffic
-    unchecked: Unchecked = Unchecked()
-
-    @classmethod
-    def nothing(cls, remedy: str) -> "Paired":
-        return cls(np.empty(0), np.empty(0), np.empty(0, np.bool_), "no rows", remedy)
 
 
 @dataclass
@@ -56,24 +37,26 @@ class _Decisions:
     is_blind: bool = False  # another model decides differently on cases that no label stands for
 
 
-def compare(baseline: Version, candidate: Version, paired: Paired, limits: Settings) -> GateResult:
+def compare(baseline: Version, candidate: Version, given: GateRows, limits: GateLimits) -> GateResult:
     same_probabilities = baseline.probabilities_of == candidate.probabilities_of
-    decisions = _compare_decisions(baseline, candidate, paired, limits)
-    checks = [_check_inputs(baseline, candidate, paired.refused), *filter(None, [decisions.cost])]
-    rows = slice(None) if paired.weights is None else paired.weights > 0
-    if len(labels := paired.labels[rows]) and not same_probabilities:
-        before, after = (
-            baseline.calibrator(paired.baseline[rows]),
-            candidate.calibrator(paired.candidate[rows]),
-        )
-        weights = None if paired.weights is None else paired.weights[rows]
-        found = compare_probabilities(before, after, labels, limits, weights)
+    decisions = _compare_decisions(baseline, candidate, given, limits)
+    checks = [_check_inputs(baseline, candidate, given.refused), *filter(None, [decisions.cost])]
+    rows, weights = given.sample.rows, given.sample.weights
+    if weights is not None:
+        rows, weights = rows.take(weights > 0), weights[weights > 0]
+    if len(rows) and not same_probabilities:
+        before, after = baseline.calibrator(rows.scores), candidate.calibrator(rows.candidate_scores)
+        found = compare_probabilities(before, after, rows.labels, limits, weights)
         # Rows that were picked by the active version's score make any other model look miscalibrated.
         checks += [each for each in found if not (decisions.is_blind and each.name in ("ece", "shift"))]
-    doubt = (None if same_probabilities else _doubt(paired, limits)) or decisions.doubt
-    result = conclude(checks, paired.description, doubt)
-    result.rows, result.positives = len(paired.labels), int(paired.labels.sum())
-    result.notes = paired.notes + decisions.notes
+    labels = given.sample.rows.labels
+    doubt = None if same_probabilities else _too_few(labels, limits.min_positives, given.remedy)
+    result = conclude(checks, given.description, doubt or decisions.doubt)
+    result.rows, result.positives, result.notes = (
+        len(labels),
+        int(labels.sum()),
+        given.notes + decisions.notes,
+    )
     if same_probabilities:
         result.notes.append(
             "The two versions give the same probabilities, so only a higher cost could fail this."
@@ -81,25 +64,26 @@ def compare(baseline: Version, candidate: Version, paired: Paired, limits: Setti
     return result
 
 
-def _compare_decisions(baseline: Version, candidate: Version, paired: Paired, limits: Settings) -> _Decisions:
+def _compare_decisions(
+    baseline: Version, candidate: Version, given: GateRows, limits: GateLimits
+) -> _Decisions:
     """Cases that no label stands for are priced at the active version's probabilities."""
     if baseline.probabilities_of == candidate.probabilities_of and candidate.rule.is_capped:
         detail = "A cap on flags sets this threshold, whatever it costs."
         return _Decisions(GateCheck(name="cost", status="skipped", detail=detail))
-    unchecked, labels = paired.unchecked, paired.labels
-    if not len(labels) + len(unchecked.baseline):
+    sample, labels = given.sample, given.sample.rows.labels
+    if not len(rows := ScoredRows.join([sample.rows, sample.unchecked])):
         return _Decisions()
-    before = Forecast(baseline.calibrator(np.append(paired.baseline, unchecked.baseline)), baseline.threshold)
-    after = Forecast(
-        candidate.calibrator(np.append(paired.candidate, unchecked.candidate)), candidate.threshold
-    )
-    if paired.weights is None and not unchecked.cases:
+    before = Forecast(baseline.calibrator(rows.scores), baseline.threshold)
+    after = Forecast(candidate.calibrator(rows.candidate_scores), candidate.threshold)
+    if sample.weights is None and not sample.unchecked_cases:
         return _Decisions(compare_costs(before, after, Outcomes.of(labels), candidate.rule.costs, limits))
 
     risk = corrected(before.probability, before.probability[: len(labels)], labels)
-    outcomes = _outcomes(paired, risk)
+    has_label = np.arange(len(rows)) < len(labels)
+    outcomes = Outcomes(np.where(has_label, rows.labels, risk), sample.all_weights, has_label)
     found, costs = _Decisions(), candidate.rule.costs
-    if paired.weights is not None:
+    if sample.weights is not None:
         found.notes.append(
             "Labels depend on the decision, so each is weighted by the cases that it stands for."
         )
@@ -110,8 +94,8 @@ def _compare_decisions(baseline: Version, candidate: Version, paired: Paired, li
             )
     found.cost = compare_costs(before, after, outcomes, costs, limits)
     changed, same_scores = before.flagged != after.flagged, baseline.scores_of == candidate.scores_of
-    share, what = _blind_spot(changed, outcomes, unchecked)
-    if share and costs is not None and len(unchecked.baseline):
+    share, what = _blind_spot(changed, outcomes, sample)
+    if share and costs is not None and len(sample.unchecked):
         found.notes.append(f"{what} Those are priced at the active version's probabilities.")
     if not same_scores and _matters(share, before, outcomes, costs or (1, 1)):
         found.is_blind = True
@@ -126,33 +110,22 @@ def _compare_decisions(baseline: Version, candidate: Version, paired: Paired, li
         found.cost = compare_costs(before, after, expected, costs, limits)
         found.notes.append(f"{what} All cases are priced at the active version's probabilities instead.")
     else:
-        found.doubt = f"{what} {paired.remedy}"
+        found.doubt = f"{what} {given.remedy}"
     return found
 
 
 def _costs_of(version: Version) -> tuple[float, float] | None:
-    """Its stated costs, or else those for which its threshold is the cheapest."""
+    """Returns its stated costs, or else those for which its threshold is the cheapest."""
     implied = (version.threshold, 1 - version.threshold)
     return version.rule.costs or (implied if min(implied) > 0 else None)
 
 
-def _outcomes(paired: Paired, risk: Floats) -> Outcomes:
-    """Lists the labelled rows, then the unchecked ones."""
-    labelled, others = len(paired.labels), len(paired.unchecked.baseline)
-    weights = np.ones(labelled) if paired.weights is None else paired.weights
-    return Outcomes(
-        np.append(paired.labels, risk[labelled:]),
-        np.append(weights, np.full(others, paired.unchecked.cases / max(others, 1))),
-        np.arange(len(risk)) < labelled,
-    )
-
-
-def _blind_spot(changed: Bools, outcomes: Outcomes, unchecked: Unchecked) -> tuple[float, str]:
+def _blind_spot(changed: Bools, outcomes: Outcomes, sample: WeightedRows[ScoredRows]) -> tuple[float, str]:
     """Returns the share of all cases whose decision may change unseen, and a sentence that says so."""
-    if len(unchecked.baseline):
+    if len(sample.unchecked):
         share = float(np.average(changed & ~outcomes.has_label, weights=outcomes.weights))
         return share, f"The versions decide differently on {share:.2%} of all cases, which lack labels."
-    share = unchecked.cases / (unchecked.cases + outcomes.weights.sum())
+    share = sample.unchecked_cases / (sample.unchecked_cases + outcomes.weights.sum())
     return share, f"The rows leave out {share:.2%} of the traffic, on which the versions may differ."
 
 
@@ -161,13 +134,12 @@ def _matters(share: float, active: Forecast, outcomes: Outcomes, costs: tuple[fl
     return share * max(costs) > _NEGLIGIBLE * cost
 
 
-def _doubt(paired: Paired, limits: Settings) -> str | None:
-    positives, needed = int(paired.labels.sum()), limits.gate_min_positives
-    if not len(paired.labels):
-        return f"There are no rows to compare the versions on. {paired.remedy}"
-    for count, name in ((positives, "positives"), (len(paired.labels) - positives, "negatives")):
+def _too_few(labels: Bools, needed: int, remedy: str) -> str | None:
+    if not len(labels):
+        return f"There are no rows to compare the versions on. {remedy}"
+    for count, name in ((labels.sum(), "positives"), ((~labels).sum(), "negatives")):
         if count < needed:
-            return f"A verdict needs {needed:,} {name}, and these rows have {count:,}. {paired.remedy}"
+            return f"A verdict needs {needed:,} {name}, and these rows have {count:,}. {remedy}"
     return None
 
 

@@ -81,7 +81,7 @@ def promote_version(name: Name, body: wire.PromoteRequest, service: Running, act
     file = None
     if body.rows is not None:
         from calibrant.datafiles.memory import table_of
-        from calibrant.operations.registry.file_pairs import GateFile
+        from calibrant.operations.registry.gate_file import GateFile
 
         table = table_of(
             {column: [getattr(row, column) for row in body.rows] for column in wire.PairedRow.model_fields}

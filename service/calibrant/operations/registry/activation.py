@@ -1,9 +1,12 @@
-"""Changing which version is active, by a promotion or a rollback."""
+"""Adding a version to a model, and changing which is active by a promotion or a rollback."""
 
+from dataclasses import replace
 from functools import partial
 
+from calibrant.domain import times
 from calibrant.domain.estimator import Unloadable
 from calibrant.domain.model import Model
+from calibrant.domain.version import Version
 from calibrant.errors import Conflict
 from calibrant.operations.registry import audit
 from calibrant.operations.registry.options import Author
@@ -14,8 +17,32 @@ from calibrant.storage import registry
 from calibrant.storage.database import Connection, Database
 
 
+def add_version(
+    connection: Connection,
+    model: Model,
+    draft: Version,
+    author: Author,
+    summary: str,
+    *,
+    skops: bytes | None = None,
+    gate: GateResult | None = None,
+) -> Version:
+    """Gives the draft its number and time, and stores it. Lock `model` first."""
+    number = model.latest_version + 1
+    version = replace(
+        draft,
+        number=number,
+        created_at=times.now(),
+        scores_of=draft.scores_of or number,
+        probabilities_of=draft.probabilities_of or number,
+    )
+    registry.add_version(connection, model.id, version, skops)
+    audit.record(connection, model, author, version.origin, number, summary, gate)
+    return version
+
+
 def lock_unchanged(connection: Connection, seen: Model) -> Model:
-    """What was worked out against one active version says nothing of another."""
+    """Locks the model, and refuses if its active version is no longer the one that the work was based on."""
     model = registry.get_model(connection, seen.name, lock=True)
     if (model.id, model.activations) != (seen.id, seen.activations):
         raise Conflict(
@@ -71,6 +98,7 @@ def roll_back(
     from_version: int | None = None,
     load: Loader | None = None,
 ) -> Activation:
+    """Restores the version that was active before, without running the gate."""
     model = load_model(database, name)
     current = model.active_version
     if from_version not in (None, current):

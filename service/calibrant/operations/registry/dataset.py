@@ -19,7 +19,6 @@ from calibrant.values.labels import Classes
 
 Data = Path | Table  # datafiles.memory.table_of makes a Table of a data frame
 
-
 _MOST_COUNTED = 2_000_000  # cases that a file of counts may stand for, since a fit spells them out
 
 
@@ -29,6 +28,7 @@ class Dataset:
     classes: Classes
     sample: Sample
     target: str  # as the file spells it
+    score_column: str | None
     set_aside: dict[str, str]  # the columns that options gave a role, each with its reason
 
     @property
@@ -80,7 +80,7 @@ def read_dataset(
         raise InvalidInput(f"Column {target!r} must hold both classes; add rows of the other one.")
     times = None if options.time_column is None else rows.table.times(options.time_column)
     sample = Sample.of(rows.labels, times, rows.groups, options.true_base_rate, rows.weights)
-    return Dataset(rows, classes, sample, target, set_aside)
+    return Dataset(rows, classes, sample, target, score, set_aside)
 
 
 def _roles(table: Table, options: FitOptions) -> dict[str, str]:
@@ -111,7 +111,7 @@ def _labelled(database: Database, table: Table, options: FitOptions) -> tuple[Cl
 
 
 def _spelt_out(rows: Labelled) -> Labelled:
-    """A row for each case, so that the cases of one row can fall into different folds."""
+    """Returns a row for each case, so that the cases of one row can fall into different folds."""
     assert rows.weights is not None
     if rows.weights.sum() > _MOST_COUNTED:
         raise InvalidInput(

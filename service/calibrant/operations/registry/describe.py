@@ -3,13 +3,13 @@
 from contextlib import suppress
 from dataclasses import asdict
 
-from calibrant.domain.estimator import Scorer, Unloadable
+from calibrant.domain.estimator import Unloadable, scoring_of
 from calibrant.domain.model import Model, Policy
 from calibrant.domain.times import format_duration, to_datetime
 from calibrant.domain.version import Version
 from calibrant.operations.registry import audit
 from calibrant.operations.registry.serving import Loader
-from calibrant.schemas.fitting import FitReport, Rule, RunMetrics, Scoring
+from calibrant.schemas.fitting import FitReport, Rule, Scoring
 from calibrant.schemas.models import (
     AuditEvent,
     FeatureReply,
@@ -70,12 +70,8 @@ def describe_version(
         calibrator=asdict(version.calibrator),
         dataset_hash=version.dataset_hash,
         packages=version.packages,
-        evaluation=evaluation_of(version),
+        evaluation=version.run_metrics(),
     )
-
-
-def evaluation_of(version: Version) -> RunMetrics | None:
-    return RunMetrics.model_validate(version.evaluation) if version.evaluation else None
 
 
 def fit_report(model: Model, version: Version) -> FitReport:
@@ -92,12 +88,6 @@ def fit_report(model: Model, version: Version) -> FitReport:
         features=list(version.estimator.schema.names) if version.estimator else [],
         packages=version.packages,
     )
-
-
-def scoring_of(scorer: Scorer | None) -> Scoring:
-    if scorer is None:
-        return Scoring(path="score-only", reason="It has no estimator; callers send the score.")
-    return Scoring(path=scorer.path, reason=scorer.reason)
 
 
 def policy_reply(policy: Policy) -> PolicyReply:

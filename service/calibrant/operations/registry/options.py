@@ -3,16 +3,20 @@
 import re
 from dataclasses import dataclass, field
 
+from calibrant.analysis.gate.limits import GateLimits
 from calibrant.datafiles.options import ReadOptions
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import InvalidInput
 from calibrant.schemas.base import NAME_PATTERN, NAME_RULE
 from calibrant.schemas.fitting import Method
+from calibrant.settings import Settings
 from calibrant.values.ids import refuse_control_characters
 
 
 @dataclass(frozen=True)
 class Author:
+    """Who makes a change and why, for the audit trail."""
+
     actor: str
     reason: str | None = None
 
@@ -46,3 +50,13 @@ class FitOptions:
             raise InvalidInput(
                 "`true_base_rate` is a share between 0 and 1, such as 0.02 for 2%.", value=self.true_base_rate
             )
+
+
+def gate_limits(settings: Settings) -> GateLimits:
+    return GateLimits(
+        ece_increase=settings.gate_max_ece_increase,
+        brier_increase=settings.gate_max_brier_increase,
+        log_loss_increase=settings.gate_max_log_loss_increase,
+        cost_increase=settings.gate_max_cost_increase,
+        min_positives=settings.gate_min_positives,
+    )

@@ -1,25 +1,22 @@
 """Stored predictions as arrays, read in short transactions and in bounded memory."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
-import numpy as np
+from collections.abc import Callable, Iterator
 
 from calibrant.analysis.health.judgement import UsableLabels
-from calibrant.domain.arrays import Floats, Ints
-from calibrant.domain.calibrator import Calibrator
+from calibrant.analysis.traffic import Traffic, WeightedRows, strata_of
+from calibrant.analysis.windows import Window
+from calibrant.domain.arrays import Ints
 from calibrant.domain.model import Model
+from calibrant.domain.rows import ScoredRows, StoredRows
 from calibrant.domain.selection import Selection
 from calibrant.domain.tally import Sum
-from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY, HOUR, WEEK
 from calibrant.domain.version import Version
-from calibrant.errors import Conflict
 from calibrant.operations.monitoring.capacity import days_covered, read_hours
+from calibrant.operations.monitoring.windows import read_sums
 from calibrant.stats.batches import LONGEST_BATCH, runs_of
-from calibrant.stats.fingerprints import scrambled
-from calibrant.stats.thresholds import Sweep, choose_threshold
-from calibrant.stats.weights import stratum_of
+from calibrant.stats.drift.maturity import outside
+from calibrant.stats.weights import count_strata, weigh
 from calibrant.storage import registry, replay, windows
 from calibrant.storage.database import Database
 from calibrant.storage.labelled import Labelled
@@ -29,30 +26,17 @@ _ROWS, _POSITIVES, _MOST_ROWS = 500_000, 2_500, 2_000_000
 # A cap is measured on the week that health judges it by, or for want of predictions on a longer stretch.
 _RECENT = (WEEK, 30 * DAY, 365 * DAY)
 _ENOUGH_PREDICTIONS = 1000
-_FEWEST_PREDICTIONS = 100  # with fewer, the fit rows are the better guide to a flag rate
-
-
-@dataclass(frozen=True)
-class Traffic:
-    """Recent predictions, labelled or not."""
-
-    scores: Floats
-    a_day: float
-
-    def sweep(self, calibrator: Calibrator) -> Sweep:
-        """Only its flag rates mean anything."""
-        return Sweep.of(calibrator(self.scores), np.zeros(len(self.scores), np.bool_))
 
 
 def sharing_scores(database: Database, model: Model, version: Version) -> tuple[int, ...]:
-    """The versions whose stored scores are this one's too."""
+    """Returns the versions whose stored scores are this one's too."""
     with database.read() as connection:
         summaries = registry.list_versions(connection, model.id)
     return tuple(each.number for each in summaries if each.scores_of == version.scores_of)
 
 
-def pages(database: Database, rows: Labelled | Selection, *, features: bool = False) -> Iterator[replay.Page]:
-    """Newest first. It ends early, though not inside a batch, when older rows would add little but memory."""
+def pages(database: Database, rows: Labelled | Selection, *, features: bool = False) -> Iterator[StoredRows]:
+    """Yields rows newest first. It stops, though not inside a batch, once older rows would add little."""
     after, read, positives, stop = None, 0, 0, None
     selection = rows if isinstance(rows, Selection) else rows.selection
     while True:
@@ -60,12 +44,12 @@ def pages(database: Database, rows: Labelled | Selection, *, features: bool = Fa
             page = replay.read_page(connection, rows, after, features=features)
         if page is None:
             return
-        after, read, positives = page.end, read + len(page.seq), positives + sum(page.label)
+        after = int(page.times[-1]), int(page.seqs[-1])
+        read, positives = read + len(page), positives + int(page.labels.sum())
         if stop is None and read >= (_ROWS if positives >= _POSITIVES or rows is selection else _MOST_ROWS):
             stop = min(batch_start(database, selection, time) for time in (after[0], after[0] + 1))
         if stop is not None and after[0] < stop:
-            if page.predicted_at[0] >= stop:
-                yield page.where(np.array(page.predicted_at) >= stop)
+            yield page.take(page.times >= stop)
             return
         yield page
 
@@ -92,19 +76,6 @@ def mature_labels(database: Database, model: Model, selection: Selection, usable
     return Labelled(mature, model.policy, skipping=usable.incomplete, counted=usable.counted)
 
 
-def strata_of(page: replay.Page) -> Ints:
-    return stratum_of(np.array(page.probability), np.array(page.decision, np.bool_))
-
-
-def draws_of(page: replay.Page) -> Ints:
-    """An order for cases of one instant. That in which they came could be by label, as in a sorted file."""
-    return scrambled(np.array(page.seq, np.int64))
-
-
-def read_scores(database: Database, selection: Selection) -> Floats:
-    return np.concatenate([np.empty(0), *(np.array(page.score) for page in pages(database, selection))])
-
-
 def recent_traffic(database: Database, model: Model, version: Version) -> Traffic | None:
     everything = Selection(model.id, sharing_scores(database, model, version))
     with database.read() as connection:
@@ -116,24 +87,45 @@ def recent_traffic(database: Database, model: Model, version: Version) -> Traffi
             if predictions >= _ENOUGH_PREDICTIONS:
                 break
         days = days_covered(connection, recent) or 1.0
-    scores = read_scores(database, recent)
-    return Traffic(scores, predictions / days) if len(scores) else None
+    rows = ScoredRows.join(pages(database, recent))
+    return Traffic(rows, predictions / days) if len(rows) else None
 
 
-def threshold_for(
-    rule: ThresholdRule, calibrator: Calibrator, labelled: Sweep, traffic: Traffic | None
-) -> float:
-    """Caps are held on recent predictions, since the labelled rows may be older, or only the flagged ones."""
-    caps = [] if rule.max_flag_rate is None else [rule.max_flag_rate]
-    if rule.max_flags_per_day is not None:
-        if traffic is None:
-            raise Conflict(
-                "`max_flags_per_day` is measured on recent predictions, and the active version has made "
-                "none. Use `max_flag_rate` until it has.",
-                code="no_predictions",
-            )
-        caps.append(rule.max_flags_per_day / traffic.a_day)
-    measured = labelled
-    if caps and traffic is not None and len(traffic.scores) >= _FEWEST_PREDICTIONS:
-        measured = traffic.sweep(calibrator)
-    return choose_threshold(rule, labelled, measured, min(caps, default=None))
+def weighted(
+    database: Database,
+    source: Labelled,
+    rows: StoredRows,
+    *,
+    same_scores: bool,
+    rescore: Callable[[StoredRows], StoredRows] = lambda page: page,
+) -> WeightedRows[StoredRows]:
+    """Weights some of the rows of `source` to the traffic of their time, unless they are a fair sample of it.
+
+    For a candidate with the `same_scores`, the active version's probabilities are a better guide to a cell
+    without labels than its neighbours are, which may decide otherwise.
+    """
+    if not len(rows):
+        return WeightedRows(rows)
+    span, newest = _around(source.selection, rows.times), int(rows.times.max())
+    window = Window(span, None, source.skipping, False, source.policy, newest, counted=source.counted)
+    with database.read() as connection:
+        sums = read_sums(connection, window)
+    cases, strata = sums.mature[..., Sum.COUNT].sum(axis=-1), strata_of(rows)
+    weights = weigh(cases, count_strata(strata), sums.usable, joining=not same_scores)
+    if sums.weights.is_fair or weights.is_fair:
+        return WeightedRows(rows)
+    unchecked_cases = float(cases[weights.unchecked].sum())
+    unchecked = ScoredRows.join(
+        rescore(page.take(weights.unchecked.ravel()[strata_of(page)] & outside(page.times, source.skipping)))
+        for page in (pages(database, span, features=not same_scores) if unchecked_cases else ())
+    )
+    return WeightedRows(rows, weights.per_label.ravel()[strata], unchecked, unchecked_cases)
+
+
+def _around(selection: Selection, times: Ints) -> Selection:
+    """In a batch that is sorted by score, the cases without labels come before or after all the others."""
+    since, until = int(times.min()) - LONGEST_BATCH, int(times.max()) + LONGEST_BATCH
+    return selection.during(
+        since if selection.since is None else max(since, selection.since),
+        until if selection.until is None else min(until, selection.until),
+    )

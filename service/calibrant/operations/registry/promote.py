@@ -3,17 +3,15 @@
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from calibrant.analysis.gate.comparison import Paired, compare
-from calibrant.analysis.gate.verdict import conclude
+from calibrant.analysis.gate.checks import conclude
+from calibrant.analysis.gate.comparison import compare
+from calibrant.analysis.gate.rows import GateRows
 from calibrant.domain.estimator import Unloadable
-from calibrant.domain.model import Model
-from calibrant.domain.version import Version
 from calibrant.errors import InvalidInput
 from calibrant.operations.registry.activation import lock_unchanged, require_loadable, settle_promotion
-from calibrant.operations.registry.options import Author
+from calibrant.operations.registry.gate import production_rows
+from calibrant.operations.registry.options import Author, gate_limits
 from calibrant.operations.registry.production import recent_traffic
-from calibrant.operations.registry.production_pairs import pair_production
-from calibrant.operations.registry.reweighting import reweight_given
 from calibrant.operations.registry.serving import Loader, load_served
 from calibrant.schemas.models import Activation
 from calibrant.settings import Settings
@@ -21,7 +19,7 @@ from calibrant.storage import registry
 from calibrant.storage.database import Database
 
 if TYPE_CHECKING:
-    from calibrant.operations.registry.file_pairs import GateFile
+    from calibrant.operations.registry.gate_file import GateFile
 
 
 def promote(
@@ -29,7 +27,7 @@ def promote(
     name: str,
     number: int,
     author: Author,
-    limits: Settings,
+    settings: Settings,
     *,
     file: "GateFile | None" = None,
     force: bool = False,
@@ -51,24 +49,17 @@ def promote(
     except Unloadable as error:
         gate = conclude([], "no rows", f"There is nothing to compare the candidate with. {error.detail}")
     else:
+        limits = gate_limits(settings)
         if file is None:
-            paired = pair_production(database, model, baseline, candidate, limits, load)
+            rows = production_rows(database, model, baseline, candidate, limits, load)
         else:
-            paired = _pair_file(database, model, baseline, candidate, file, load)
-        gate = compare(baseline, candidate, paired, limits)
+            try:
+                rows = file.read(model, baseline, candidate, load, recent_traffic(database, model, baseline))
+            except Unloadable as error:
+                rows = GateRows.none(f"The active version cannot score the file. {error.detail}")
+        gate = compare(baseline, candidate, rows, limits)
     return database.write(
         lambda connection: settle_promotion(
             connection, lock_unchanged(connection, model), number, gate, author, force=force
         )
     )
-
-
-def _pair_file(
-    database: Database, model: Model, baseline: Version, candidate: Version, file: "GateFile", load: Loader
-) -> Paired:
-    try:
-        paired = file.pair(model, baseline, candidate, load)
-    except Unloadable as error:
-        return Paired.nothing(f"The active version cannot score the file. {error.detail}")
-    traffic = recent_traffic(database, model, baseline)
-    return reweight_given(paired, baseline, traffic, same_scores=baseline.scores_of == candidate.scores_of)

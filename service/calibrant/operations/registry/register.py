@@ -1,12 +1,30 @@
-"""`register --score-column`: a version that calibrates the scores of a model that runs elsewhere."""
+"""Storing a fit as a version, and `register --score-column`, which calibrates a model that runs elsewhere."""
 
+from dataclasses import dataclass
+
+from calibrant.analysis.fit.evaluation import Provenance
+from calibrant.analysis.fit.versions import FitScores, fit_version
+from calibrant.domain import times
+from calibrant.domain.estimator import EstimatorSpec, Scorer, scoring_of
+from calibrant.errors import Conflict
 from calibrant.operations.progress import Progress, silently
-from calibrant.operations.registry.dataset import Data, read_dataset
+from calibrant.operations.registry.activation import add_version
+from calibrant.operations.registry.dataset import Data, Dataset, read_dataset
+from calibrant.operations.registry.describe import fit_report
 from calibrant.operations.registry.options import Author, FitOptions
-from calibrant.operations.registry.versions import Scored, store_fit
-from calibrant.schemas.fitting import FitReport
-from calibrant.stats.splits import hold_out
-from calibrant.storage.database import Database
+from calibrant.schemas.fitting import FitReport, FitWarning, Origin
+from calibrant.storage import registry
+from calibrant.storage.database import Connection, Database
+
+
+@dataclass(frozen=True)
+class FittedEstimator:
+    spec: EstimatorSpec
+    skops: bytes  # the file to store
+    scorer: Scorer
+    left_out: dict[str, str]  # the columns that it does not read, each with the reason
+    warnings: tuple[FitWarning, ...]
+    other_release: str | None = None  # of the scikit-learn that fitted it, if that is not this one
 
 
 def register_scores(
@@ -19,9 +37,48 @@ def register_scores(
 ) -> FitReport:
     progress("Reading", None)
     dataset = read_dataset(database, data, options, score_column=score_column)
-    column, sample, scores = dataset.table.find(score_column), dataset.sample, dataset.rows.scores
-    assert scores is not None
+    assert dataset.rows.scores is not None
     progress("Calibrating", None)
-    holdout = hold_out(sample.labels, sample.times, sample.groups, options.seed)
-    scored = Scored("register", scores, scores, scores, holdout, score_column=column)
-    return store_fit(database, dataset, scored, options, author)
+    scores = FitScores.of_unseen_rows(dataset.rows.scores, dataset.sample, options.seed)
+    return store_fit(database, "register", dataset, scores, options, author)
+
+
+def store_fit(
+    database: Database,
+    origin: Origin,
+    dataset: Dataset,
+    scores: FitScores,
+    options: FitOptions,
+    author: Author,
+    estimator: FittedEstimator | None = None,
+) -> FitReport:
+    """Calibrates the scores and stores the version. A name that is new makes a model."""
+    sample, rows = dataset.sample, dataset.rows
+    columns = {
+        "target": dataset.target,
+        "score_column": dataset.score_column,
+        "weight_column": rows.weight_column,
+        "group_column": rows.group_column,
+        "skipped": rows.skipped,
+        "left_out": estimator.left_out if estimator else {},
+    }
+    spec, skops, scorer = (estimator.spec, estimator.skops, estimator.scorer) if estimator else (None,) * 3
+    warnings, dataset_hash = estimator.warnings if estimator else (), dataset.table.dataset_hash()
+    provenance = Provenance(origin, spec, scoring_of(scorer), dataset_hash, options.seed, columns, warnings)
+    draft = fit_version(sample, scores, options.calibration, options.rule, provenance)
+    if estimator and estimator.other_release:
+        draft.packages["scikit-learn (fitted with)"] = estimator.other_release
+
+    def store(connection: Connection) -> FitReport:
+        model = registry.find_model(connection, options.model, lock=True)
+        if model is None:
+            model = registry.create_model(connection, options.model, dataset.classes, times.now())
+        elif model.classes != dataset.classes:
+            raise Conflict(
+                "A model of this name but with other classes was made meanwhile; choose another name.",
+                code="classes_differ",
+            )
+        summary = f"Fitted on {len(sample):,} rows with {sample.positives:,} positives."
+        return fit_report(model, add_version(connection, model, draft, author, summary, skops=skops))
+
+    return database.write(store)

@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from calibrant.analysis.fit.cautions import saved_by_other_release, unseen_categories
+from calibrant.analysis.fit.versions import FitScores
+from calibrant.analysis.fit.warnings import saved_by_other_release, unseen_categories
 from calibrant.datafiles.reading import read_table
 from calibrant.datasets.labelled import Labelled
 from calibrant.domain.features import FeatureSchema
@@ -20,9 +21,8 @@ from calibrant.operations.predictions.file_scores import score_rows
 from calibrant.operations.progress import Progress, silently
 from calibrant.operations.registry.dataset import Data, Dataset, read_dataset
 from calibrant.operations.registry.options import Author, FitOptions
-from calibrant.operations.registry.versions import Packed, Scored, store_fit
+from calibrant.operations.registry.register import FittedEstimator, store_fit
 from calibrant.schemas.fitting import FitReport
-from calibrant.stats.splits import hold_out
 from calibrant.storage.database import Database
 from calibrant.values.labels import Classes
 
@@ -54,11 +54,11 @@ def register_estimator(
         _refuse_overlap(dataset, frame, schema, file.train_data, options)
     progress("Scoring", None)
     spec, skops = artifacts.pack(estimator, schema, positive_index, frame)
-    packed = Packed(spec, skops, artifacts.load_scorer(spec, skops), release)
+    scorer = artifacts.load_scorer(spec, skops)
     rows = rows_of(frame, schema)
-    scores = score_rows(packed.scorer, rows, dataset.table.rows)
+    scores = score_rows(scorer, rows, dataset.table.rows)
     if input_names(estimator) is None and not file.columns:
-        _refuse_other_order(likelier_order(estimator, schema, packed.scorer, rows, dataset.sample.labels))
+        _refuse_other_order(likelier_order(estimator, schema, scorer, rows, dataset.sample.labels))
     progress("Calibrating", None)
     used = {dataset.target, *map(dataset.table.find, schema.names)}
     left_out = {
@@ -66,10 +66,10 @@ def register_estimator(
         for name in dataset.table.columns
         if name not in used
     }
-    holdout = hold_out(dataset.sample.labels, dataset.sample.times, dataset.sample.groups, options.seed)
     warnings = (*unseen_categories(schema, rows), *saved_by_other_release(release))
-    scored = Scored("register", scores, scores, scores, holdout, packed, left_out=left_out, warnings=warnings)
-    return store_fit(database, dataset, scored, options, author)
+    fitted = FittedEstimator(spec, skops, scorer, left_out, warnings, release)
+    unseen = FitScores.of_unseen_rows(scores, dataset.sample, options.seed)
+    return store_fit(database, "register", dataset, unseen, options, author, fitted)
 
 
 def _positive_index(estimator: Any, classes: Classes) -> int:
@@ -88,7 +88,7 @@ def _refuse_other_order(likelier: tuple[list[str], str] | None) -> None:
     if likelier is not None:
         raise InvalidInput(
             "The estimator was fitted on unnamed columns, and the file seems to have them in another order: "
-            f"{likelier[1]}. Give the order that it was fitted on with `columns` A,B,C. The rows suggest "
+            f"{likelier[1]}. Give the order that it was fitted on with `columns`. The rows suggest "
             f"{','.join(likelier[0])}, but check that against the training code.",
             code="column_order",
         )
@@ -97,7 +97,7 @@ def _refuse_other_order(likelier: tuple[list[str], str] | None) -> None:
 def _first_reading(
     estimator: Any, dataset: Dataset, file: EstimatorFile, options: FitOptions
 ) -> pd.DataFrame:
-    """The estimator's columns under its own names for them, typed well enough to work out its schema."""
+    """Returns the estimator's columns under its own names, typed well enough to work out its schema."""
     table, available = dataset.table, dataset.other_columns
     names = input_names(estimator)
     if file.columns:

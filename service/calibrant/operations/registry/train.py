@@ -5,6 +5,7 @@ from itertools import count
 
 import numpy as np
 
+from calibrant.analysis.fit.versions import FitScores
 from calibrant.datafiles.features import holds_dates
 from calibrant.datasets import roles
 from calibrant.domain.arrays import Bools, Floats
@@ -16,7 +17,7 @@ from calibrant.operations.predictions.export import own_columns
 from calibrant.operations.progress import Progress, silently
 from calibrant.operations.registry.dataset import Data, Dataset, read_dataset
 from calibrant.operations.registry.options import Author, FitOptions
-from calibrant.operations.registry.versions import Packed, Scored, store_fit
+from calibrant.operations.registry.register import FittedEstimator, store_fit
 from calibrant.schemas.fitting import FitReport, FitWarning
 from calibrant.stats.design import as_independent
 from calibrant.stats.splits import FOLDS, deal_folds, hold_out
@@ -56,26 +57,21 @@ def train(
         return estimator, scores
 
     progress("Training", 0)
-    for_trial = np.empty(len(sample))
+    for_evaluation = np.empty(len(sample))
     if holdout is not None:
-        rehearsal, for_trial[~holdout.rows] = fit(~holdout.rows)
+        earlier, for_evaluation[~holdout.rows] = fit(~holdout.rows)
         held_rows = [rows[index] for index in np.flatnonzero(holdout.rows)]
-        for_trial[holdout.rows] = LibraryScorer(rehearsal, schema, training.POSITIVE_INDEX).score(held_rows)
+        for_evaluation[holdout.rows] = LibraryScorer(earlier, schema, training.POSITIVE_INDEX).score(
+            held_rows
+        )
     estimator, out_of_fold = fit(np.ones(len(sample), np.bool_))
     progress("Calibrating", None)
     spec, skops = artifacts.pack(estimator, schema, training.POSITIVE_INDEX, frame)
-    packed = Packed(spec, skops, artifacts.load_scorer(spec, skops))
-    scored = Scored(
-        "train",
-        out_of_fold,
-        for_trial,
-        packed.scorer.score(rows),
-        holdout,
-        packed,
-        left_out=dataset.set_aside | left_out,
-        warnings=tuple(_weights_as_features(schema) if options.weight_column is None else ()),
-    )
-    return store_fit(database, dataset, scored, options, author)
+    scorer = artifacts.load_scorer(spec, skops)
+    warnings = _weights_as_features(schema) if options.weight_column is None else ()
+    fitted = FittedEstimator(spec, skops, scorer, dataset.set_aside | left_out, tuple(warnings))
+    scores = FitScores(out_of_fold, for_evaluation, scorer.score(rows), holdout)
+    return store_fit(database, "train", dataset, scores, options, author, fitted)
 
 
 def _weights_as_features(schema: FeatureSchema) -> Iterator[FitWarning]:
@@ -88,7 +84,7 @@ def _weights_as_features(schema: FeatureSchema) -> Iterator[FitWarning]:
 
 
 def _unfit_columns(dataset: Dataset, options: FitOptions) -> dict[str, str]:
-    """Those that a later case would not have, or would have only with values never seen."""
+    """Returns the columns that a later case would not have, or would have only with values never seen."""
     table = dataset.table
     exported, wanted = own_columns(table.columns), set(map(table.find, options.reading.categories))
     keys = roles.repeated_keys(table, dataset.other_columns)

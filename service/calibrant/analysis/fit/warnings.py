@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from calibrant.analysis.fit.sample import Fitted, Sample
+from calibrant.analysis.fit.calibration import Fit
+from calibrant.analysis.fit.sample import Sample
 from calibrant.domain.features import FeatureSchema, Row
 from calibrant.schemas.fitting import FitWarning, RunMetrics
 from calibrant.stats.calibrators import runs_backwards
@@ -19,15 +20,11 @@ _MOST_UNSEEN = 0.05
 
 FLAG_RATE_CODES = ("flags_nothing", "flags_everything")
 
-Caution = tuple[str, str]
+_Found = tuple[str, str]  # a warning's code and detail
 
 
-def cautions_for(fitted: Fitted, held_out: Sample | None, evaluation: RunMetrics) -> list[FitWarning]:
-    found = (
-        *_of_rows(fitted, held_out),
-        *_of_ranking(fitted, held_out, evaluation),
-        *_of_flag_rate(_flag_rate(fitted)),
-    )
+def warnings_for(fit: Fit, held_out: Sample | None, evaluation: RunMetrics) -> list[FitWarning]:
+    found = (*_of_rows(fit, held_out), *_of_ranking(fit, held_out, evaluation), *_of_flag_rate(fit))
     return [FitWarning(code=code, detail=detail) for code, detail in found]
 
 
@@ -52,19 +49,16 @@ def saved_by_other_release(release: str | None) -> Iterator[FitWarning]:
         )
 
 
-def _of_flag_rate(flag_rate: float) -> Iterator[Caution]:
+def _of_flag_rate(fit: Fit) -> Iterator[_Found]:
+    flag_rate = fit.sweep.flag_rate[fit.sweep.position(fit.threshold)]
     if flag_rate == 0:
         yield "flags_nothing", "No row reaches the threshold, so expect no case to be flagged. See the sweep."
     elif flag_rate == 1:
         yield "flags_everything", "Every row reaches the threshold, so expect every case to be flagged."
 
 
-def _flag_rate(fitted: Fitted) -> float:
-    return float(fitted.sweep.flag_rate[fitted.sweep.position(fitted.threshold)])
-
-
-def _of_rows(fitted: Fitted, held_out: Sample | None) -> Iterator[Caution]:
-    method, rarer = fitted.calibrator.method, fitted.sample.rarer_class
+def _of_rows(fit: Fit, held_out: Sample | None) -> Iterator[_Found]:
+    method, rarer = fit.calibrator.method, fit.sample.rarer_class
     if method == "isotonic" and rarer < _FEW_FOR_ISOTONIC:
         yield (
             "isotonic_few_positives",
@@ -92,19 +86,19 @@ def _of_rows(fitted: Fitted, held_out: Sample | None) -> Iterator[Caution]:
         )
 
 
-def _of_ranking(fitted: Fitted, held_out: Sample | None, evaluation: RunMetrics) -> Iterator[Caution]:
+def _of_ranking(fit: Fit, held_out: Sample | None, evaluation: RunMetrics) -> Iterator[_Found]:
     before, after = evaluation.metrics_before.roc_auc, evaluation.metrics.roc_auc
-    if runs_backwards(fitted.scores, fitted.sample.labels, fitted.sample.fit_weights):
+    if runs_backwards(fit.scores, fit.sample.labels, fit.sample.fit_weights):
         remedy = (
             "The calibrator turns them round"
-            if fitted.calibrator.method in ("sigmoid", "temperature")
-            else "Only `calibration` sigmoid turns them round"
+            if fit.calibrator.method in ("sigmoid", "temperature")
+            else "Set `calibration` to sigmoid to turn them round"
         )
         yield (
             "scores_reversed",
             f"Positives have the lower scores. {remedy}; if that is a surprise, check `positive`.",
         )
-    elif len(fitted.sweep.thresholds) == 2:
+    elif len(fit.sweep.thresholds) == 2:
         yield (
             "no_ranking",
             "The scores do not tell the classes apart, so every case gets the same probability.",
@@ -116,7 +110,7 @@ def _of_ranking(fitted: Fitted, held_out: Sample | None, evaluation: RunMetrics)
             "weak_ranking",
             f"On the held-out rows the ranking is hardly better than chance (AUC {after:.3f}).",
         )
-    if after is not None and after > _AUC_TOO_GOOD and fitted.sample.rarer_class >= _FEW:
+    if after is not None and after > _AUC_TOO_GOOD and fit.sample.rarer_class >= _FEW:
         yield (
             "suspiciously_good",
             "The held-out rows are ranked almost perfectly. Check that no input gives the outcome away, and "

@@ -1,4 +1,4 @@
-"""Scoring a file's labelled rows with two versions."""
+"""Reading a file's labelled rows for the gate, with both versions' scores."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from calibrant.analysis.gate.comparison import Paired
+from calibrant.analysis.gate.rows import GateRows, was_fitted_on
+from calibrant.analysis.traffic import Traffic, weight_to_traffic
 from calibrant.datafiles.options import ReadOptions
 from calibrant.datafiles.reading import stream_table
 from calibrant.datafiles.table import Table
 from calibrant.domain.arrays import Floats
 from calibrant.domain.model import Model
+from calibrant.domain.rows import ScoredRows
 from calibrant.domain.version import Version
 from calibrant.errors import InvalidInput
 from calibrant.operations.predictions.file_scores import read_scores, score_rows
-from calibrant.operations.registry.describe import evaluation_of
 from calibrant.operations.registry.serving import Loader
-from calibrant.stats.fingerprints import recognises
 
 
 @dataclass(frozen=True)
@@ -30,33 +30,35 @@ class GateFile:
     baseline_score_column: str | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
 
-    def pair(self, model: Model, baseline: Version, candidate: Version, load: Loader) -> Paired:
+    def read(
+        self, model: Model, baseline: Version, candidate: Version, load: Loader, traffic: Traffic | None
+    ) -> GateRows:
         target = self.target or _registered(candidate, "target") or _registered(baseline, "target") or "label"
         columns = self._score_columns(baseline, candidate)
-        scorers = [
-            _scorer(model, version, column, load)
-            for version, column in zip((baseline, candidate), columns, strict=True)
-        ]
-        chunks = [(np.empty(0), np.empty(0), np.empty(0, np.bool_))]
-        blank = 0
+        before, after = (
+            _scorer(model, baseline, columns[0], load),
+            _scorer(model, candidate, columns[1], load),
+        )
+        chunks, blank = [], 0
         for table in self._tables([target, *filter(None, columns)]):
-            has_label = np.array(
-                [label is not None for label in table.optional_labels(target, model.classes)]
-            )
+            has_label = np.array([each is not None for each in table.optional_labels(target, model.classes)])
             blank += int((~has_label).sum())
             if has_label.any():
                 table = table.where(has_label)
-                chunks.append((scorers[0](table), scorers[1](table), table.labels(target, model.classes)))
-        before, after, labels = (np.concatenate(column) for column in zip(*chunks, strict=True))
-        for version, scores in ((candidate, after), (baseline, before)):
-            if any(recognises(each, scores, labels) for each in version.fit_rows.fingerprints):
-                return Paired.nothing(
+                chunks.append(ScoredRows(table.labels(target, model.classes), before(table), after(table)))
+        rows = ScoredRows.join(chunks)
+        for version, scores in ((candidate, rows.candidate_scores), (baseline, rows.scores)):
+            if was_fitted_on(version, scores, rows.labels):
+                return GateRows.none(
                     f"Version {version.number} was fitted on some of the rows given, which would flatter it. "
                     "Give rows that neither version saw."
                 )
+        sample = weight_to_traffic(
+            rows, baseline, traffic, same_scores=baseline.scores_of == candidate.scores_of
+        )
         source = f"rows of {self.data.name}" if isinstance(self.data, Path) else "given rows"
         notes = [f"{blank:,} rows have no label, and were left out."] if blank else []
-        return Paired(before, after, labels, f"{len(labels):,} {source}", "Give more rows.", notes=notes)
+        return GateRows(sample, f"{len(rows):,} {source}", "Give more rows.", notes=notes)
 
     def _tables(self, expect: list[str]) -> Iterable[Table]:
         return stream_table(self.data, self.reading, expect) if isinstance(self.data, Path) else [self.data]
@@ -76,7 +78,7 @@ class GateFile:
 
 
 def _registered(version: Version, role: str) -> str | None:
-    evaluation = evaluation_of(version)
+    evaluation = version.run_metrics()
     column: str | None = getattr(evaluation.data, role) if evaluation else None
     return column
 

@@ -1,23 +1,31 @@
-"""Storing a version that was made from the active one, and promoting it if that was asked for."""
+"""Gating and storing a version that was made from the active one, and promoting it if that was asked for."""
 
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
+from calibrant.analysis.gate.comparison import compare
+from calibrant.analysis.gate.limits import GateLimits
+from calibrant.analysis.gate.rows import GateRows
+from calibrant.analysis.traffic import Traffic
 from calibrant.domain.model import Model
-from calibrant.domain.tally import decide
 from calibrant.domain.version import Version
-from calibrant.operations.registry.activation import lock_unchanged, require_loadable, settle_promotion
+from calibrant.operations.registry.activation import (
+    add_version,
+    lock_unchanged,
+    require_loadable,
+    settle_promotion,
+)
 from calibrant.operations.registry.describe import fit_report
 from calibrant.operations.registry.options import Author
-from calibrant.operations.registry.production import Traffic
+from calibrant.operations.registry.production import recent_traffic
 from calibrant.operations.registry.serving import Loader, load_served
-from calibrant.operations.registry.versions import add_version
-from calibrant.schemas.gate import GateResult
 from calibrant.schemas.models import Candidate, Workload
 from calibrant.storage import registry
 from calibrant.storage.database import Connection, Database
 
 
-class Derivation:
+class CandidateStore:
+    """Reads a model's active version, and later stores a candidate that was made from it."""
+
     def __init__(
         self, database: Database, name: str, author: Author, load: Loader | None, *, promote: bool
     ) -> None:
@@ -29,7 +37,13 @@ class Derivation:
         if promote:  # the new version has the same estimator
             require_loadable(database, self.model, self.active.number, author, self.load)
 
-    def store(self, draft: Version, gate: GateResult, summary: str, traffic: Traffic | None) -> Candidate:
+    @cached_property
+    def traffic(self) -> Traffic | None:
+        return recent_traffic(self._database, self.model, self.active)
+
+    def add(self, draft: Version, rows: GateRows, limits: GateLimits, summary: str) -> Candidate:
+        gate, traffic = compare(self.active, draft, rows, limits), self.traffic
+
         def write(connection: Connection) -> tuple[Model, Version]:
             model = lock_unchanged(connection, self.model)
             version = add_version(connection, model, draft, self._author, summary, gate=gate)
@@ -38,6 +52,12 @@ class Derivation:
             return registry.get_model(connection, model.name), version
 
         model, version = self._database.write(write)
+        workload = traffic and Workload(
+            predictions=len(traffic.rows),
+            predictions_per_day=traffic.per_day,
+            flag_rate=traffic.flag_rate(version),
+            previous_flag_rate=traffic.flag_rate(self.active),
+        )
         return Candidate(
             model=model.name,
             version=version.number,
@@ -45,19 +65,7 @@ class Derivation:
             promoted=model.active_version == version.number,
             threshold=version.threshold,
             previous_threshold=self.active.threshold,
-            workload=_workload(self.active, version, traffic) if traffic else None,
+            workload=workload,
             fit=fit_report(model, version) if version.evaluation else None,
             gate=gate,
         )
-
-
-def _workload(before: Version, after: Version, traffic: Traffic) -> Workload:
-    old, new = (
-        float(decide(each.calibrator(traffic.scores), each.threshold).mean()) for each in (before, after)
-    )
-    return Workload(
-        predictions=len(traffic.scores),
-        predictions_per_day=traffic.a_day,
-        flag_rate=new,
-        previous_flag_rate=old,
-    )

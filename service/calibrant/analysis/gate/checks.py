@@ -1,14 +1,15 @@
-"""Whether a candidate's probabilities or decisions are worse than another's. Ranking excuses nothing."""
+"""The gate's checks of probabilities and decisions, and its verdict. Better ranking excuses no failure."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from calibrant.analysis.gate.limits import GateLimits
 from calibrant.domain.arrays import Bools, Floats
 from calibrant.domain.tally import decide
-from calibrant.schemas.gate import CheckName, GateCheck
-from calibrant.settings import Settings
+from calibrant.schemas.gate import CHECK_TITLES, CheckName, GateCheck, GateResult
 from calibrant.stats.calibrators import log_odds_shift
 from calibrant.stats.metrics import log_losses, quality_of, squared_errors
 
@@ -46,22 +47,42 @@ class Outcomes:
     has_label: Bools
 
     @classmethod
-    def of(cls, labels: Bools) -> "Outcomes":
-        return cls(labels.astype(np.float64), np.ones(len(labels)), np.ones(len(labels), np.bool_))
+    def of(cls, labels: Bools, weights: Floats | None = None) -> "Outcomes":
+        weights = np.ones(len(labels)) if weights is None else weights
+        return cls(labels.astype(np.float64), weights, np.ones(len(labels), np.bool_))
+
+
+def conclude(checks: Sequence[GateCheck], compared_on: str, doubt: str | None = None) -> GateResult:
+    """`doubt` says why passing every check would not be enough. A failure stands in spite of it."""
+    listed = sorted(checks, key=lambda check: list(CHECK_TITLES).index(check.name))
+    failed, missing = (
+        ", ".join(CHECK_TITLES[check.name] for check in listed if check.status == status)
+        for status in ("failed", "missing")
+    )
+    if missing:
+        doubt = f"A value is missing or not finite for: {missing}."
+    return GateResult(
+        verdict="failed" if failed else "no_verdict" if doubt else "passed",
+        summary=f"The candidate fails on: {failed}."
+        if failed
+        else doubt or "The candidate is within every limit.",
+        compared_on=compared_on,
+        checks=listed,
+    )
 
 
 def compare_probabilities(
-    baseline: Floats, candidate: Floats, labels: Bools, limits: Settings, weights: Floats | None = None
+    baseline: Floats, candidate: Floats, labels: Bools, limits: GateLimits, weights: Floats | None = None
 ) -> list[GateCheck]:
-    """On the same rows, so that most of the luck of the draw cancels."""
+    """Compares two versions on the same rows, so that most of the sampling noise cancels."""
     ece = [quality_of(probability, labels, weights).error.ece for probability in (baseline, candidate)]
     briers = (squared_errors(baseline, labels), squared_errors(candidate, labels))
     losses = (log_losses(baseline, labels), log_losses(candidate, labels))
-    outcomes = Outcomes.of(labels) if weights is None else replace(Outcomes.of(labels), weights=weights)
+    outcomes = Outcomes.of(labels, weights)
     return [
         compare_ece(ece[0], ece[1], limits),
-        _paired("brier", *briers, outcomes, limits.gate_max_brier_increase),
-        _paired("log_loss", *losses, outcomes, limits.gate_max_log_loss_increase),
+        _paired("brier", *briers, outcomes, limits.brier_increase),
+        _paired("log_loss", *losses, outcomes, limits.log_loss_increase),
         _shift(baseline, candidate, labels, weights),
     ]
 
@@ -71,12 +92,12 @@ def compare_costs(
     candidate: Forecast,
     outcomes: Outcomes,
     costs: tuple[float, float] | None,
-    limits: Settings,
+    limits: GateLimits,
 ) -> GateCheck:
     if costs is None:
         return NO_COSTS
     before, after = (each.losses(outcomes, costs) for each in (baseline, candidate))
-    return _paired("cost", before, after, outcomes, limits.gate_max_cost_increase)
+    return _paired("cost", before, after, outcomes, limits.cost_increase)
 
 
 def highest_cost(
@@ -97,8 +118,8 @@ def highest_cost(
     return highest if highest > check.limit + _RULED_OUT * check.baseline else None
 
 
-def compare_ece(baseline: float | None, candidate: float | None, limits: Settings) -> GateCheck:
-    margin = limits.gate_max_ece_increase
+def compare_ece(baseline: float | None, candidate: float | None, limits: GateLimits) -> GateCheck:
+    margin = limits.ece_increase
     return _against(
         "ece", baseline, candidate, None if baseline is None else baseline + margin, f"{margin:g}"
     )

@@ -1,26 +1,24 @@
-"""`gate`: comparing two files of totals, from `--out` or from another pipeline."""
+"""The gate on two documents of totals, such as the run_metrics.json of a fit or of another pipeline."""
 
 import json
 import math
-from pathlib import Path
 from typing import Any
 
-from calibrant.analysis.gate.verdict import conclude
+from calibrant.analysis.gate.checks import NO_COSTS, compare_ece, compare_means, conclude
+from calibrant.analysis.gate.limits import GateLimits
 from calibrant.errors import InvalidInput
 from calibrant.schemas.gate import GateCheck, GateResult
-from calibrant.settings import Settings
-from calibrant.stats.gate import NO_COSTS, compare_ece, compare_means
 
 
-class _Totals:
-    def __init__(self, path: Path) -> None:
+class Totals:
+    def __init__(self, name: str, text: bytes) -> None:
         try:
-            self._document = json.loads(path.read_bytes(), parse_int=float)
+            self._document = json.loads(text, parse_int=float)
         except (ValueError, RecursionError) as error:
-            raise InvalidInput(f"{path} is not JSON ({error}); give a run_metrics.json.") from None
+            raise InvalidInput(f"{name} is not JSON ({error}); give a run_metrics.json.") from None
         if not isinstance(self._document, dict):
-            raise InvalidInput(f"{path} must hold a JSON object, as run_metrics.json does.")
-        self._path = path
+            raise InvalidInput(f"{name} must hold a JSON object, as run_metrics.json does.")
+        self._name = name
         self.unusable: list[str] = []
 
     def at(self, field: str) -> Any:
@@ -34,7 +32,7 @@ class _Totals:
         if isinstance(value, float) and 0 <= value < math.inf and (value > 0 or not above_zero):
             return value
         rule = "above 0" if above_zero else "of at least 0"
-        self.unusable.append(f"{self._path}: {field} must be a finite number {rule}.")
+        self.unusable.append(f"{self._name}: {field} must be a finite number {rule}.")
         return None
 
     @property
@@ -44,11 +42,11 @@ class _Totals:
 
     @property
     def states_no_costs(self) -> bool:
-        """As opposed to lacking a cost that it should have."""
+        """Whether its rule has no costs on purpose, as opposed to lacking one that it should have."""
         return isinstance(self.at("threshold.rule"), dict) and self.costs is None
 
     def cost_per_case(self, costs: tuple[float, float] | None) -> float | None:
-        """At other `costs` than its own if it is a file of ours, which has its errors to price again."""
+        """Returns the cost per case. Calibrant's own files list their errors, which `costs` price again."""
         total, rows = None, self.number("n_val", above_zero=True)
         if costs is None or costs == self.costs or not isinstance(self.at("threshold.rule"), dict):
             total = self.number("threshold.expected_cost")
@@ -58,15 +56,14 @@ class _Totals:
         return total / rows if total is not None and rows and math.isfinite(total / rows) else None
 
 
-def gate_files(baseline_path: Path, candidate_path: Path, limits: Settings) -> GateResult:
-    baseline, candidate = _Totals(baseline_path), _Totals(candidate_path)
+def compare_totals(baseline: Totals, candidate: Totals, limits: GateLimits) -> GateResult:
     ece, brier = (
         [each.number(f"metrics.{name}") for each in (baseline, candidate)]
         for name in ("ece_15_bins", "brier")
     )
     checks = [
         compare_ece(ece[0], ece[1], limits),
-        compare_means("brier", brier[0], brier[1], limits.gate_max_brier_increase),
+        compare_means("brier", brier[0], brier[1], limits.brier_increase),
         _compare_costs(baseline, candidate, limits),
     ]
     result = conclude(checks, "the totals in the two files")
@@ -83,8 +80,8 @@ def gate_files(baseline_path: Path, candidate_path: Path, limits: Settings) -> G
     return result
 
 
-def _compare_costs(baseline: _Totals, candidate: _Totals, limits: Settings) -> GateCheck:
+def _compare_costs(baseline: Totals, candidate: Totals, limits: GateLimits) -> GateCheck:
     if candidate.states_no_costs:
         return NO_COSTS
     before, after = (each.cost_per_case(candidate.costs) for each in (baseline, candidate))
-    return compare_means("cost", before, after, limits.gate_max_cost_increase)
+    return compare_means("cost", before, after, limits.cost_increase)

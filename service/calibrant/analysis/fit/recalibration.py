@@ -1,0 +1,164 @@
+"""A new calibrator for the active estimator, from labelled production rows."""
+
+import hashlib
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from calibrant.analysis.fit.calibration import Fit, choose_method, rule_for, threshold_for
+from calibrant.analysis.fit.evaluation import HeldOut, Provenance, evaluate
+from calibrant.analysis.fit.sample import Sample
+from calibrant.analysis.fit.versions import draft_version
+from calibrant.analysis.gate.rows import GateRows
+from calibrant.analysis.traffic import Traffic, WeightedRows, describe_rows
+from calibrant.domain.arrays import Bools, Floats, Ints
+from calibrant.domain.calibrator import Calibrator
+from calibrant.domain.estimator import scoring_of
+from calibrant.domain.rows import StoredRows
+from calibrant.domain.times import to_datetime
+from calibrant.domain.version import FitRows, Version
+from calibrant.errors import Conflict
+from calibrant.schemas.fitting import Method
+from calibrant.stats.batches import split_in_time
+from calibrant.stats.calibrators import fit_calibrator
+from calibrant.stats.extrapolation import corrected, labels_for
+from calibrant.stats.fingerprints import fingerprint_of, scrambled
+from calibrant.stats.splits import FOLDS
+
+# As in a first fit. Under drift the newest rows are those that the fit misses most, so the gate gets no more.
+_GATE_SHARE = 1 / FOLDS
+# With fewer of either class, a fit's own error in the odds passes a third, and it repairs little.
+_FEWEST_TO_FIT = 50
+_WORTH_A_NOTE = 0.01  # fewer cases without labels than this share of the rows are just a thin tail
+
+
+@dataclass(frozen=True)
+class LabelWindow:
+    """The mature labels that a recalibration may use."""
+
+    rows: StoredRows  # oldest first
+    description: str
+    immature: int  # labels that are newer than the window because they do not count yet
+
+    def split(self, for_gate: int) -> tuple[StoredRows, StoredRows, FitRows]:
+        """Returns the rows to fit on, those for the gate, and how to tell them apart later.
+
+        The newest fifth goes to the gate, or another share if a part would have too few of a class.
+        """
+        labels = self.rows.labels
+        for name, found in (("positives", labels.sum()), ("negatives", (~labels).sum())):
+            if found < _FEWEST_TO_FIT + for_gate:
+                raise self._too_few(name, int(found), for_gate)
+
+        def bounds(order: Ints) -> tuple[int, int]:
+            places = np.flatnonzero(labels[order]), np.flatnonzero(~labels[order])
+            earliest = max(each[_FEWEST_TO_FIT - 1] + 1 for each in places)
+            return earliest, min(each[-for_gate] for each in places)
+
+        keys, fifth = scrambled(self.rows.seqs), round(len(labels) * (1 - _GATE_SHARE))
+        order, cut, since, until = split_in_time(
+            self.rows.times, keys, lambda order: int(np.clip(fifth, *bounds(order)))
+        )
+        if cut < bounds(order)[0]:
+            raise Conflict(
+                f"In the window ({self.description}), one class is nearly all older than the other, so "
+                "neither the fit nor the gate would be fair. Check that both are reported, and the policy's "
+                "`label_maturity`.",
+                code="too_few_labels",
+            )
+        fit_rows = FitRows(since, int(keys[order[cut]]), tie_until=until)
+        return self.rows.take(order[:cut]), self.rows.take(order[cut:]), fit_rows
+
+    def gate_rows(self, fitted: WeightedRows[StoredRows], held: WeightedRows[StoredRows]) -> GateRows:
+        notes = [f"The calibrator was fitted on the older rows of the window ({self.description})."]
+        if fitted.unchecked_cases > _WORTH_A_NOTE * len(fitted.rows):
+            notes.append(
+                "Where cases have no usable labels, it keeps the active version's curve, corrected as the "
+                "other labels show."
+            )
+        return GateRows(held, describe_rows(held.rows), "Wait for more labels.", notes=notes)
+
+    def _too_few(self, name: str, found: int, for_gate: int) -> Conflict:
+        labels, lacking = len(self.rows), _FEWEST_TO_FIT + for_gate - found
+        more_labels = math.ceil(lacking * labels / found) if found else None
+        at_this_rate = "" if more_labels is None else f", or about {more_labels:,} more labels at this rate"
+        waiting = f" Another {self.immature:,} labels are not mature yet." if self.immature else ""
+        return Conflict(
+            f"Recalibrating needs {lacking:,} more {name}{at_this_rate}. It takes {_FEWEST_TO_FIT} to fit "
+            f"and {for_gate:,} for the gate. The window ({self.description}) has {found:,} among "
+            f"{labels:,} mature, untreated labels of the active version's scores.{waiting} Wait, or give a "
+            "longer `window`.",
+            code="too_few_labels",
+            extra={f"{name}_needed": lacking, "labels_needed": more_labels},
+        )
+
+
+def recalibrated(
+    active: Version,
+    fitted: WeightedRows[StoredRows],
+    held: WeightedRows[StoredRows],
+    fit_rows: FitRows,
+    method: Method | None,
+    traffic: Traffic | None,
+) -> Version:
+    """Returns a draft whose calibrator is fitted on `fitted` and evaluated on `held`."""
+    fit, rows, scores = _refit(active, fitted, method, traffic), fitted.rows, held.rows.scores
+    description = f"the newest rows, from {to_datetime(held.rows.times.min()):%Y-%m-%d}"
+    before, after = active.calibrator(scores), fit.calibrator(scores)
+    earlier = active.run_metrics()
+    provenance = Provenance(
+        "recalibrate",
+        active.estimator,
+        earlier.scoring if earlier else scoring_of(None),
+        hashlib.sha256(rows.scores.astype("<f8").tobytes() + rows.labels.tobytes()).hexdigest(),
+        columns=earlier.data.model_dump(include={"target", "score_column"}) if earlier else {},
+    )
+    held_out = HeldOut(_sample_of(held.rows), description, before, after, fit.threshold)
+    evaluation = evaluate(fit, held_out, provenance)
+    if held.weights is not None:
+        # The labelled rows alone would show a rule that flags hardly anything, or nearly everything.
+        sweep, report = held.sweep(fit.calibrator), evaluation.threshold
+        place = sweep.position(fit.threshold)
+        for name in ("flag_rate", "false_positives", "false_negatives"):
+            setattr(report, name, float(getattr(sweep, name)[place]))
+        report.expected_cost = float(sweep.costs(*fit.rule.costs)[place]) if fit.rule.costs else None
+    if fitted.weights is not None:
+        # The labelled cases are a risky or a safe part of the traffic, and health compares with all of it.
+        probability = fit.calibrator(np.append(rows.scores, fitted.unchecked.scores))
+        evaluation.data.base_rate = float(np.average(probability, weights=fitted.all_weights))
+    fingerprints = (*active.fit_rows.fingerprints[:1], fingerprint_of(rows.scores, rows.labels))
+    draft = draft_version(fit, evaluation, provenance, replace(fit_rows, fingerprints=fingerprints))
+    return replace(draft, scores_of=active.scores_of)
+
+
+def _refit(
+    active: Version, fitted: WeightedRows[StoredRows], asked: Method | None, traffic: Traffic | None
+) -> Fit:
+    rows, bounded, inherited = fitted.rows, active.calibrator.bounded, active.calibrator.method
+    # Neither of these can move the level, which is what drifts most.
+    kept = None if inherited in ("none", "temperature") else inherited
+    method = choose_method(asked or kept, rows.scores, rows.labels, bounded=bounded)
+    # A sweep that stood in for a calibrator has done its job.
+    rule = rule_for(replace(active.rule, sweep=False) if inherited == "none" else active.rule, method)
+    calibrator = fit_calibrator(method, *_with_imputed_labels(fitted, active.calibrator), bounded=bounded)
+    sweep = fitted.sweep(calibrator)
+    threshold = threshold_for(rule, calibrator, sweep, traffic)
+    return Fit(_sample_of(rows), rows.scores, calibrator, rule, threshold, sweep)
+
+
+def _sample_of(rows: StoredRows) -> Sample:
+    return Sample(rows.labels, rows.times)
+
+
+def _with_imputed_labels(fitted: WeightedRows[StoredRows], active: Calibrator) -> tuple[Floats, Bools]:
+    """Returns scores and labels to fit on, with imputed ones that hold the curve where real labels lack.
+
+    They need no weights, since cases that were picked by their score keep their odds at each score.
+    """
+    scores, labels = fitted.rows.scores, fitted.rows.labels
+    if not (count := min(len(fitted.unchecked), len(labels))):
+        return scores, labels
+    others = np.quantile(fitted.unchecked.scores, (np.arange(count) + 0.5) / count, method="nearest")
+    likeliest = corrected(active(others), active(scores), labels, proof=0)
+    return np.append(scores, others), np.append(labels, labels_for(likeliest))

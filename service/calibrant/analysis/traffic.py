@@ -1,0 +1,99 @@
+"""How labelled rows stand for the traffic that they came from, for the fit and the gate alike."""
+
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from calibrant.domain.arrays import Floats, Ints
+from calibrant.domain.calibrator import Calibrator
+from calibrant.domain.rows import ScoredRows, StoredRows
+from calibrant.domain.tally import decide
+from calibrant.domain.times import to_datetime
+from calibrant.domain.version import Version
+from calibrant.stats.thresholds import Sweep
+from calibrant.stats.weights import count_strata, stratum_of, weigh
+
+# Given rows were picked by the decision if one side has under this part of its share of the traffic.
+_LOPSIDED = 0.25
+
+Rows_co = TypeVar("Rows_co", bound=ScoredRows, covariant=True)
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """The active version's recent predictions, labelled or not."""
+
+    rows: ScoredRows
+    per_day: float
+
+    def flag_rate(self, version: Version) -> float:
+        return float(decide(version.calibrator(self.rows.scores), version.threshold).mean())
+
+
+@dataclass(frozen=True)
+class WeightedRows(Generic[Rows_co]):
+    """Labelled rows, and what it takes for them to speak for all the traffic of their time."""
+
+    rows: Rows_co
+    weights: Floats | None = None  # how many cases each row stands for; None if they are a fair sample
+    unchecked: ScoredRows = field(default_factory=ScoredRows)  # a sample of the cases that no row stands for
+    unchecked_cases: float = 0.0  # how many such cases there are, on the scale of the weights
+
+    @property
+    def unchecked_weight(self) -> float:
+        """How many cases each unchecked row stands for."""
+        return self.unchecked_cases / max(len(self.unchecked), 1)
+
+    @property
+    def all_weights(self) -> Floats:
+        """The weights of the labelled rows, followed by those of the unchecked ones."""
+        labelled = np.ones(len(self.rows)) if self.weights is None else self.weights
+        return np.append(labelled, np.full(len(self.unchecked), self.unchecked_weight))
+
+    def sweep(self, calibrator: Calibrator) -> Sweep:
+        """An unchecked case counts as positive and as negative, each by its probability."""
+        probability, labels = calibrator(self.rows.scores), self.rows.labels
+        if self.weights is None:
+            return Sweep.of(probability, labels)
+        others, each = calibrator(self.unchecked.scores), self.unchecked_weight
+        weights = np.concatenate([self.weights, each * others, each * (1 - others)])
+        return Sweep.of(
+            np.concatenate([probability, others, others]),
+            np.concatenate([labels, np.repeat([True, False], len(others))]),
+            # Scaled so that the stored errors are those of as many cases as there are rows.
+            weights * len(labels) / (self.weights.sum() + self.unchecked_cases),
+        )
+
+
+def weight_to_traffic(
+    rows: ScoredRows, active: Version, traffic: Traffic | None, *, same_scores: bool
+) -> WeightedRows[ScoredRows]:
+    """Weights a file's rows to recent traffic if they nearly lack one side of the threshold."""
+    if traffic is None or not len(rows):
+        return WeightedRows(rows)
+    given, served = (
+        stratum_of(probability, decide(probability, active.threshold))
+        for probability in (active.calibrator(rows.scores), active.calibrator(traffic.rows.scores))
+    )
+    labels, cases = count_strata(given), count_strata(served)
+    if (labels.sum(axis=0) / len(given) >= _LOPSIDED * cases.sum(axis=0) / len(served)).all():
+        return WeightedRows(rows)
+    # Scaled so that the fuller side has a label for every case.
+    cases *= (labels.sum(axis=0) / np.maximum(cases.sum(axis=0), 1)).max()
+    if (weights := weigh(np.maximum(cases, labels), labels, joining=not same_scores)).is_fair:
+        return WeightedRows(rows)
+    unchecked = traffic.rows.take(weights.unchecked.ravel()[served]) if same_scores else ScoredRows()
+    unchecked_cases = float(cases[weights.unchecked].sum())
+    return WeightedRows(rows, weights.per_label.ravel()[given], unchecked, unchecked_cases)
+
+
+def strata_of(rows: StoredRows) -> Ints:
+    return stratum_of(rows.probabilities, rows.decisions)
+
+
+def describe_rows(rows: StoredRows) -> str:
+    if not len(rows):
+        return "no rows"
+    first, last = (f"{to_datetime(time):%Y-%m-%d}" for time in (rows.times.min(), rows.times.max()))
+    return f"{len(rows):,} production rows of {first if first == last else f'{first} to {last}'}"

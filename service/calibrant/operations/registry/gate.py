@@ -1,0 +1,121 @@
+"""Reading labelled production rows for the gate, with both versions' scores: stored, or from the features."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from pydantic_core import from_json
+
+from calibrant.analysis.gate.limits import GateLimits
+from calibrant.analysis.gate.rows import (
+    GateRows,
+    newest_rows,
+    production_remedy,
+    was_fitted_on,
+    without_fit_rows,
+)
+from calibrant.analysis.health.judgement import read_usable_labels
+from calibrant.analysis.traffic import WeightedRows, describe_rows
+from calibrant.domain.arrays import Floats
+from calibrant.domain.estimator import Scorer, Unloadable
+from calibrant.domain.features import Row
+from calibrant.domain.model import Model
+from calibrant.domain.rows import StoredRows
+from calibrant.domain.selection import Selection
+from calibrant.domain.version import FitRows, Version
+from calibrant.errors import InvalidInput
+from calibrant.operations.predictions.predict import scores_or_nan
+from calibrant.operations.registry import production
+from calibrant.operations.registry.serving import Loader
+from calibrant.storage.database import Database
+from calibrant.storage.labelled import Labelled
+
+
+def production_rows(
+    database: Database, model: Model, active: Version, candidate: Version, limits: GateLimits, load: Loader
+) -> GateRows:
+    same_scores = active.scores_of == candidate.scores_of
+    if not same_scores and candidate.estimator is None:
+        return GateRows.none(
+            "Production holds no scores of a separately registered score-only version. Give labelled rows "
+            "with `data`, holding the candidate's scores (`score_column`) and the active version's "
+            "(`baseline_score_column`)."
+        )
+    before, after = (
+        _Rescorer(model, each, production.sharing_scores(database, model, each), load)
+        for each in (active, candidate)
+    )
+    rescore = partial(_rescore, before, after)
+    everything = Selection(model.id, before.stored_by if same_scores else None)
+    mature = production.mature_labels(database, model, everything, read_usable_labels(database, model.name))
+
+    def read(fit_rows: FitRows) -> tuple[Labelled, StoredRows]:
+        source = replace(mature, selection=everything.during(fit_rows.until, mature.selection.until))
+        pages = production.pages(database, source, features=not same_scores)
+        unseen = (rescore(without_fit_rows(page, fit_rows)) for page in pages)
+        return source, newest_rows(unseen, limits, partial(production.batch_start, database, everything))
+
+    fit_rows, notes = candidate.fit_rows, []
+    source, found = read(fit_rows)
+    # A shared estimator is no advantage to either, and a recalibration's own rows are known exactly.
+    if not same_scores and was_fitted_on(candidate, found.candidate_scores, found.labels):
+        fit_rows = FitRows(max(candidate.created_at, fit_rows.until or 0))
+        source, found = read(fit_rows)
+        notes.append(
+            "The candidate was fitted on some stored production rows, so only predictions made after it "
+            "count. Fitting with `time_column` lets the gate use every row newer than the fit rows."
+        )
+    rows = found.take(~np.isnan(found.candidate_scores))
+    sample = production.weighted(database, source, rows, same_scores=same_scores, rescore=rescore)
+    unscored = np.isnan(sample.unchecked.candidate_scores)
+    sample = replace(sample, unchecked=sample.unchecked.take(~unscored))
+    # With no label at all, a new threshold is still held to the probabilities, unless labels chose it.
+    is_priced = active.probabilities_of == candidate.probabilities_of and not candidate.rule.sweep
+    if is_priced and not len(rows) and (traffic := production.recent_traffic(database, model, active)):
+        sample = WeightedRows(rows, None, traffic.rows, len(traffic.rows))
+    remedy = production_remedy(fit_rows, needs_features=not same_scores)
+    return GateRows(sample, describe_rows(rows), remedy, len(found) - len(rows) + int(unscored.sum()), notes)
+
+
+@dataclass
+class _Rescorer:
+    model: Model
+    version: Version
+    stored_by: tuple[int, ...]  # the versions whose stored scores it shares
+    load: Loader
+
+    def scores(self, page: StoredRows) -> Floats:
+        """Returns the version's score for each row, or NaN where it can give none."""
+        is_stored = np.isin(page.versions, self.stored_by)
+        scores = np.where(is_stored, page.scores, np.nan)
+        rows = {index: self._bind(page.features[index]) for index in np.flatnonzero(~is_stored)}
+        bound = {index: row for index, row in rows.items() if row is not None}
+        if bound and (scorer := self._scorer()) is not None:
+            scores[list(bound)] = scores_or_nan(scorer, list(bound.values()))
+        return scores
+
+    def _bind(self, features: str | None) -> Row | None:
+        if features is None or self.version.estimator is None:
+            return None
+        try:
+            return self.version.estimator.schema.bind(from_json(features)).row
+        except InvalidInput:
+            return None
+
+    def _scorer(self) -> Scorer | None:
+        """An active version that no longer loads can still be replaced, on the scores that it stored."""
+        try:
+            return self.load(self.model.name, self.version.number).scorer
+        except Unloadable:
+            self.version = replace(self.version, estimator=None)
+            return None
+
+
+def _rescore(active: _Rescorer, candidate: _Rescorer, page: StoredRows) -> StoredRows:
+    """Returns the rows that both versions score, and those that only the candidate would refuse."""
+    before, after = active.scores(page), candidate.scores(page)
+    has_features = np.array([features is not None for features in page.features], np.bool_)
+    is_refused = np.isin(page.versions, active.stored_by) & has_features & np.isnan(after)
+    # The features go, since the rows of many pages are kept.
+    scored = replace(page, scores=before, candidate_scores=after, features=np.full(len(page), None))
+    return scored.take(~np.isnan(before) & ~np.isnan(after) | is_refused)
