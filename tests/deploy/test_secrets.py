@@ -9,13 +9,15 @@ import yaml
 from calibrant.errors import InvalidInput
 from calibrant.settings import load_settings
 from tests.support.receiver import SECRET
+from tests.support.shared_data import skip_or_fail
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 URL = "https://chat.example/private-token"
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="the script needs openssl")
 def test_the_script_makes_the_secrets_that_compose_names_and_the_service_reads(tmp_path, monkeypatch):
+    if not shutil.which("openssl"):
+        skip_or_fail("the script needs openssl")
     script, folder = shutil.copy(DEPLOY / "create-secrets.sh", tmp_path), tmp_path / "secrets"
     monkeypatch.setenv("CALIBRANT_SECRETS_DIR", str(folder))
     subprocess.run([script], check=True)

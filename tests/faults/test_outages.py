@@ -19,6 +19,7 @@ from tests.support.network import eventually
 from tests.support.postgres import Cluster
 from tests.support.scraping import scrape
 from tests.support.server import Server
+from tests.support.shared_data import skip_or_fail
 
 
 def outlast(database_url, outage, **options):
@@ -43,7 +44,7 @@ def small_disk():
     with tempfile.TemporaryDirectory() as folder:
         mount = ["mount", "-t", "tmpfs", "-o", "size=128m", "tmpfs", folder]
         if subprocess.run(mount, capture_output=True).returncode:
-            pytest.skip("this user may not mount a tmpfs")
+            skip_or_fail("this user may not mount a tmpfs")
         yield Path(folder)
         subprocess.run(["umount", "--lazy", folder], check=True)
 

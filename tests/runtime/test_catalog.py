@@ -1,9 +1,12 @@
 import contextlib
+import threading
 from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import delete, update
 
+from calibrant.domain.estimator import Unloadable
+from calibrant.errors import NotFound, Unavailable, database_unavailable
 from calibrant.runtime import catalog
 from calibrant.storage import registry, tables
 from tests.support.fits import subscribers, train_subscribers
@@ -67,3 +70,92 @@ def test_a_pinned_version_stays_loaded_for_as_long_as_it_is_used(database, monke
         clock.now += 601
         versions.refresh()
         assert versions.find(("m", 1)) is None
+
+
+@pytest.fixture
+def versions(database):
+    with contextlib.closing(catalog.Catalog(database)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def loader(monkeypatch, versions):
+    """Counts the loads of estimators, holds them while `free` is clear, and raises `failure` if it is set."""
+    state = SimpleNamespace(loads=0, free=threading.Event(), failure=None)
+    state.free.set()
+    real = catalog.load_stored_scorer
+
+    def load(*arguments):
+        state.loads += 1
+        assert state.free.wait(60)
+        if state.failure:
+            raise state.failure
+        return real(*arguments)
+
+    monkeypatch.setattr(catalog, "load_stored_scorer", load)
+    yield state
+    state.free.set()
+
+
+def activate(database, *numbers):
+    database.write(lambda connection: registry.set_activations(connection, 1, numbers))
+
+
+def number_served(versions, choice=("m", None)):
+    versions.refresh()
+    served = versions.find(choice)
+    return served and served.version.number
+
+
+def test_the_old_version_answers_until_the_new_one_is_loaded(database, versions, loader):
+    train_subscribers(database, subscribers(60))
+    assert versions.load(("m", None)).version.number == 1
+    loader.free.clear()
+    train_subscribers(database, subscribers(80))
+    activate(database, 1, 2)
+    assert number_served(versions) == 1
+    loader.free.set()
+    eventually(lambda: number_served(versions) == 2)
+    activate(database, 1)
+    assert (number_served(versions), loader.loads) == (1, 2)
+
+
+def test_it_is_warm_once_each_active_version_is_loaded_or_refused(database, versions, loader):
+    train_subscribers(database, subscribers(60))
+    loader.free.clear()
+    assert (number_served(versions), versions.warm) == (None, False)
+    loader.failure = KeyError("broken")
+    loader.free.set()
+    with pytest.raises(Unloadable, match="Version 1 cannot be read"):
+        versions.load(("m", None))
+    assert (number_served(versions), versions.warm, list(versions.refused())) == (None, True, ["m"])
+    assert loader.loads == 1
+
+
+def test_a_load_that_failed_while_the_database_was_away_is_tried_again(database, versions, loader):
+    train_subscribers(database, subscribers(60))
+    loader.failure = database_unavailable()
+    with pytest.raises(Unavailable, match="database is unavailable"):
+        versions.load(("m", None))
+    loader.failure = None
+    assert versions.load(("m", None)).scorer is not None
+    assert versions.refused() == {}
+
+
+def test_the_active_previous_and_newest_versions_stand_by(database, versions):
+    for _ in range(5):
+        store_model(database)
+    activate(database, 1, 2, 3)
+    assert [number_served(versions, ("m", number)) for number in range(1, 6)] == [None, 2, 3, None, 5]
+
+
+def test_it_follows_a_change_of_default_and_a_deletion(database, versions):
+    store_model(database)
+    store_model(database, "other")
+    assert versions.load((None, None)).model.name == "m"
+    database.write(lambda connection: registry.set_default_model(connection, 2))
+    database.write(lambda connection: registry.delete_model(connection, 1))
+    assert number_served(versions) is None
+    assert versions.find((None, None)).model.name == "other"
+    with pytest.raises(NotFound):
+        versions.load(("m", None))
