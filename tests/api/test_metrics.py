@@ -15,7 +15,7 @@ from sqlalchemy import text
 from calibrant.domain import times
 from calibrant.domain.estimator import EstimatorSpec
 from calibrant.domain.features import FeatureSchema
-from calibrant.operations.monitoring import metrics as readings
+from calibrant.operations.monitoring.health import read_health
 from calibrant.schemas.health import HealthQuery, Reason, ReasonCode
 from calibrant.storage import registry
 from tests.support.databases import on_both
@@ -52,11 +52,11 @@ def test_each_model_has_its_verdict_and_figures(api, database):
 
 def test_the_band_and_the_reason_of_an_ok_verdict_are_shown(api, database, monkeypatch):
     store_model(database)
-    health = readings.read_health(database, HealthQuery())
+    health = read_health(database, HealthQuery())
     (model,) = health.models
     model.status, model.drift.band = "ok", 1.6
     model.reasons = [Reason(code="one_class_reported", detail="")]
-    monkeypatch.setattr(readings, "read_health", lambda *_: health)
+    monkeypatch.setattr("calibrant.operations.monitoring.metrics.read_health", lambda *_: health)
     found = scrape(api)
     assert found["calibrant_drift_band", "m"] == 1.6
     raised = [

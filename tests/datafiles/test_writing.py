@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from calibrant.datafiles.formulas import guard, unguard
 from calibrant.datafiles.reading import read_table
-from calibrant.datafiles.spool import RepeatedIds, scratch_file
+from calibrant.datafiles.spool import RepeatedIds
 from calibrant.datafiles.writing import write_table
 from calibrant.errors import InvalidInput
 
@@ -82,8 +82,7 @@ def test_a_bad_destination_is_refused(tmp_path, name):
 
 @pytest.mark.parametrize(("last_input", "rows"), [(-5, None), (6, (5, 70_000))])
 def test_an_id_may_repeat_only_with_its_input(last_input, rows):
-    with scratch_file() as file:
-        seen = RepeatedIds(file)
+    with RepeatedIds() as seen:
         seen.add(list(map(str, range(70_000))), np.arange(70_000), range(0, -70_000, -1))
         seen.add(["5"], np.array([70_000]), [last_input])
         assert seen.conflicting_rows() == rows

@@ -5,8 +5,8 @@ import pytest
 from sqlalchemy import text
 
 from calibrant.domain import times
-from calibrant.operations.alerts import status as alerts
 from calibrant.operations.alerts.status import record_status
+from calibrant.operations.monitoring.health import read_health
 from calibrant.runtime.alerts import record_statuses
 from calibrant.schemas.health import HealthQuery, Reason
 from calibrant.storage.status_changes import read_changes
@@ -77,14 +77,17 @@ def test_predictions_that_stop_during_drift_are_announced(database, monkeypatch)
 def verdicts(database, monkeypatch):
     """Shows the loop one verdict after another, each some hours after the last."""
     served = store_model(database)
-    real, clock = alerts.read_health(database, HealthQuery()), [times.now()]
+    real, clock = read_health(database, HealthQuery()), [times.now()]
     monkeypatch.setattr(times, "now", lambda: clock[0])
 
     def show(status, *codes, after_hours=1, replicas=1):
         clock[0] += after_hours * times.HOUR
         reasons = [Reason(code=code, detail=f"About {code}.") for code in codes]
         health = real.models[0].model_copy(update={"status": status, "reasons": reasons})
-        monkeypatch.setattr(alerts, "read_health", lambda *_: real.model_copy(update={"models": [health]}))
+        monkeypatch.setattr(
+            "calibrant.operations.alerts.status.read_health",
+            lambda *_: real.model_copy(update={"models": [health]}),
+        )
         with ThreadPoolExecutor(replicas) as pool:
             list(pool.map(look, [database] * replicas))
 
@@ -138,7 +141,6 @@ def test_waiting_for_labels_is_no_news_but_an_unchecked_side_of_an_ok_model_is(d
 def test_a_slow_replica_does_not_undo_a_newer_verdict(database, monkeypatch):
     served = store_model(database)
     add_labelled_days(database, served, positives_in_100=10)
-    read_health = alerts.read_health
 
     def overtaken(*arguments):
         monkeypatch.undo()
@@ -147,7 +149,7 @@ def test_a_slow_replica_does_not_undo_a_newer_verdict(database, monkeypatch):
         look(database)
         return older
 
-    monkeypatch.setattr(alerts, "read_health", overtaken)
+    monkeypatch.setattr("calibrant.operations.alerts.status.read_health", overtaken)
     record_status(database, served.model, uncached, announce=True)
     assert statuses(database, served) == ["drift"]
 

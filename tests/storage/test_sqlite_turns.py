@@ -10,8 +10,8 @@ from sqlalchemy import event
 from calibrant.errors import Unavailable
 from calibrant.storage.database import Database
 from calibrant.storage.schema import open_database
-from calibrant.storage.sqlite_turns import TurnNotGiven, Turns
-from calibrant.storage.timeouts import FOR_SERVERS
+from calibrant.storage.sqlite_turns import Turns
+from calibrant.storage.timeouts import FOR_SERVERS, Contended
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def is_free(turns):
     try:
         with turns.take(deadline=0):
             return True
-    except TurnNotGiven:
+    except Contended:
         return False
 
 

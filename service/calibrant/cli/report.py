@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from calibrant.cli import window_options as choose
 from calibrant.cli.command import ModelArgument, opened_database
 from calibrant.cli.console import say
+from calibrant.cli.window_options import AsOfOption, LastOption, SegmentOption, TimeOption, VersionOption
 from calibrant.errors import InvalidInput
 from calibrant.schemas.dashboard import DEFAULT_WINDOW, PageQuery
 
@@ -21,12 +21,12 @@ def report(
     window: Annotated[
         str | None, typer.Option(help=f"For the charts, not the verdict. Default: {DEFAULT_WINDOW}.")
     ] = None,
-    last: choose.LastOption = None,
-    since: choose.TimeOption = None,
-    until: choose.TimeOption = None,
-    as_of: choose.AsOfOption = None,
-    version: choose.VersionOption = None,
-    segment: choose.SegmentOption = None,
+    last: LastOption = None,
+    since: TimeOption = None,
+    until: TimeOption = None,
+    as_of: AsOfOption = None,
+    version: VersionOption = None,
+    segment: SegmentOption = None,
 ) -> None:
     """Write a model's dashboard page as one HTML file, which opens with no server or network."""
     # The ending also keeps a slip of the shell's completion from overwriting the data or the database.

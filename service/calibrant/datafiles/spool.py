@@ -3,9 +3,8 @@
 import pickle
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from hashlib import blake2b
-from typing import IO, Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 
@@ -19,55 +18,50 @@ _ENTRY = np.dtype([("id", "V16"), ("row", ">u8"), ("input", ">i8")])
 _ENTRIES_AT_ONCE = 65_536
 
 
-@contextmanager
-def scratch_file() -> Iterator[IO[bytes]]:
+class _ScratchFile:
     """It has no name, so only this process can reach it, and it goes however the process ends."""
-    with tempfile.TemporaryFile(buffering=0) as file:
-        yield file
+
+    def __enter__(self) -> Self:
+        self._file = tempfile.TemporaryFile(buffering=0)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def _append(self, content: bytes) -> None:
+        try:
+            while content:
+                content = content[self._file.write(content) :]
+        except OSError as error:
+            raise Unavailable(
+                f"Cannot write to {tempfile.gettempdir()}: {error.strerror}. Make room, or set TMPDIR."
+            ) from None
 
 
-def _append(file: IO[bytes], content: bytes) -> None:
-    try:
-        while content:
-            content = content[file.write(content) :]
-    except OSError as error:
-        raise Unavailable(
-            f"Cannot write to {tempfile.gettempdir()}: {error.strerror}. Make room, or set TMPDIR."
-        ) from None
-
-
-class Spool(Generic[T]):
+class Spool(_ScratchFile, Generic[T]):
     """Add every chunk, then read them back in order."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._chunks = 0
+    chunks = 0
 
     def add(self, chunk: T) -> None:
-        _append(self._file, pickle.dumps(chunk, pickle.HIGHEST_PROTOCOL))
-        self._chunks += 1
-
-    def __len__(self) -> int:
-        return self._chunks
+        self._append(pickle.dumps(chunk, pickle.HIGHEST_PROTOCOL))
+        self.chunks += 1
 
     def __iter__(self) -> Iterator[T]:
         self._file.seek(0)
         with open(self._file.fileno(), "rb", closefd=False) as buffered:
-            for _ in range(self._chunks):
+            for _ in range(self.chunks):
                 yield pickle.load(buffered)
 
 
-class RepeatedIds:
+class RepeatedIds(_ScratchFile):
     """Finds an id that a file gives to two different inputs."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
 
     def add(self, ids: Sequence[str], rows: Ints, input_digests: Sequence[int]) -> None:
         entries = np.empty(len(ids), _ENTRY)
         entries["id"] = [blake2b(text.encode(), digest_size=16).digest() for text in ids]
         entries["row"], entries["input"] = rows, input_digests
-        _append(self._file, entries.tobytes())
+        self._append(entries.tobytes())
 
     def conflicting_rows(self) -> tuple[int, int] | None:
         if self._file.tell() == 0:

@@ -106,7 +106,7 @@ class Catalog:
 
     def _entry(self, model: Model, number: int) -> _Entry:
         entry = self._entries.get((model.id, number))
-        if entry is None or _passing(entry.failure):
+        if entry is None or _is_transient(entry.failure):
             entry = self._read_entry(model, number)
             self._entries = self._entries | {(model.id, number): entry}
         return entry
@@ -129,7 +129,7 @@ class Catalog:
             return None
         for (model_id, _), entry in self._entries.items():
             same = entry.version is not None and entry.version.scores_of == version.scores_of
-            if model_id == model.id and same and not _passing(entry.failure):
+            if model_id == model.id and same and not _is_transient(entry.failure):
                 return entry.scorer
         return self._loader.submit(self._load_scorer, model, version)
 
@@ -172,10 +172,10 @@ def _refusal(model: Model, number: int, error: Exception) -> CalibrantError:
             f"Version {number} cannot be read from the database ({type(error).__name__}). Roll back or "
             "promote another version, or restore a backup."
         )
-    if not _passing(error):
+    if not _is_transient(error):
         _log.error("Refused version %d of %s: %s", number, model.name, error.detail)
     return error
 
 
-def _passing(failure: BaseException | None) -> bool:
+def _is_transient(failure: BaseException | None) -> bool:
     return isinstance(failure, CalibrantError) and failure.code == "database_unavailable"

@@ -16,6 +16,7 @@ from typing import Any
 from pydantic_core import to_json
 
 # A thread writes the lines, so a stuck log collector costs the oldest of them and never a request.
+# logging's QueueHandler would build a record and wake that thread for each request, which costs far more.
 _lines: deque[tuple[float, str, dict[str, Any]]] = deque(maxlen=20_000)
 _WRITE_EVERY_SECONDS = 0.05
 # Up to this size, a write to a pipe is not interleaved with another worker's.

@@ -12,8 +12,8 @@ from sqlalchemy import exc as sql_errors
 
 from calibrant.errors import CalibrantError, NotFound, Unavailable, database_unavailable
 from calibrant.storage.engines import parse_url, sqlite_engine
-from calibrant.storage.sqlite_turns import POLL_SECONDS, TurnNotGiven, Turns
-from calibrant.storage.timeouts import FOR_COMMANDS, CircuitBreaker, Timeouts
+from calibrant.storage.sqlite_turns import POLL_SECONDS, Turns
+from calibrant.storage.timeouts import FOR_COMMANDS, CircuitBreaker, Contended, Timeouts
 
 __all__ = ["Connection", "Contended", "Damaged", "Database", "WriteFailure", "shard_of"]
 
@@ -24,10 +24,6 @@ _CHECKPOINT_TRIES = 20
 _RETRIED_STATES = ("40001", "40P01")  # serialization failure, deadlock
 _FOREIGN_KEY_STATE = "23503"
 _LOCK_TIMEOUT_STATE = "55P03"
-
-
-class Contended(Exception):
-    """Another writer made a row that this transaction found absent. `Database.write` starts again."""
 
 
 class Damaged(Unavailable):
@@ -95,7 +91,7 @@ class Database:
                 if self.is_sqlite:
                     return self._write_sqlite(work, deadline)
                 return self._write_postgres(work, alone=alone)
-            except (Contended, TurnNotGiven, sql_errors.DBAPIError, sql_errors.TimeoutError) as error:
+            except (Contended, sql_errors.DBAPIError, sql_errors.TimeoutError) as error:
                 again = _lost_a_race(error) or (alone and _state(error) == _LOCK_TIMEOUT_STATE)
                 if not again or time.monotonic() > deadline:
                     raise self._failure(error, started, writing=True) from None
@@ -129,7 +125,7 @@ class Database:
         if self.is_sqlite:
             self.keeps_old_pages = True
             with (
-                suppress(sql_errors.DBAPIError, TurnNotGiven),
+                suppress(sql_errors.DBAPIError, Contended),
                 self._turns.take(time.monotonic() + self._timeouts.answer * patient),
                 self._writer.connect() as connection,
             ):
@@ -154,7 +150,7 @@ def _lost_a_race(error: Exception) -> bool:
     cause = getattr(error, "orig", None)
     if isinstance(cause, sqlite3.OperationalError):
         return getattr(cause, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
-    return isinstance(error, Contended | TurnNotGiven) or _state(error) in _RETRIED_STATES
+    return isinstance(error, Contended) or _state(error) in _RETRIED_STATES
 
 
 def _explained(error: Exception) -> Exception:

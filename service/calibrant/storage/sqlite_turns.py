@@ -15,31 +15,29 @@ from pathlib import Path
 import portalocker
 
 from calibrant.errors import database_unavailable
+from calibrant.storage.timeouts import Contended
 
 POLL_SECONDS = 0.003
 
 _IF_FREE = portalocker.LOCK_EX | portalocker.LOCK_NB
 
 
-class TurnNotGiven(Exception):
-    """Another process wrote until the deadline."""
-
-
 class Turns:
     def __init__(self, database_file: Path) -> None:
         # A file of its own: closing any handle on the database would drop SQLite's locks on it.
         self._path = f"{database_file.resolve()}-lock"
+        # It stays open, so that a server which has run out of file descriptors can still write.
         self._handle: int | None = None
         self._among_threads = threading.Lock()
 
     @contextmanager
     def take(self, deadline: float) -> Iterator[None]:
-        """The deadline is in `time.monotonic` seconds."""
+        """Raises Contended if another process still writes at the deadline, in `time.monotonic` seconds."""
         with self._among_threads:
             handle = self._open()
             while not _try_lock(handle):
                 if time.monotonic() > deadline:
-                    raise TurnNotGiven
+                    raise Contended
                 time.sleep(POLL_SECONDS)
             try:
                 yield

@@ -7,6 +7,10 @@ from typing import NamedTuple
 from calibrant.errors import Unavailable
 
 
+class Contended(Exception):
+    """Another writer held the lock or made the row first. `Database.write` retries until its deadline."""
+
+
 class Timeouts(NamedTuple):
     """All are in seconds."""
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query
 
 from calibrant.api.dependencies import ExampleModelQuery, ModelQuery, Running
-from calibrant.operations.predictions import stored as predictions
+from calibrant.operations.predictions import stored
 from calibrant.schemas.base import CaseId
 from calibrant.schemas.predictions import PredictionPage, StoredPrediction
 
@@ -23,18 +23,16 @@ def list_predictions(
     cursor: Annotated[str | None, Query(description="The previous page's next_cursor.")] = None,
 ) -> PredictionPage:
     """Page through predictions, oldest first."""
-    return predictions.list_predictions(
-        service.database, model, labelled=labelled, limit=limit, cursor=cursor
-    )
+    return stored.list_predictions(service.database, model, labelled=labelled, limit=limit, cursor=cursor)
 
 
 @router.get("/predictions/{id:path}")
 def get_prediction(id: IdInPath, service: Running, model: ExampleModelQuery = None) -> StoredPrediction:
     """One prediction, with its input, its label and every report of its outcome."""
-    return predictions.get_prediction(service.database, model, id)
+    return stored.get_prediction(service.database, model, id)
 
 
 @router.delete("/predictions/{id:path}", status_code=204)
 def erase_prediction(id: IdInPath, service: Running, model: ExampleModelQuery = None) -> None:
     """Erase one case, its history and its share of every statistic."""
-    predictions.erase_prediction(service.database, model, id)
+    stored.erase_prediction(service.database, model, id)

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from calibrant.datafiles.reading import ReadOptions, stream_csv_body, stream_table
-from calibrant.datafiles.spool import Spool, scratch_file
+from calibrant.datafiles.spool import Spool
 from calibrant.datafiles.table import Table
 from calibrant.domain.model import Model
 from calibrant.operations.outcomes.record import Observation, record_outcomes
@@ -90,8 +90,7 @@ def import_outcomes(
             yield from filter(None, _read_rows(database, model, table, columns))
             progress("Checking", table.progress)
 
-    with scratch_file() as file:
-        commits: Spool[list[Fields]] = Spool(file)
+    with Spool[list[Fields]]() as commits:
         # Of what the file says, not of its bytes: saved again in another form, it is still the same file.
         content = blake2b(digest_size=16)
         observations = read()
@@ -109,7 +108,7 @@ def import_outcomes(
             # The counts cannot tell: a pending outcome that is sent again is `unchanged`.
             matched = matched or bool(predicted_ids(database, model, [fields[0] for fields in commit]))
             database.let_others_write()
-            progress("Storing", number / len(commits))
+            progress("Storing", number / commits.chunks)
     counts += OutcomeCounts(received=repeated, unchanged=repeated)
     with database.read() as connection:
         nothing_matched = counts.received > 0 and not matched and lookup.has_predictions(connection, model.id)

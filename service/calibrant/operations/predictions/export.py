@@ -9,7 +9,7 @@ from pydantic_core import from_json, to_json
 
 from calibrant.datafiles.column import LARGEST_EXACT_INTEGER
 from calibrant.datafiles.source import batch_rows
-from calibrant.datafiles.spool import Spool, scratch_file
+from calibrant.datafiles.spool import Spool
 from calibrant.datafiles.writing import Kind, check_destination, write_table
 from calibrant.domain.model import Model
 from calibrant.domain.selection import Selection
@@ -61,8 +61,7 @@ def export_cases(
     selection = Selection(model.id).during(*(to_micros(end) if end else None for end in (since, until)))
     counts = ExportCounts(model=model.name)
     segments, features = _Keys(), _Keys()
-    with scratch_file() as file:
-        pages: Spool[list[cases.StoredCase]] = Spool(file)
+    with Spool[list[cases.StoredCase]]() as pages:
         for page in _pages(database, selection):
             for case in page:
                 segments.note(case.segments)
@@ -77,7 +76,7 @@ def export_cases(
             for number, page in enumerate(pages, 1):
                 for start in range(0, len(page), step):
                     write([_row(model, case, segments, features) for case in page[start : start + step]])
-                progress("Writing", number / len(pages))
+                progress("Writing", number / pages.chunks)
     return counts
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from calibrant.datafiles.parts import find_parts
 from calibrant.datafiles.reading import ReadOptions, stream_table
 from calibrant.datafiles.source import Part
-from calibrant.datafiles.spool import RepeatedIds, Spool, scratch_file
+from calibrant.datafiles.spool import RepeatedIds, Spool
 from calibrant.datafiles.table import Table
 from calibrant.datafiles.writing import Kind, check_destination, write_table
 from calibrant.domain.features import Row
@@ -80,9 +80,8 @@ def predict_file(
     served = load_served(database, model_name, version)
     pinned = version is not None
     counts = PredictCounts(model=served.model.name, version=served.version.number)
-    with scratch_file() as commits_file, scratch_file() as ids_file:
-        commits: Spool[_Commit] = Spool(commits_file)
-        checker = _Checker(database, served, columns, RepeatedIds(ids_file), pinned)
+    with Spool[_Commit]() as commits, RepeatedIds() as repeated:
+        checker = _Checker(database, served, columns, repeated, pinned)
         fingerprint = cache(lambda part: _fingerprint(part or Part(path, path.name), options))
         for table in stream_table(path, options, columns.expected(served.version), COMMIT_ROWS):
             if id_columns := columns.ids_in(table):
@@ -92,7 +91,9 @@ def predict_file(
                 counts.ids_derived = True
             commits.add(checker.check(table, ids))
             progress("Checking", table.progress)
-        checker.finish()
+        if rows := repeated.conflicting_rows():
+            detail = f"Rows {rows[0]} and {rows[1]} have the same id and different inputs. {_ID_REMEDY}"
+            raise Conflict(detail, code="id_conflict")
         # One time for the file, or its last rows would count as the newest, however it was sorted.
         now = datetime.now(UTC)
         with write_table(out, _ANSWER_COLUMNS) if out else nullcontext() as write:
@@ -101,7 +102,7 @@ def predict_file(
                 _count(answers, counts)
                 if write:
                     write([[answer[name] for name in _ANSWER_COLUMNS] for answer in answers])
-                progress("Scoring", number / len(commits))
+                progress("Scoring", number / commits.chunks)
     settle_segments(database, served.model.id)
     return counts
 
@@ -156,11 +157,6 @@ class _Checker:
             score_rows(self._served.scorer, [values[place] for place in fresh], table.rows[fresh])
         self._ids.add(ids, table.rows, digests)
         return _Commit(rows, items)
-
-    def finish(self) -> None:
-        if rows := self._ids.conflicting_rows():
-            detail = f"Rows {rows[0]} and {rows[1]} have the same id and different inputs. {_ID_REMEDY}"
-            raise Conflict(detail, code="id_conflict")
 
     def _version(self, number: int) -> Version:
         if number not in self._versions:
