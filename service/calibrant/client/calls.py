@@ -1,9 +1,9 @@
-"""What each of the client's methods sends, and makes of the answers."""
+"""The requests that each of the client's methods sends, and how it reads the replies."""
 
 import re
 import uuid
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypedDict
@@ -30,8 +30,6 @@ from calibrant.schemas.reliability import Reliability, Strategy
 # Well inside the server's limits, so that one request never holds up other callers for long.
 CHUNK_ITEMS = MAX_ITEMS // 5
 CHUNK_BYTES = MAX_BODY_BYTES // 8
-
-_JSON = {"Content-Type": "application/json"}
 
 
 class PredictFields(TypedDict, total=False):
@@ -67,7 +65,7 @@ class Calls:
         refuse_unknown(fields, PredictFields)
         (item,) = prediction_items([{"features": features, **fields}], {})
         body = to_json(item | {"model": model or self.model})
-        return exchange(Send("POST", "predict", body, headers=_JSON), Prediction, self.retries)
+        return exchange(Send("POST", "predict", body), Prediction, self.retries)
 
     def predict_batch(
         self, rows: Rows, model: str | None, version: int | None, columns: PredictColumns
@@ -75,14 +73,14 @@ class Calls:
         predictions: list[Prediction] = []
         # One time for the batch, or its last rows would count as the newest, however it was sorted.
         now: datetime | None = None
+
+        def encode(item: Item) -> bytes:
+            return to_json(item | {"predicted_at": now} if now and item.get("predicted_at") is None else item)
+
+        head = b'{"model":%b,"version":%b,"items":' % (to_json(model or self.model), to_json(plain(version)))
         try:
-            for chunk in _chunks(prediction_items(rows, columns)):
-                items = [
-                    item | {"predicted_at": now} if now and item.get("predicted_at") is None else item
-                    for item in chunk
-                ]
-                body = to_json({"model": model or self.model, "version": plain(version), "items": items})
-                request = Send("POST", "predict/batch", body, headers=_JSON)
+            for chunk, body in _chunks(head, prediction_items(rows, columns), encode):
+                request = Send("POST", "predict/batch", body)
                 answers = (yield from exchange(request, BatchReply, self.retries)).predictions
                 now = now or _servers_time(chunk, answers)
                 predictions += answers
@@ -95,12 +93,10 @@ class Calls:
         self, rows: Rows, model: str | None, idempotency_key: str | None, columns: OutcomeColumns
     ) -> Steps[OutcomeCounts]:
         counts, key = OutcomeCounts(), idempotency_key or uuid.uuid4().hex
+        head = b'{"model":%b,"outcomes":' % to_json(model or self.model)
         try:
-            for number, chunk in enumerate(_chunks(outcome_items(rows, columns))):
-                body = to_json({"model": model or self.model, "outcomes": chunk})
-                request = Send(
-                    "POST", "outcomes", body, headers=_JSON | {"Idempotency-Key": f"{key}:{number}"}
-                )
+            for number, (_, body) in enumerate(_chunks(head, outcome_items(rows, columns), to_json)):
+                request = Send("POST", "outcomes", body, headers={"Idempotency-Key": f"{key}:{number}"})
                 counts += yield from exchange(request, OutcomeCounts, self.retries)
         except CalibrantError as error:
             _place_in_whole(error, counts.received, counts)
@@ -122,18 +118,22 @@ class Calls:
         return Send("GET", path, params={name: value for name, value in params.items() if value is not None})
 
 
-def _chunks(items: Iterable[Item]) -> Iterator[list[Item]]:
+def _chunks(
+    head: bytes, items: Iterable[Item], encode: Callable[[Item], bytes]
+) -> Iterator[tuple[list[Item], bytes]]:
+    """Yields each request's items and its body. `head` is the body's JSON up to the list of items."""
     chunk: list[Item] = []
-    size = 0
+    encoded = bytearray()
     for item in items:
-        length = len(to_json(item)) + 1
-        if chunk and (len(chunk) == CHUNK_ITEMS or size + length > CHUNK_BYTES):
-            yield chunk
-            chunk, size = [], 0
+        text = encode(item)
+        if chunk and (len(chunk) == CHUNK_ITEMS or len(encoded) + len(text) > CHUNK_BYTES):
+            yield chunk, b"%b[%b]}" % (head, encoded[:-1])
+            # The reply may have given `encode` the batch's time.
+            chunk, encoded, text = [], bytearray(), encode(item)
         chunk.append(item)
-        size += length
+        encoded += text + b","
     if chunk:
-        yield chunk
+        yield chunk, b"%b[%b]}" % (head, encoded[:-1])
 
 
 def _servers_time(items: list[Item], answers: list[Prediction]) -> datetime | None:
@@ -144,7 +144,7 @@ def _servers_time(items: list[Item], answers: list[Prediction]) -> datetime | No
 
 
 def _place_in_whole(error: CalibrantError, offset: int, completed: object) -> None:
-    """Pointers count from the caller's first row, and what earlier chunks stored is not lost."""
+    """Renumbers an error's pointers from the caller's first row, and attaches what was stored before it."""
     error.extra["completed"] = completed
     error.errors = [
         FieldProblem(re.sub(r"^(/\w+/)(\d+)", lambda m: f"{m[1]}{int(m[2]) + offset}", pointer), detail)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from datetime import datetime
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Generic, Self, TypeVar, Unpack
 
 import httpx2
 
@@ -18,16 +18,14 @@ from calibrant.schemas.predictions import Prediction
 from calibrant.schemas.reliability import Reliability
 
 T = TypeVar("T")
+Http = TypeVar("Http", httpx2.Client, httpx2.AsyncClient)
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
-class Client:
-    """Failures raise `calibrant.CalibrantError`, with the server's `code`, `status` and `errors`.
-
-    `model` is the default for every call. Further keywords, such as `verify`, go to `httpx2.Client`.
-    """
+class _Base(Generic[Http]):
+    _http_class: type[Http]
 
     def __init__(
         self,
@@ -40,7 +38,29 @@ class Client:
         **http_options: Any,
     ) -> None:
         self._calls = Calls(model, retries)
-        self._http = httpx2.Client(**_http_options(url, api_key, timeout, http_options))
+        if not url.lower().startswith(("http://", "https://")):
+            raise InvalidInput("The server's URL must start with http:// or https://.")
+        headers = httpx2.Headers(http_options.pop("headers", None))
+        if api_key is not None:
+            headers["Authorization"] = f"Bearer {api_key.strip()}"
+        # A proxy named in the environment would be sent the features, and could not reach this machine.
+        defaults: dict[str, Any] = {"base_url": url, "trust_env": httpx2.URL(url).host not in _LOOPBACK}
+        self._http: Http = self._http_class(headers=headers, timeout=timeout, **defaults | http_options)
+
+    def _build(self, send: Send) -> httpx2.Request:
+        headers = {"Content-Type": "application/json", **(send.headers or {})} if send.body else None
+        return self._http.build_request(
+            send.method, send.path, content=send.body, params=send.params, headers=headers
+        )
+
+
+class Client(_Base[httpx2.Client]):
+    """Failures raise `calibrant.CalibrantError`, with the server's `code`, `status` and `errors`.
+
+    `model` is the default for every call. Further keywords, such as `verify`, go to `httpx2.Client`.
+    """
+
+    _http_class = httpx2.Client
 
     def predict(
         self, features: Record | None = None, *, model: str | None = None, **fields: Unpack[PredictFields]
@@ -117,26 +137,15 @@ class Client:
         if request.wait:
             time.sleep(request.wait)
         try:
-            return self._http.send(_build(self._http, request))
+            return self._http.send(self._build(request))
         except httpx2.RequestError as failure:
             return failure
 
 
-class AsyncClient:
+class AsyncClient(_Base[httpx2.AsyncClient]):
     """`Client` for asyncio, with the same arguments and methods."""
 
-    def __init__(
-        self,
-        url: str = DEFAULT_URL,
-        *,
-        api_key: str | None = None,
-        model: str | None = None,
-        timeout: float = 30,
-        retries: int = 5,
-        **http_options: Any,
-    ) -> None:
-        self._calls = Calls(model, retries)
-        self._http = httpx2.AsyncClient(**_http_options(url, api_key, timeout, http_options))
+    _http_class = httpx2.AsyncClient
 
     async def predict(
         self, features: Record | None = None, *, model: str | None = None, **fields: Unpack[PredictFields]
@@ -204,23 +213,6 @@ class AsyncClient:
         if request.wait:
             await asyncio.sleep(request.wait)
         try:
-            return await self._http.send(_build(self._http, request))
+            return await self._http.send(self._build(request))
         except httpx2.RequestError as failure:
             return failure
-
-
-def _http_options(url: str, api_key: str | None, timeout: float, others: dict[str, Any]) -> dict[str, Any]:
-    if not url.lower().startswith(("http://", "https://")):
-        raise InvalidInput("The server's URL must start with http:// or https://.")
-    headers = httpx2.Headers(others.get("headers"))
-    if api_key is not None:
-        headers["Authorization"] = f"Bearer {api_key.strip()}"
-    # A proxy named in the environment would be sent the features, and could not reach this machine.
-    trust_env = httpx2.URL(url).host not in _LOOPBACK
-    return {"base_url": url, "timeout": timeout, "trust_env": trust_env, **others, "headers": headers}
-
-
-def _build(http: httpx2.Client | httpx2.AsyncClient, request: Send) -> httpx2.Request:
-    return http.build_request(
-        request.method, request.path, content=request.body, params=request.params, headers=request.headers
-    )

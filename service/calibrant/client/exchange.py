@@ -21,7 +21,7 @@ _LONGEST_WAIT_SECONDS = 60  # asked to wait longer, the client hands the decisio
 
 
 class Send(NamedTuple):
-    """The driver waits, sends this, and hands back the response or the failure."""
+    """A request, which a client sends after `wait` seconds."""
 
     method: str
     path: str

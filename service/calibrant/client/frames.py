@@ -1,4 +1,4 @@
-"""Callers' data frames, read by the same rules as files. They are known by their methods alone."""
+"""Reads a caller's data frame by the same rules as a file, without importing the frame's library."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, tzinfo
@@ -51,7 +51,7 @@ class FrameReader:
         return self._read(name, read)
 
     def records(self, names: Sequence[str]) -> Iterator[dict[str, Any]]:
-        """One row at a time, since all the features at once could take far more memory than the frame."""
+        """Yields one row at a time, since all rows as dicts could take far more memory than the frame."""
         frame = self._frame
         rows: Iterable[Sequence[Any]]
         if _is_arrow(frame):

@@ -33,19 +33,19 @@ class OutcomeColumns(FrameOptions, total=False):
 
 
 def new_id() -> str:
-    """Sorts by time, like the server's own, which keeps its index cheap to add to."""
+    """Returns an id that sorts by time, as the server's do, which keeps its index cheap to add to."""
     return f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}"
 
 
 def refuse_unknown(given: object, known: type) -> None:
-    """A misspelt keyword would otherwise vanish into `**`."""
+    """Raises TypeError for a keyword that `known` lacks, which `**` would otherwise accept in silence."""
     assert isinstance(given, dict)
     for name in given.keys() - known.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {name!r}")
 
 
 def prediction_items(rows: Rows, columns: PredictColumns) -> Iterator[Item]:
-    """Each has an id before it is first sent, so that a retry cannot store it twice."""
+    """Gives each item an id before it is first sent, so that a retry cannot store it twice."""
     refuse_unknown(columns, PredictColumns)
     if isinstance(rows, Frame):
         items = _predictions_in(FrameReader(rows), columns)

@@ -1,4 +1,4 @@
-"""Callers' data as plain JSON values. NumPy's and pandas' values are known by their methods alone."""
+"""Turns a caller's data into plain JSON values, without importing NumPy or pandas."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -26,7 +26,7 @@ Rows = Frame | Iterable[Record | BaseModel]
 
 
 def plain(value: Any) -> Any:
-    """NaN, NA and NaT become None."""
+    """Returns the value in types that JSON has. NaN, NA and NaT become None."""
     kind = type(value)
     if value is None or kind in (str, int, bool):
         return value
@@ -68,6 +68,6 @@ def is_gap(value: Any) -> bool:
 
 
 def plain_id(value: Any, float_bits: int = 64) -> str:
-    """Raises ValueError with the rule that was broken."""
+    """Returns an id as text, or raises ValueError with the rule that it breaks."""
     float_bits = {"float16": 16, "float32": 32}.get(type(value).__name__, float_bits)
     return read_id(value if isinstance(value, Decimal) else plain(value), float_bits)
