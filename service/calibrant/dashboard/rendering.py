@@ -17,26 +17,26 @@ SERVED_POLICY = (
 )
 _FILE_POLICY = "default-src 'none'; script-src {}; style-src 'unsafe-inline'; img-src data:; base-uri 'none'"
 
-_templates = Environment(
+templates = Environment(
     loader=PackageLoader("calibrant.dashboard"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters.update(FILTERS)
-_templates.globals.update(asset=find_asset, release=version("calibrant"))
-_templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+templates.filters.update(FILTERS)
+templates.globals.update(asset=find_asset, release=version("calibrant"))
+templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 
 
 def render_served(template: str, **context: Any) -> str:
-    return _templates.get_template(template).render(served=True, **context)
+    return templates.get_template(template).render(served=True, **context)
 
 
 def render_file(template: str, **context: Any) -> str:
     scripts = [find_asset(name).text() for name in ("plotly.min.js", "dashboard.js")]
     policy = _FILE_POLICY.format(" ".join(map(_hash_source, scripts)))
-    return _templates.get_template(template).render(served=False, scripts=scripts, policy=policy, **context)
+    return templates.get_template(template).render(served=False, scripts=scripts, policy=policy, **context)
 
 
 def _hash_source(script: str) -> str:

@@ -1,0 +1,44 @@
+"""A report and its charts as a notebook shows them.
+
+A cell has no script and no style sheet, and its diagram is an image. So it takes a few kilobytes, changes
+nothing around it, and still shows in a notebook that is not trusted.
+"""
+
+import json
+import re
+from base64 import b64encode
+from functools import cache
+from typing import TYPE_CHECKING
+
+from jinja2 import PackageLoader
+
+from calibrant.dashboard.assets import find_asset
+from calibrant.dashboard.charts.figure import Chart
+from calibrant.dashboard.rendering import templates
+from calibrant.schemas.check import CheckReport
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+_templates = templates.overlay(loader=PackageLoader("calibrant.library"))
+
+
+@cache
+def _colours() -> dict[str, str]:
+    """Returns the dashboard's light colours, which come first in its style sheet."""
+    light = find_asset("dashboard.css").text().partition("}")[0]
+    return dict(re.findall(r"--([a-z-]+): ([^;]+);", light))
+
+
+def render_cell(report: CheckReport, diagram: Chart | None) -> str:
+    svg = diagram and _templates.get_template("reliability.svg").render(chart=diagram, colours=_colours())
+    image = svg and b64encode(svg.encode()).decode()
+    return _templates.get_template("cell.html").render(report=report, image=image, colours=_colours())
+
+
+def plotly_figure(chart: Chart) -> "Figure":
+    from plotly.graph_objects import Figure
+
+    layout = chart.layout | {"template": "plotly_white", "showlegend": len(chart.keys) > 1}
+    written = json.dumps({"data": chart.data, "layout": layout})
+    return Figure(json.loads(re.sub(r"var\(--([a-z-]+)\)", lambda name: _colours()[name[1]], written)))
