@@ -22,12 +22,12 @@ class Address:
 
     @property
     def windows(self) -> dict[str, str]:
-        """The choices on offer, and the one in the address if it is not among them."""
+        """Returns the windows to offer: the usual ones, and the one in the address."""
         window = self.query.window
         return _WINDOWS if window is None or window in _WINDOWS else _WINDOWS | {window: window}
 
     def link(self, **changes: str | int | None) -> str:
-        """None drops a field. The link is relative, so it works under a proxy's prefix."""
+        """Returns this address with `changes`, where None drops a field. It is relative, to suit proxies."""
         if "window" in changes:
             changes |= {"last": None, "since": None, "until": None}
         fields = {name: value for name, value in (self.fields | changes).items() if value is not None}

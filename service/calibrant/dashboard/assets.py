@@ -26,7 +26,7 @@ class Asset:
 
     @cached_property
     def url(self) -> str:
-        """Changes with the content, so that browsers may keep it for ever. Relative, for proxies."""
+        """The URL holds a hash, so browsers may cache it for ever, and is relative, to suit proxies."""
         with self.path.open("rb") as content:
             return f"static/{self.path.name}?v={hashlib.file_digest(content, 'sha256').hexdigest()[:12]}"
 

@@ -1,4 +1,4 @@
-"""Numbers and times as a reader wants them. What is undefined is a dash."""
+"""Formats numbers and times for the pages. An undefined value is shown as a dash."""
 
 import math
 import re
@@ -11,7 +11,7 @@ UNDEFINED = "\N{EN DASH}"
 
 
 def number(value: float | None, digits: int = 3) -> str:
-    """To `digits` significant figures, without an exponent and without rounding whole units away."""
+    """Writes `digits` significant figures, with no exponent and without rounding whole units away."""
     if value is None or not math.isfinite(value):
         return UNDEFINED
     rounded = float(f"{value:.{digits}g}")
@@ -24,7 +24,7 @@ def number(value: float | None, digits: int = 3) -> str:
 
 
 def brief(value: float | None) -> str:
-    """For a figure that somebody chose, such as a cost or a limit: no padding zeros."""
+    """Writes a figure that somebody chose, such as a cost or a limit, with no trailing zeros."""
     text = number(value, 4)
     return text.rstrip("0").rstrip(".") if "." in text else text
 
@@ -34,7 +34,7 @@ def count(value: float | None) -> str:
 
 
 def percent(share: float | None) -> str:
-    """Never rounds to 100% what is not."""
+    """Writes a share as a percentage. Only exactly 1 is shown as 100%."""
     if share is None or not math.isfinite(share):
         return UNDEFINED
     if 0.999 < share < 1:
@@ -43,7 +43,7 @@ def percent(share: float | None) -> str:
 
 
 def evidence(value: float | None) -> str:
-    """Below 0.01 the exact figure says nothing more."""
+    """Writes the evidence of drift. All values below 0.01 mean the same, and so look the same."""
     return "<0.01" if value is not None and value < 0.01 else number(value, 2)
 
 
@@ -59,7 +59,7 @@ def minute(moment: datetime | None) -> str:
 
 
 def span(since: datetime, until: datetime) -> str:
-    """A half-open stretch, named by the days inside it unless it is too short for that."""
+    """Writes a period that excludes `until` as its first and last day, or to the minute if it is short."""
     if until - since < timedelta(days=2) and not since.time() == until.time() == time():
         return f"{minute(since).removesuffix(' UTC')} to {minute(until)}"
     first, last = day(since), day(until - timedelta(microseconds=1))

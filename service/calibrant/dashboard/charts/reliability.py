@@ -49,7 +49,7 @@ def _points(bins: Sequence[Bin]) -> list[_Point]:
 def reliability_chart(
     curve: Curve, *, other: tuple[str, Curve] | None = None, threshold: float | None = None
 ) -> Chart | None:
-    """`other` is a named curve to compare with."""
+    """Returns the diagram, or None if there is no label. `other` is a named curve to compare with."""
     points, in_log_odds = _points(curve.shown), curve.is_lopsided
     if not points:
         return None
@@ -77,12 +77,12 @@ def reliability_chart(
         "shapes": shapes,
     }
     cases = sum(each.bin.count for each in points)
-    telling = [each for each in points if not (y.is_off(each.observed) and _says_nothing(each, cases))]
+    telling = [each for each in points if not (y.is_off(each.observed) and _is_uninformative(each, cases))]
     return Chart(keys, [*data, _observed(telling, x, y)], layout)
 
 
-def _says_nothing(point: _Point, cases: int) -> bool:
-    """A sliver of the cases that agrees with its prediction. Its interval would cross the whole diagram."""
+def _is_uninformative(point: _Point, cases: int) -> bool:
+    """Whether a bin is tiny and agrees with its prediction. Its interval would cross the whole diagram."""
     low, high = point.bin.interval or (0, 1)
     return point.bin.count < _SLIVER * cases and low <= point.predicted <= high
 

@@ -40,7 +40,7 @@ class Scale:
         return cls(True, min(places) - margin, max(places) + margin)
 
     def place(self, probability: float) -> float:
-        """What lies off the scale, as 0 and 1 do in log-odds, sits on its edge."""
+        """Returns a position on the axis. A value off the scale, as 0 is in log-odds, goes on its edge."""
         if not 0 < probability < 1:
             return self.low if probability <= 0 else self.high
         position = _log_odds(probability) if self.in_log_odds else probability

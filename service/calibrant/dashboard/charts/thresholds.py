@@ -1,4 +1,4 @@
-"""What each threshold costs, over how many cases it flags."""
+"""The chart of what each threshold costs, above a panel of how many cases it flags."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple

@@ -27,20 +27,20 @@ _LABEL_GAP = 0.09  # of the axis: version labels any closer would overlap on a p
 
 
 def _stamp(moment: datetime) -> str:
-    """Plotly has no time zones."""
+    """Writes a time in UTC with no offset, since Plotly has no time zones."""
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M}"
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """Each chart is None when it would be empty."""
+    """Each method returns a chart, or None if it would be empty."""
 
     periods: Sequence[Period]
     episodes: Sequence[DriftEpisode]
     version_changes: Sequence[VersionChange] = ()
 
     def rates(self, *, fitted: bool = True) -> Chart | None:
-        """Leave out the `fitted` rate, which is that of all traffic, if the labelled cases are not."""
+        """Pass `fitted=False` if the labels are no fair sample, since the fitted rate is all traffic's."""
         lines: dict[Key, Callable[[Period], float | None]] = {
             _FITTED: lambda period: period.base_rate.fitted if fitted else None,
             _OBSERVED: lambda period: period.base_rate.observed,
