@@ -8,8 +8,11 @@ from calibrant.errors import CalibrantError, InputWarning, InvalidInput
 
 if TYPE_CHECKING:
     from calibrant.client import AsyncClient, Client
+    from calibrant.library.report import Report
 
 __all__ = ["AsyncClient", "CalibrantError", "Client", "InputWarning", "InvalidInput"]
+if find_spec("calibrant.library"):  # calibrant-client leaves it out
+    __all__ += ["Calibrator", "Report", "calibrate", "check"]
 
 # These load on first use, so that no command waits for a library that it does not need.
 _MODULES = {
@@ -25,8 +28,10 @@ _MODULES = {
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'calibrant' has no attribute {name!r}")
-    if _MODULES[name] != "client" and find_spec("calibrant.library") is None:
-        raise ImportError(
-            f"calibrant.{name} needs the package calibrant; only calibrant-client is installed."
-        )
+    if name not in __all__:
+        raise ImportError(f"calibrant.{name} is not in calibrant-client; install the package calibrant.")
     return getattr(import_module(f"calibrant.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
