@@ -10,10 +10,13 @@ from functools import cache
 import numpy as np
 
 from benchmarks import detection_rivals as rivals
-from benchmarks.detection_labels import EARLY_POSITIVES, LATE_LABELS, SLOW_POSITIVES
 from benchmarks.detection_nannyml import VARIANTS, nannyml_alarms
-from benchmarks.detection_polling import daily_alarms, hourly_alarms, states_in_dips
-from benchmarks.detection_scenarios import (
+from calibrant.domain.model import Policy
+from calibrant.stats.drift.assessment import assess
+from calibrant.stats.drift.reference import cell_band, fit_reference
+from tests.support.labelling import EARLY_POSITIVES, LATE_LABELS, SLOW_POSITIVES
+from tests.support.polling import daily_alarms, hourly_alarms, states_in_dips
+from tests.support.scenarios import (
     DOUBLED,
     DRIFTING,
     PERFECT,
@@ -25,9 +28,6 @@ from benchmarks.detection_scenarios import (
     population,
     to_draw,
 )
-from calibrant.domain.model import Policy
-from calibrant.stats.drift.assessment import assess
-from calibrant.stats.drift.reference import cell_band, fit_reference
 
 BASE_RATES = (0.003, 0.02, 0.1, 0.4)
 YEAR = 365

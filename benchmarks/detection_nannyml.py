@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.detection_scenarios import FLAG_FROM
+from tests.support.scenarios import FLAG_FROM
 
 VARIANTS = ("NannyML, thresholds", "NannyML, CBPE")
 

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import expit, logit
 
-from benchmarks.detection_scenarios import Scenario, population
 from calibrant.domain.cells import BIN_OF_CELL, ECE_BINS, cell_of
 from calibrant.stats.drift.bets import gain
+from tests.support.scenarios import Scenario, population
 
 WINDOW_DAYS = 7
 _TO_BINS = np.eye(ECE_BINS)[BIN_OF_CELL]

@@ -7,9 +7,9 @@ from sklearn.calibration import _sigmoid_calibration
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.calibrators import REFERENCE, log_losses
 from calibrant.stats.calibrators import compare_calibrators, fit_calibrator, log_odds_shift, runs_backwards
 from calibrant.stats.splits import deal_folds
+from tests.support.forests import REFERENCE, log_losses
 
 RANDOM = np.random.default_rng(0)
 SCORES = RANDOM.beta(2, 4, 4000)

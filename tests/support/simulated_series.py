@@ -4,11 +4,11 @@ from functools import cache
 
 import numpy as np
 
-from benchmarks.detection_scenarios import PERFECT, START, Draw, population
 from calibrant.domain.model import Policy
 from calibrant.domain.tally import Cases, Series, State
 from calibrant.domain.times import DAY
 from calibrant.stats.drift.assessment import assess
+from tests.support.scenarios import PERFECT, START, Draw, population
 
 DEFAULT = Policy()
 

@@ -5,7 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.detection_scenarios import (
+from calibrant.domain.model import Policy
+from calibrant.domain.tally import State, Sum
+from calibrant.domain.times import DAY, HOUR
+from calibrant.stats.drift.assessment import assess
+from calibrant.stats.drift.counts import apply_policy
+from calibrant.stats.drift.reference import ServingPeriod, fit_reference
+from tests.support.scenarios import (
     DOUBLED,
     PERFECT,
     Draw,
@@ -14,12 +20,6 @@ from benchmarks.detection_scenarios import (
     slope,
     thirty_delivers_eleven,
 )
-from calibrant.domain.model import Policy
-from calibrant.domain.tally import State, Sum
-from calibrant.domain.times import DAY, HOUR
-from calibrant.stats.drift.assessment import assess
-from calibrant.stats.drift.counts import apply_policy
-from calibrant.stats.drift.reference import ServingPeriod, fit_reference
 from tests.support.simulated_series import assess_draw, day, reference_at, series_of, steady, stretches
 
 HALVED = Scenario("", odds_times(0.5))

@@ -6,8 +6,6 @@ import pytest
 from scipy.special import expit, logit
 from scipy.stats import binom
 
-from benchmarks.detection_polling import daily_alarms, hourly_evidence
-from benchmarks.detection_scenarios import DOUBLED, START, Draw, Scenario, odds_times
 from calibrant.domain.cells import CELLS, MID_LOGITS, cell_of
 from calibrant.domain.model import Policy
 from calibrant.domain.reference import Reference
@@ -16,6 +14,8 @@ from calibrant.stats.drift.assessment import assess
 from calibrant.stats.drift.bets import bet_weights, portfolio_gains
 from calibrant.stats.drift.evidence import Schedule, accumulate
 from calibrant.stats.drift.reference import cell_band
+from tests.support.polling import daily_alarms, hourly_evidence
+from tests.support.scenarios import DOUBLED, START, Draw, Scenario, odds_times
 from tests.support.simulated_series import day, reference_at, series_of
 
 FIT = Reference(base_rate=0.2, rows=2000, weight=250.0, centre=-1.1, spread=400.0)

@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.detection_labels import NEVER, OVERNIGHT, Labelling, after, in_files, until
-from benchmarks.detection_scenarios import PERFECT, Scenario
 from calibrant.domain.model import Policy
 from calibrant.domain.tally import Feed, State
 from calibrant.domain.times import DAY, HOUR
 from calibrant.stats.drift.assessment import assess
 from calibrant.stats.drift.feed import Unmatched, find_stale, find_unmatched
+from tests.support.labelling import NEVER, OVERNIGHT, Labelling, after, in_files, until
+from tests.support.scenarios import PERFECT, Scenario
 from tests.support.simulated_series import DEFAULT, day, reference_at, series_of, steady, stretches
 
 IDLE = Scenario("", per_day=0)

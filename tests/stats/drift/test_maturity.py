@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.detection_labels import LATE_LABELS, NEVER, OVERNIGHT, Labelling, after, until
-from benchmarks.detection_scenarios import DOUBLED, PERFECT, Scenario, odds_times
 from calibrant.domain.model import Policy
 from calibrant.domain.times import DAY, HOUR
 from calibrant.stats.drift.assessment import assess
 from calibrant.stats.drift.maturity import find_maturity
+from tests.support.labelling import LATE_LABELS, NEVER, OVERNIGHT, Labelling, after, until
+from tests.support.scenarios import DOUBLED, PERFECT, Scenario, odds_times
 from tests.support.simulated_series import DEFAULT, day, reference_at, steady, stretches
 
 HALF = after(0, share=0.5)

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.detection_polling import daily_alarms
-from benchmarks.detection_scenarios import DOUBLED, PERFECT, Scenario, odds_times
 from calibrant.domain.model import Policy
 from calibrant.domain.times import DAY, HOUR
 from calibrant.stats.drift.assessment import assess
 from calibrant.stats.drift.overdispersion import Overdispersion
+from tests.support.polling import daily_alarms
+from tests.support.scenarios import DOUBLED, PERFECT, Scenario, odds_times
 from tests.support.simulated_series import assess_draw, day, reference_at, stretches
 
 

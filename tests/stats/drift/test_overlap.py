@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from benchmarks.detection_polling import daily_alarms
-from benchmarks.detection_scenarios import Customers, Scenario, odds_times
 from calibrant.domain.model import Policy
 from calibrant.stats.drift.assessment import assess
 from calibrant.stats.drift.overlap import measure_overlap
+from tests.support.polling import daily_alarms
+from tests.support.scenarios import Customers, Scenario, odds_times
 from tests.support.simulated_series import day, reference_at, series_of, stretches
 
 REPEATED = [

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from benchmarks.detection_labels import NEVER, OVERNIGHT, Labelling, after, by_side, gradually, until
-from benchmarks.detection_scenarios import FLAGGED, PERFECT, Scenario, odds_times
 from calibrant.domain.cells import EDGES
 from calibrant.domain.model import Policy
 from calibrant.domain.times import DAY
 from tests.stats.drift.test_maturity import finally_, polls
+from tests.support.labelling import NEVER, OVERNIGHT, Labelling, after, by_side, gradually, until
+from tests.support.scenarios import FLAGGED, PERFECT, Scenario, odds_times
 from tests.support.simulated_series import day, steady, stretches
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from benchmarks.detection_labels import NEVER, Labelling, after, evenly_within, until
-from benchmarks.detection_scenarios import FLAGGED, Scenario, odds_times, population
 from calibrant.domain.model import Policy
 from calibrant.domain.times import DAY
 from calibrant.stats.drift.assessment import assess
 from calibrant.stats.drift.feed import find_stale
 from calibrant.stats.drift.reference import ServingPeriod
+from tests.support.labelling import NEVER, Labelling, after, evenly_within, until
+from tests.support.scenarios import FLAGGED, Scenario, odds_times, population
 from tests.support.simulated_series import day, stretches
 
 CHANGE, END = 150, 270

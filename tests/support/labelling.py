@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from benchmarks.detection_scenarios import FLAGGED, START
 from calibrant.domain.tally import DELAYS_SHAPE, MAX_DELAY_DAYS, TALLY_SHAPE, Feed, Series, State
 from calibrant.domain.times import DAY
+from tests.support.scenarios import FLAGGED, START
 
 # The share of one class's labels that is in by the start of `today`, by day of prediction, or day and cell.
 Schedule = Callable[[np.ndarray, int], np.ndarray]

@@ -6,7 +6,6 @@ later daily poll's answer. An hourly poll continues the previous midnight's weal
 
 import numpy as np
 
-from benchmarks.detection_scenarios import START
 from calibrant.domain.model import Policy
 from calibrant.domain.times import DAY, HOUR
 from calibrant.stats.drift.bets import bet_weights, portfolio_gains
@@ -15,6 +14,7 @@ from calibrant.stats.drift.evidence import ALARM, CAP, HOUR_ALARM, Schedule, acc
 from calibrant.stats.drift.overdispersion import HINDSIGHT_DAYS, WEEK_DAYS
 from calibrant.stats.drift.overlap import Overlap, measure_overlap
 from calibrant.stats.drift.reference import cell_band
+from tests.support.scenarios import START
 
 _TOLERANCE = Policy().tolerance
 
