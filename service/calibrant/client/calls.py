@@ -127,13 +127,13 @@ def _chunks(
     for item in items:
         text = encode(item)
         if chunk and (len(chunk) == CHUNK_ITEMS or len(encoded) + len(text) > CHUNK_BYTES):
-            yield chunk, b"%b[%b]}" % (head, encoded[:-1])
+            yield chunk, b"%b[%b]}" % (head, bytes(encoded[:-1]))
             # The reply may have given `encode` the batch's time.
             chunk, encoded, text = [], bytearray(), encode(item)
         chunk.append(item)
         encoded += text + b","
     if chunk:
-        yield chunk, b"%b[%b]}" % (head, encoded[:-1])
+        yield chunk, b"%b[%b]}" % (head, bytes(encoded[:-1]))
 
 
 def _servers_time(items: list[Item], answers: list[Prediction]) -> datetime | None:
