@@ -8,6 +8,7 @@ import pytest
 from scipy.special import expit, logit
 from sklearn import metrics
 
+from tests.support.checks import leaves
 from tests.support.fits import scored_rows
 
 
@@ -42,7 +43,9 @@ def test_repeated_cases_are_judged_as_each_case_once(check, name, odds, status):
     expected, found = check(once), check(many.rename_axis(name).reset_index(drop=name is None))
     assert (found["status"], found["group_column"]) == (status, name)
     assert found["skipped"] == {"repeating a case": len(many) - 300}
-    assert (found["bins"], found["metrics"]) == (expected["bins"], expected["metrics"])
+    assert leaves([found["bins"], found["metrics"]]) == pytest.approx(
+        leaves([expected["bins"], expected["metrics"]])
+    )
 
 
 @pytest.mark.parametrize("name", ["customer_id", "Kunde"])

@@ -24,7 +24,9 @@ _TABLE_ROWS = 6
 
 @commands.command()
 def check(
-    data: Annotated[Path, typer.Argument(metavar="FILE", help="Rows of probabilities and their outcomes.")],
+    data: Annotated[
+        Path, typer.Argument(metavar="FILE", help=f"Rows of probabilities and their outcomes. {file.FORMATS}")
+    ],
     score_column: Annotated[str, typer.Option(metavar="COL", help="The probability of the positive class.")],
     target: fit.TargetOption,
     positive: fit.PositiveOption = None,
@@ -49,13 +51,12 @@ def check(
     Exit status: 1 if they are miscalibrated, 2 if there are too few for a verdict, else 0.
     """
     prepare_folder(out)
-    from calibrant.operations.monitoring.check import CheckOptions, check_file
+    from calibrant.library.audit import Request
+    from calibrant.operations.monitoring.check import check_file
 
     reading = ReadOptions(timezone, date_order, decimal, encoding, sheet)
-    options = CheckOptions(
-        score_column, target, positive, time_column, tolerance, reading, group_column, weight_column
-    )
-    report = check_file(data, options)
+    request = Request(score_column, target, time_column, weight_column, group_column, positive, tolerance)
+    report = check_file(data, request, reading)
     (print_json if as_json else show_check)(report)
     write_check(report, out, quietly=as_json)
     raise typer.Exit(_exit_status(report.status, "drift"))

@@ -1,8 +1,6 @@
 """Rows of a user's file. A cell gets its type when it is asked for, from what it is asked for as."""
 
-import hashlib
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -12,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calibrant.datafiles import features, numbers
-from calibrant.datafiles.column import Column, as_bools, as_text, trimmed
+from calibrant.datafiles.column import LARGEST_EXACT_INTEGER, Column, as_bools, as_text, trimmed
 from calibrant.datafiles.conventions import Conventions
 from calibrant.datafiles.dates import read_times
+from calibrant.datafiles.digest import DatasetDigest, Reading
 from calibrant.datafiles.formulas import unguard
 from calibrant.datafiles.ids import (
     joined,
@@ -32,7 +31,8 @@ from calibrant.domain.times import to_micros
 from calibrant.errors import InvalidInput
 from calibrant.schemas.base import MAX_CLOCK_LEAD
 from calibrant.values.labels import Classes, read_flag
-from calibrant.values.names import Columns, name_key
+from calibrant.values.names import Columns
+from calibrant.values.times import EARLIEST, LATEST
 
 
 @dataclass(frozen=True)
@@ -113,14 +113,20 @@ class Table:
 
     def numbers(self, name: str, *, required: bool = False) -> Floats:
         """NaN for a blank, NA, N/A, NaN, null and the like, unless values are `required`."""
+        if (stored := self._stored_numbers(name)) is not None and not (required and np.isnan(stored).any()):
+            return stored
         return self._read_numbers(numbers.tidied(self.column(name)), required)
 
     def scores(self, name: str, *, required: bool = False) -> Floats:
         """As `numbers`, and 84.02% is 0.8402."""
+        if not pa.types.is_string(self._stored_type(self.find(name))):
+            return self.numbers(name, required=required)
         return self._read_numbers(numbers.without_percent_signs(numbers.tidied(self.column(name))), required)
 
     def optional_times(self, name: str, *, past: bool = False) -> list[int | None]:
         """Microseconds UTC, and None for a gap. `past` refuses times over 5 minutes ahead, as HTTP does."""
+        if not past and (stored := self._stored_times(name)) is not None:
+            return list(stored.tolist())
         column = self.column(name)
         zone = UTC if column.name in self._source.utc_columns else self._options.zone()
         times = read_times(column, zone, lambda: self._conventions.date_order(column.name))
@@ -134,6 +140,8 @@ class Table:
 
     def times(self, name: str, *, past: bool = False) -> Ints:
         """As `optional_times`, but a gap is refused."""
+        if not past and (stored := self._stored_times(name)) is not None:
+            return stored
         self.column(name).without_gap_words().require_values()
         return np.array(self.optional_times(name, past=past), dtype=np.int64)
 
@@ -163,12 +171,55 @@ class Table:
         return self._typed_frame({feature.name: self._feature(feature) for feature in schema.features})
 
     def dataset_hash(self, names: Sequence[str] | None = None) -> str:
-        """SHA-256 of the values, whatever the format, the order of columns and the spelling."""
-        digest = hashlib.sha256()
-        for name in sorted(self.columns if names is None else map(self.find, names), key=name_key):
-            digest.update(f"{name_key(name)}\0".encode())
-            digest.update(hashlib.sha256(self._canonical(name)).digest())
+        digest = DatasetDigest[Table](self.columns if names is None else map(self.find, names), None)
+        digest.add(self)
         return digest.hexdigest()
+
+    def canonical(self, name: str, reading: Reading, is_chunk: bool) -> bytes:
+        """Returns what the dataset hash takes of a column, or raises InvalidInput for an unfit reading."""
+        if reading == Reading.NUMBERS:
+            if (values := self._stored_numbers(name)) is None and self._may_hold_numbers(name, is_chunk):
+                values = self.numbers(name)
+            if values is None:
+                raise InvalidInput(f"Column {name!r} does not hold numbers.")
+            return np.nan_to_num(values + 0.0, nan=np.inf).astype("<f8").tobytes()
+        if reading == Reading.TIMES:
+            return repr(self.optional_times(name))[1:-1].encode()
+        if reading == Reading.CATEGORIES:
+            return ascii(self.column(name).read_each(features.category_key))[1:-1].encode()
+        return ascii(self._batch.cells[name].to_pylist())[1:-1].encode()
+
+    def chunks(self, rows: int) -> Iterator["Table"]:
+        for start in range(0, len(self), rows):
+            batch = Batch(self._batch.cells.slice(start, rows), self.rows[start:][:rows], self.progress)
+            yield replace(self, _batch=batch)
+
+    def _may_hold_numbers(self, name: str, is_chunk: bool) -> bool:
+        if self._stored_times(name) is not None:
+            return False
+        column = self.column(name)
+        # A chunk of gap words leaves the matter to the rest of its file.
+        return (is_chunk and bool(column.without_gap_words().gaps.all())) or features.holds_numbers(column)
+
+    def _stored_numbers(self, name: str) -> Floats | None:
+        """Numbers that are stored as such need not go through text, unless one must be refused."""
+        stored = self._batch.cells[self.find(name)]
+        if pa.types.is_float32(stored.type):
+            stored = as_text(stored.combine_chunks())  # 0.2 stays 0.2, where widening would add digits
+        elif not (pa.types.is_float64(stored.type) or pa.types.is_integer(stored.type)):
+            return None
+        values = np.array(stored.cast(pa.float64(), safe=False), np.float64)
+        return None if (np.abs(values) >= LARGEST_EXACT_INTEGER).any() else values
+
+    def _stored_times(self, name: str) -> Ints | None:
+        """Likewise for dates and times that have no gap and need no time zone."""
+        stored = self._batch.cells[self.find(name)]
+        zone = getattr(stored.type, "tz", None)
+        is_time = pa.types.is_timestamp(stored.type) or pa.types.is_date(stored.type)
+        if not is_time or stored.null_count or not (zone or self._options.zone() is UTC):
+            return None
+        times = np.array(stored.cast(pa.timestamp("us", zone), safe=False).cast(pa.int64()), np.int64)
+        return times if ((times >= to_micros(EARLIEST)) & (times <= to_micros(LATEST))).all() else None
 
     def _stored_type(self, found: str) -> pa.DataType:
         stored = self._batch.cells[found].type
@@ -236,14 +287,3 @@ class Table:
             for name, values in columns.items()
         }
         return pd.DataFrame(series, index=pd.RangeIndex(len(self)))
-
-    def _canonical(self, name: str) -> bytes:
-        """A column that no fit could use must still hash, so each reading gives way to the next."""
-        with suppress(InvalidInput):
-            if features.holds_numbers(self.column(name)):
-                return np.nan_to_num(self.numbers(name) + 0.0, nan=np.inf).astype("<f8").tobytes()
-        with suppress(InvalidInput):
-            return repr(self.optional_times(name)).encode()
-        with suppress(InvalidInput):
-            return ascii(self.column(name).read_each(features.category_key)).encode()
-        return ascii(self._batch.cells[name].to_pylist()).encode()

@@ -6,6 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from calibrant.datafiles.column import Column
+from calibrant.datafiles.labels import find_classes as two_classes
 from calibrant.datafiles.table import Table
 from calibrant.datasets import roles
 from calibrant.domain.arrays import Bools, Floats, Ints
@@ -13,8 +15,13 @@ from calibrant.errors import InvalidInput
 from calibrant.stats.design import repeat_one_case
 from calibrant.values.labels import Classes
 
-NO_LABEL, NO_SCORE = "with no label", "with no score"
-_COLUMNS_TRIED = 20  # as unnamed ids; each costs a pass over the rows, and ids come first in a file
+NO_LABEL, NO_SCORE, NO_WEIGHT, REPEATED = (
+    "with no label",
+    "with no score",
+    "with a weight of 0",
+    "repeating a case",
+)
+COLUMNS_TRIED = 20  # as unnamed ids; each costs a pass over the rows, and ids come first in a file
 _ROWS_SEARCHED = 50_000
 _AGREEMENT = 0.2
 # With no score to say how alike two rows' labels should be, only copies count.
@@ -22,15 +29,22 @@ _AGREEMENT_OF_COPIES = 0.95
 
 
 def find_classes(table: Table, target: str, positive: str | None) -> Classes:
+    return classes_in(table.column(target), positive)
+
+
+def classes_in(written: Column, positive: str | None) -> Classes:
     """A word such as `None` is a gap in the target, unless it has to be one of the two classes."""
-    written = table.column(target)
     plain = written.without_gap_words()
     if plain.gaps.all():
         raise InvalidInput(
             f"Column {written.name!r} holds no label; name the column of outcomes with `target`."
         )
-    has_both = len({text.casefold() for text in plain.counts()}) > 1
-    return table.where(~(plain if has_both else written).gaps).classes(target, positive)
+    kept = ~(plain if len({text.casefold() for text in plain.counts()}) > 1 else written).gaps
+    return two_classes(replace(written, cells=written.cells.filter(kept), rows=written.rows[kept]), positive)
+
+
+def none_left(reason: str) -> InvalidInput:
+    return InvalidInput(f"No row is left once those {reason} are skipped; check the columns named.")
 
 
 @dataclass(frozen=True)
@@ -43,6 +57,7 @@ class Labelled:
     counted: bool = False  # the weights are numbers of cases that were all seen
     weight_column: str | None = None
     group_column: str | None = None  # None also where groups were found with no id to name them
+    share: float = 1.0  # of all labelled rows, where these are a random sample
     skipped: dict[str, int] = field(default_factory=dict)  # rows, by a phrase that says why
 
     @classmethod
@@ -68,7 +83,7 @@ class Labelled:
         if not rows.any():
             return self
         if rows.all():
-            raise InvalidInput(f"No row is left once those {reason} are skipped; check the columns named.")
+            raise none_left(reason)
         return replace(self.take(np.flatnonzero(~rows)), skipped=self.skipped | {reason: int(rows.sum())})
 
     def scored(self, column: str) -> Self:
@@ -78,14 +93,14 @@ class Labelled:
     def weighted(self, option: str | None, spare: Sequence[str], describing: Sequence[str]) -> Self:
         """`spare` columns have no role yet. Rows that are equal in the `describing` ones are like cases."""
         if option is None:
-            roles.ask_about_weights(self.table, spare, self.labels, self.scores, describing)
+            roles.ask_about_weights(self.table, spare, self.labels, self.scores, describing, self.share)
         if (name := roles.named(self.table, option)) is None:
             return self
         weights = roles.read_weights(self.table, name)
         others = [each for each in describing if each != name]
-        counted = roles.are_counts(self.table, name, weights, self.labels, others)
+        counted = roles.are_counts(self.table, name, weights, self.labels, others, self.share)
         weighted = replace(self, weights=weights, counted=counted, weight_column=name)
-        return weighted.without(weights == 0, "with a weight of 0")
+        return weighted.without(weights == 0, NO_WEIGHT)
 
     def grouped(self, option: str | None, spare: Sequence[str], inputs: Sequence[str]) -> Self:
         """With no option, by a repeated id among the `spare` columns, or by what shows repeated cases."""
@@ -109,7 +124,7 @@ class Labelled:
                 return self
         if ((pattern := roles.patterns(self.table, inputs)) != pattern[first]).any():
             return self
-        once = self.without(first != np.arange(len(first)), "repeating a case")
+        once = self.without(first != np.arange(len(first)), REPEATED)
         return replace(once, groups=None)
 
     def _sampled(self) -> Self:
@@ -126,7 +141,7 @@ class Labelled:
             if agree and not roles.repeat_by_chance(self.table, inputs, copies):
                 yield None
             return
-        for name in (*(each.name for each in roles.readable(self.table, spare[:_COLUMNS_TRIED])), None):
+        for name in (*(each.name for each in roles.readable(self.table, spare[:COLUMNS_TRIED])), None):
             if repeat_one_case(self._groups_by(name, inputs), self.scores, self.labels, agreement=_AGREEMENT):
                 yield name
 

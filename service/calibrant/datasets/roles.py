@@ -11,7 +11,7 @@ from calibrant.datafiles.column import Column
 from calibrant.datafiles.table import Table
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.errors import InvalidInput
-from calibrant.values.names import name_key
+from calibrant.values.names import Columns, name_key
 
 # These are matched against a name in lower case with no word breaks.
 _WEIGHT = r"(?:weights?|wts?|wgts?|wght|w)"
@@ -62,7 +62,7 @@ _ROWS_MISSED = 5
 _NO_COLUMN = "none"
 
 
-def named(table: Table, option: str | None) -> str | None:
+def named(table: Table | Columns, option: str | None) -> str | None:
     """The column that an option names. `none` says that there is none, unless a column has that name."""
     if option is None or (option.casefold() == _NO_COLUMN and table.find_optional(option) is None):
         return None
@@ -88,7 +88,7 @@ def patterns(table: Table, names: Iterable[str]) -> Ints:
     """Rows that are equal in these columns get one number, from 0. Row numbers and ids are passed over."""
     pattern = np.zeros(len(table), np.int64)
     for column in readable(table, names):
-        if is_index(table, column) or (_is_named_as_key(column.name) and _distinct(column) == len(table)):
+        if is_index(table, column) or (is_named_as_key(column.name) and _distinct(column) == len(table)):
             continue
         codes = np.array(column.cells.dictionary_encode(null_encoding="encode").indices, np.int64)
         pattern = pd.factorize(pattern * (codes.max() + 1) + codes)[0]
@@ -125,7 +125,7 @@ def is_index(table: Table, column: Column) -> bool:
 def repeated_keys(table: Table, names: Iterable[str]) -> list[str]:
     """The ids of customers and the like that have several rows, the best to group by first."""
     found = []
-    for column in readable(table, filter(_is_named_as_key, names)):
+    for column in readable(table, filter(is_named_as_key, names)):
         filled = column.without_gap_words()
         distinct, rows, key = _distinct(filled), int((~filled.gaps).sum()), name_key(column.name)
         if distinct == rows or _CATALOGUE_KEY.fullmatch(key) or column.matches(r".*\d[.,]\d*[1-9]\d*").all():
@@ -140,7 +140,7 @@ def _distinct(column: Column) -> int:
     return len(column.cells.drop_null().unique())
 
 
-def _is_named_as_key(name: str) -> bool:
+def is_named_as_key(name: str) -> bool:
     key = name_key(name)
     return bool(_OTHER_KEY.fullmatch(name)) or any(kind.fullmatch(key) for kind, _ in _FEWEST_HOLDERS)
 
@@ -151,28 +151,35 @@ def read_weights(table: Table, name: str) -> Floats:
     return weights
 
 
-def are_counts(table: Table, name: str, weights: Floats, labels: Bools, others: Sequence[str]) -> bool:
+def are_counts(
+    table: Table, name: str, weights: Floats, labels: Bools, others: Sequence[str], share: float
+) -> bool:
     """Whether the cases that a row stands for were all seen, as after GROUP BY, and not sampled."""
     if (weights != np.floor(weights)).any():
         return False
-    return bool(_COUNT.fullmatch(name_key(name))) or _is_tally(table, labels, others)
+    return bool(_COUNT.fullmatch(name_key(name))) or _is_tally(table, labels, others, share)
 
 
-def _is_tally(table: Table, labels: Bools, others: Sequence[str]) -> bool:
+def _is_tally(table: Table, labels: Bools, others: Sequence[str], share: float) -> bool:
     """No row repeats, while many differ from another only in their label."""
     pattern = patterns(table, others)
     distinct = len(np.unique(2 * pattern + labels))
-    return distinct == len(table) and len(table) - (pattern.max() + 1) > len(table) / 10
+    # A sample holds both rows of a pair only by chance.
+    fewest_pairs = len(table) / 10 if share == 1 else max(share * len(table) / 10, _MANY)
+    return distinct == len(table) and len(table) - (pattern.max() + 1) > fewest_pairs
 
 
 def ask_about_weights(
-    table: Table, candidates: Sequence[str], labels: Bools, scores: Floats | None, inputs: Sequence[str]
+    table: Table,
+    candidates: Sequence[str],
+    labels: Bools,
+    scores: Floats | None,
+    inputs: Sequence[str],
+    share: float,
 ) -> None:
     """Stops at a column that seems to weight the rows. `inputs` are the columns that describe a case."""
-    for name in candidates:
+    for name in filter(is_named_as_weight, candidates):
         key = name_key(name)
-        if not any(pattern.fullmatch(key) for pattern in (_SAMPLING_WEIGHT, _ANY_WEIGHT, _COUNT)):
-            continue
         try:
             values = read_weights(table, name)
         except InvalidInput:
@@ -183,7 +190,7 @@ def ask_about_weights(
             if np.ptp(values) == 0 or not (
                 _SAMPLING_WEIGHT.fullmatch(key)
                 or (_ANY_WEIGHT.fullmatch(key) and _look_like_weights(values, labels, scores))
-                or ((values == np.floor(values)).all() and _is_tally(table, labels, others))
+                or ((values == np.floor(values)).all() and _is_tally(table, labels, others, share))
             ):
                 continue
         raise InvalidInput(
@@ -191,6 +198,10 @@ def ask_about_weights(
             f"`weight_column`. If it is an ordinary column, add `weight_column` {_NO_COLUMN}.",
             code="weights_unclear",
         )
+
+
+def is_named_as_weight(name: str) -> bool:
+    return any(pattern.fullmatch(name_key(name)) for pattern in (_SAMPLING_WEIGHT, _ANY_WEIGHT, _COUNT))
 
 
 def may_be_weights(name: str) -> bool:

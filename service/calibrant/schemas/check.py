@@ -1,4 +1,4 @@
-"""The audit of one file of scores and labels."""
+"""The audit of scores and labels in a file or a frame."""
 
 from datetime import datetime
 
@@ -14,11 +14,11 @@ from calibrant.schemas.windows import CaseCounts
 class CheckReport(Design, Verdict):
     """`drift` means miscalibrated. Without times, there are no dates, periods or episodes."""
 
-    file: str
+    file: str | None = Field(None, description="Null for a frame, as is `dataset_hash`.")
     score_column: str
     target: str
     positive_class: str
-    dataset_hash: str
+    dataset_hash: str | None = None
     since: datetime | None
     until: datetime | None
     counts: CaseCounts

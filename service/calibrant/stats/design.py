@@ -1,14 +1,15 @@
 """How much a sample can show when its rows are weighted, or come in groups that share their luck."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 
 from calibrant.domain.arrays import Bools, Floats, Ints
-from calibrant.domain.cells import EDGES
-from calibrant.stats.bins import Bins
-from calibrant.stats.metrics import Quality, quality_of
+from calibrant.domain.cells import BIN_OF_CELL, CELLS, ECE_BINS, EDGES, cell_of
+from calibrant.stats.bins import Bins, uniform_edges
+from calibrant.stats.metrics import Quality, log_losses, ratio
 
 _EVIDENCE = 4.0  # standard deviations
 _FEWEST_GROUPS = 20
@@ -22,7 +23,7 @@ def design_effect(scores: Floats, labels: Bools, weights: Floats | None, groups:
     """
     if groups is None:
         return 1.0
-    residuals = labels - _recalibrated(scores, labels, weights)
+    residuals = labels - recalibrated(scores, labels, weights)
     if np.abs(residuals).max() < 1e-9:  # one class, or a perfect split, shows nothing of how rows go together
         residuals = np.ones(len(labels))
     residuals *= 1.0 if weights is None else weights
@@ -48,7 +49,7 @@ def repeat_one_case(groups: Ints, scores: Floats, labels: Bools, *, agreement: f
         within(scores - scores.mean()).mean() > scores.var() / 2
     ):  # then the groups come from the outcome, as its date does
         return False
-    probability = _recalibrated(scores, labels, None)
+    probability = recalibrated(scores, labels, None)
     expected = np.bincount(groups, probability * (1 - probability))[several] / sizes[several]
     shortfall = expected.sum() - within(labels - probability).sum()
     noise = np.sqrt((expected / sizes[several]).sum())
@@ -61,24 +62,39 @@ def as_independent(weights: Floats, labels: Bools) -> Floats:
     return np.asarray(weights * (weights @ errors) / (weights**2 @ errors))
 
 
-def by_information(edges: Floats, probability: Floats, labels: Bools, weights: Floats) -> Floats:
-    """The weights, scaled within each bin so that its count of positives varies as a binomial one does.
+class Moment(IntEnum):
+    """The sums over rows, with weight w and probability p, that are kept for each score cell and class."""
+
+    ROWS = 0
+    WEIGHT = 1  # this and the next three are in a tally's order
+    PROBABILITY = 2  # w p
+    SQUARE = 3  # w p^2
+    LOG_LOSS = 4
+    SQUARED_WEIGHT = 5
+    SQUARED_RESIDUAL = 6  # (w (label - p))^2
+
+
+def cell_means(moments: Floats) -> tuple[Floats, Bools, Floats]:
+    """Returns a score, a label and a weight that stand for the rows of each cell and class."""
+    cells, classes = np.nonzero(moments[..., Moment.WEIGHT])
+    weight, expected = (moments[cells, classes, each] for each in (Moment.WEIGHT, Moment.PROBABILITY))
+    return np.minimum(expected / weight, 1.0), classes == 1, weight
+
+
+def information_scale(moments: Floats) -> Floats:
+    """Returns what each bin's weights are multiplied by, so that its positives vary as a binomial count does.
 
     One scale would not do: where negatives were undersampled, high scores lose far more than low ones.
     """
-    place, bins = edges[1:-1].searchsorted(probability), len(edges) - 1
-
-    def usual_weight(side: Bools) -> Floats:
-        # One more row of the class's usual weight speaks for the bins where none of it was drawn.
-        own = weights[side] if side.any() else weights
-        prior = own.mean()
-        totals, squares = (np.bincount(place, side * each, bins) for each in (weights, weights**2))
-        return np.asarray((squares + (own**2).mean()) / (totals + prior))
-
-    rate = np.bincount(place, weights * probability, bins) / np.maximum(
-        np.bincount(place, weights, bins), 1e-300
+    rows, weight, squares = (
+        moments[..., each] for each in (Moment.ROWS, Moment.WEIGHT, Moment.SQUARED_WEIGHT)
     )
-    return np.asarray(weights / ((1 - rate) * usual_weight(labels) + rate * usual_weight(~labels))[place])
+    # One more row of the class's usual weight speaks for the bins where none of it was drawn.
+    over = 0 if rows.sum(axis=0).all() else None
+    count = rows.sum(axis=over)
+    usual = (squares + squares.sum(axis=over) / count) / (weight + weight.sum(axis=over) / count)
+    rate = moments[..., Moment.PROBABILITY].sum(axis=1) / np.maximum(weight.sum(axis=1), 1e-300)
+    return np.asarray(1 / ((1 - rate) * usual[:, 1] + rate * usual[:, 0]))
 
 
 @dataclass(frozen=True)
@@ -90,25 +106,45 @@ class Measures:
     cells: Bins
 
 
-def measure(
-    probability: Floats, labels: Bools, weights: Floats | None, effect: float, *, counted: bool = False
-) -> Measures:
-    """`counted` weights are numbers of cases that were all seen."""
-    quality = quality_of(probability, labels, weights)
-    cases = np.ones(len(labels)) if weights is None else weights
-
-    def binned(edges: Floats) -> Bins:
-        known = cases if counted or weights is None else by_information(edges, probability, labels, cases)
-        bins = Bins.of(edges, probability, labels, known / effect)
-        return replace(bins, count=bins.weight * effect) if counted else bins
-
-    edges = quality.bins.edges
-    share = 1.0 if counted else quality.bins.weight.sum() / cases.sum()
-    whole = Bins.of(edges, probability, labels, cases * share / effect)
-    return Measures(quality.binned(whole), binned(edges), binned(EDGES))
+def measure(probability: Floats, labels: Bools, weights: Floats | None, effect: float) -> Measures:
+    """Measures rows that have sampling `weights` or none, and whose groups have the design `effect`."""
+    ones, place = np.ones(len(labels)), 2 * cell_of(probability) + labels
+    w, p = ones if weights is None else weights, probability
+    terms = (ones, w, w * p, w * p**2, w * log_losses(p, labels), w**2, (w * (labels - p)) ** 2)
+    moments = np.stack([np.bincount(place, each, 2 * CELLS).reshape(CELLS, 2) for each in terms], axis=-1)
+    return measure_moments(moments.astype(np.float64), effect, counted=weights is None)
 
 
-def _recalibrated(scores: Floats, labels: Bools, weights: Floats | None) -> Floats:
+def measure_moments(moments: Floats, effect: float, *, counted: bool) -> Measures:
+    """Takes (cells, class, Moment), negatives first. `counted` weights count cases that were all seen."""
+    total, positives = moments.sum(axis=(0, 1)), moments[:, 1].sum(axis=0)
+    errors = max(total[Moment.SQUARE] - 2 * positives[Moment.PROBABILITY] + positives[Moment.WEIGHT], 0.0)
+
+    def binned(edges: Floats, sums: Floats, scale: Floats | float) -> Bins:
+        both, scale = sums.sum(axis=1).T, (1.0 if counted else scale) / effect
+        weighted = (both[Moment.WEIGHT], both[Moment.PROBABILITY], sums[:, 1, Moment.WEIGHT])
+        return Bins(
+            edges, both[Moment.WEIGHT if counted else Moment.ROWS], *(each * scale for each in weighted)
+        )
+
+    edges, merged = (
+        uniform_edges(ECE_BINS),
+        np.add.reduceat(moments, BIN_OF_CELL.searchsorted(range(ECE_BINS))),
+    )
+    # The noise floor goes by the information in the rows really seen (the sandwich variance).
+    whole = binned(edges, merged, ratio(errors, total[Moment.SQUARED_RESIDUAL]) or 1.0)
+    error = whole.calibration_error()
+    assert error is not None
+    brier, log_loss = (float(each / total[Moment.WEIGHT]) for each in (errors, total[Moment.LOG_LOSS]))
+    return Measures(
+        Quality(whole, error, brier, log_loss),
+        binned(edges, merged, information_scale(merged)),
+        binned(EDGES, moments, information_scale(moments)),
+    )
+
+
+def recalibrated(scores: Floats, labels: Bools, weights: Floats | None) -> Floats:
+    """Returns each row's rate under the isotonic fit, rising or falling, that comes closer."""
     weights = np.ones(len(labels)) if weights is None else weights
     tie = np.unique(scores, return_inverse=True)[1]
     cases = np.bincount(tie, weights)

@@ -1,0 +1,196 @@
+"""Rows that come as tables, from a file or from memory. They are read once, and kept as plain numbers."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calibrant.datafiles.labels import read_labels
+from calibrant.datafiles.spool import Spool
+from calibrant.datafiles.table import Table
+from calibrant.datasets import roles
+from calibrant.domain.arrays import Bools, Floats
+from calibrant.library import reduction
+from calibrant.library.audit import MOST_SPELLINGS, Request, Spellings, is_drawn, share_to_draw
+from calibrant.library.reduction import Part, as_part
+from calibrant.values.names import GAP_WORDS, Columns
+
+_PART_ROWS = 250_000  # enough to make a query's fixed cost small
+_CHUNKS_HELD = 20  # before the sample is thinned again
+_MOST_PARTITIONS = 128  # each is an open file
+
+
+class _Store:
+    """Tables in the order that they were added: in a temporary file if `files` is given, else in memory."""
+
+    def __init__(self, files: ExitStack | None) -> None:
+        self._tables: Spool[pa.Table] | list[pa.Table] = files.enter_context(Spool()) if files else []
+        self.add = self._tables.append if isinstance(self._tables, list) else self._tables.add
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        return iter(self._tables)
+
+
+@dataclass
+class _Merged:
+    partitions: list[_Store]
+
+    def __iter__(self) -> Iterator[Part]:
+        for partition in self.partitions:
+            total = pa.table({})
+            for sums in _in_parts(partition):
+                both = pa.concat_tables([total, sums], promote_options="default")
+                total = reduction.collect(reduction.add_up(as_part(both), ["group"]))
+            if len(total):
+                yield as_part(total)
+
+
+class ChunkedRows:
+    """`read` gives the same chunks at each call. With `files`, memory does not grow with the rows.
+
+    `first` stands in for it on the first reading, for a caller that wants to see the chunks too.
+    """
+
+    def __init__(
+        self,
+        read: Callable[[], Iterable[Table]],
+        header: Columns,
+        request: Request,
+        files: ExitStack | None = None,
+        first: Iterable[Table] | None = None,
+    ) -> None:
+        self._read, self._files, self._request = read, files, request
+        self.columns, self._others = request.columns(header), request.others(header)
+        self._first_rows: dict[str, int] = {}  # of each text in the target; a text's place here is its code
+        self._times: Counter[str] = Counter()
+        self._rows = self._labels = 0
+        self._drawn: list[pa.Table] = []
+        self._store = _Store(files)
+        for part in _in_parts(map(self._take, read() if first is None else first)):
+            self._store.add(part)
+        spellings = self._spellings()
+        self.classes = spellings.classes(request.positive)
+        self._label_of_code = pa.array(read_labels(spellings, self.classes), pa.bool_()).cast(pa.int8())
+
+    def parts(self) -> Iterator[Part]:
+        return map(self._labelled, self._store)
+
+    def sample(self, share: float) -> tuple[pa.Table, dict[str, pa.ChunkedArray]]:
+        part = self._labelled(self._held(share))
+        drawn = reduction.collect(part.filter(reduction.is_used(part)))
+        places = (f"other {place}" for place in range(len(self._others)))
+        return drawn, {
+            name: drawn[at] for name, at in zip(self._others, places, strict=True) if at in drawn.column_names
+        }
+
+    def grouped(self, column: str) -> Iterator[Part]:
+        if column == self.columns["score"]:
+            return (part.with_columns(group=nw.col("score")) for part in self.parts())
+        keys = _in_parts(
+            pa.table({"group": each.column(column).without_gap_words().cells}) for each in self._read()
+        )
+        pairs = zip(self._store, keys, strict=True)
+        return (self._labelled(part.append_column("group", key["group"])) for part, key in pairs)
+
+    def merged(self, groups: Iterable[Part]) -> Iterable[Part]:
+        """Spreads the groups over partitions by a hash, so that only one partition is held at a time."""
+        count = min(self._rows // _PART_ROWS + 1, _MOST_PARTITIONS)
+        partitions = [_Store(self._files) for _ in range(count)]
+        for sums in map(reduction.collect, groups):
+            place = pd.util.hash_array(sums["group"].to_numpy(), categorize=False) % np.uint64(count)
+            for number, partition in enumerate(partitions):
+                partition.add(sums.filter(place == number))
+        return _Merged(partitions)
+
+    def _take(self, table: Table) -> pa.Table:
+        """Reads and checks a chunk's cells, and keeps the rows that the sample may want."""
+        target = table.column(self.columns["target"])
+        self._locate = target.locate
+        encoded = target.cells.dictionary_encode()
+        places, texts = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
+        for place, text in enumerate(texts[: MOST_SPELLINGS + 1]):
+            self._first_rows.setdefault(text, int(table.rows[(places == place).argmax()]))
+        self._times.update(target.counts())
+        if len(self._first_rows) > MOST_SPELLINGS:
+            self._spellings().classes(self._request.positive)
+        codes = pc.index_in(encoded.dictionary, pa.array([*self._first_rows], pa.string())).take(
+            encoded.indices
+        )
+
+        scores = _probabilities(table, self.columns["score"])
+        cells = {"score": pa.array(scores, from_pandas=True), "label": codes}
+        is_gap = np.array([text.lower() in GAP_WORDS for text in texts] + [True])
+        needs_time = ~np.isnan(scores)
+        used = needs_time & ~is_gap[places]
+        if name := self.columns.get("weight"):
+            weights = np.full(len(table), np.nan)
+            weights[used] = roles.read_weights(table.where(used), name)
+            cells["weight"] = pa.array(weights, from_pandas=True)
+            needs_time, used = needs_time & (weights != 0), weights > 0
+        if name := self.columns.get("time"):
+            times = np.zeros(len(table), np.int64)
+            times[needs_time] = (table if needs_time.all() else table.where(needs_time)).times(name)
+            cells["time"] = pa.array(times)
+        chunk = pa.table(cells)
+        self._hold(table, chunk, needs_time & ~target.gaps, int(used.sum()))
+        return chunk
+
+    def _hold(self, table: Table, chunk: pa.Table, may_be_used: Bools, labels: int) -> None:
+        """The share to draw only falls as rows are added, so the final sample is among the rows held."""
+        positions = self._rows + np.arange(len(table))
+        self._rows, self._labels = self._rows + len(table), self._labels + labels
+        share = share_to_draw(self._labels)
+        kept = np.logical_and(may_be_used, is_drawn(positions, share))
+        drawn = chunk.filter(kept).append_column("position", pa.array(positions[kept]))
+        readable = {column.name: column.cells for column in roles.readable(table.where(kept), self._others)}
+        for place, name in enumerate(self._others):
+            if name in readable:
+                drawn = drawn.append_column(f"other {place}", readable[name])
+        self._drawn.append(drawn)
+        if len(self._drawn) > _CHUNKS_HELD:
+            self._drawn = [self._held(share).combine_chunks()]
+
+    def _held(self, share: float) -> pa.Table:
+        held = pa.concat_tables(self._drawn, promote_options="default")
+        return held.filter(is_drawn(held["position"].to_numpy(), share))
+
+    def _spellings(self) -> Spellings:
+        texts, rows = (
+            pa.array([*self._first_rows], pa.string()),
+            np.array([*self._first_rows.values()], np.int64),
+        )
+        return Spellings(self.columns["target"], texts, rows, self._locate, self._times)
+
+    def _labelled(self, part: pa.Table) -> Part:
+        labels = self._label_of_code.take(part["label"])
+        return as_part(part.set_column(part.column_names.index("label"), "label", labels))
+
+
+def _probabilities(table: Table, name: str) -> Floats:
+    scores = table.scores(name)
+    if (outside := (scores < 0) | (scores > 1)).any():
+        remedy = (
+            "if these are percentages, divide them by 100"
+            if not ((scores < 0) | (scores > 100)).any()
+            else "for margins or log-odds, fit a calibrator with calibrant register or calibrant.calibrate"
+        )
+        table.column(name).refuse_any(outside, f"a probability lies from 0 to 1; {remedy}")
+    return scores
+
+
+def _in_parts(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    waiting: list[pa.Table] = []
+    rows = 0
+    for table in tables:
+        waiting.append(table)
+        if (rows := rows + len(table)) >= _PART_ROWS:
+            yield pa.concat_tables(waiting).combine_chunks()
+            waiting, rows = [], 0
+    if rows:
+        yield pa.concat_tables(waiting).combine_chunks()

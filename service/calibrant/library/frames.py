@@ -1,0 +1,92 @@
+"""Takes a user's frame or arrays, and words errors as the library's user set things."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from calibrant.errors import CalibrantError, InvalidInput, spell_fields
+from calibrant.values.names import Columns
+
+_SPELLINGS = {
+    **{f"{role}_column": f"`{role}=`" for role in ("score", "time", "weight", "group")},
+    **{field: f"`{field}=`" for field in ("target", "positive", "tolerance", "timezone")},
+}
+NO_ROWS = "There are no rows to check."
+_MOST_COLUMNS_LISTED = 40
+
+
+@contextmanager
+def in_library_words() -> Iterator[None]:
+    """Spells an error's fields as keyword arguments, and adds the value at fault."""
+    try:
+        yield
+    except CalibrantError as error:
+        detail = re.sub(r"`(weight|group)_column` none", r'`\1="none"`', error.detail)
+        detail = re.sub(r", or give `date_order`[^.(]*", "", detail)
+        error.detail = spell_fields(detail, _SPELLINGS)
+        error.args = (error.detail if error.value is None else f"{error.detail} Found: {error.value}",)
+        raise
+
+
+class FrameColumns(Columns):
+    def find(self, name: str) -> str:
+        if (found := self.find_optional(name)) is None:
+            more = ", ..." if len(self.names) > _MOST_COLUMNS_LISTED else ""
+            listed = ", ".join(map(repr, self.names[:_MOST_COLUMNS_LISTED]))
+            raise InvalidInput(f"The frame has no column {name!r}. Its columns are: {listed}{more}.")
+        return found
+
+
+def as_frame(frame: object) -> nw.DataFrame[Any] | nw.LazyFrame[Any]:
+    """Wraps a frame of one of the engines that are tested, and refuses anything else."""
+    try:
+        wrapped = nw.from_native(frame, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        raise InvalidInput("Two columns of the frame have the same name; rename or remove one.") from None
+    if isinstance(wrapped, nw.DataFrame | nw.LazyFrame):
+        kind = wrapped.implementation
+        is_spark = kind.is_pyspark() or kind.is_pyspark_connect()
+        if kind.is_pandas() or kind.is_polars() or kind.is_pyarrow() or kind.is_duckdb() or is_spark:
+            return wrapped
+    raise InvalidInput(
+        f"The frame must be from pandas, Polars, DuckDB, PySpark or PyArrow, and {type(frame).__name__!r} is "
+        "none of those. Give arrays by keyword, with no frame."
+    )
+
+
+def as_array(values: object, name: str) -> pa.Array | pa.ChunkedArray:
+    """Converts an array, a list or a Series, in which NaN is a gap. `name` is its argument, for errors."""
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series) and not isinstance(values, pd.Series):
+        return series.to_arrow()
+    if not isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray | pa.Array):
+        is_typed = hasattr(values, "__array__") and not np.ma.isMaskedArray(values)
+        values = (
+            np.asarray(values) if is_typed else np.array(np.ma.asanyarray(values, object).tolist(), object)
+        )
+        if values.ndim != 1:
+            raise InvalidInput(
+                f"`{name}=` must hold one value for each row, but its shape is {values.shape}. "
+                "Of predict_proba, take [:, 1]; a column's name needs a frame."
+            )
+    try:
+        return values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        # Values of mixed types are read as a file's text would be.
+        return pa.array(
+            pd.Series(values, dtype=object).map(str, na_action="ignore"), pa.string(), from_pandas=True
+        )
+
+
+def table_of_arrays(arrays: Mapping[str, object]) -> pa.Table:
+    columns = {name: as_array(values, name) for name, values in arrays.items()}
+    if len({len(column) for column in columns.values()}) > 1:
+        lengths = ", ".join(f"`{name}=` has {len(column):,}" for name, column in columns.items())
+        raise InvalidInput(f"The arrays must be equally long, but {lengths}.")
+    return pa.table(columns)

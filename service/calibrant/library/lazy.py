@@ -1,0 +1,104 @@
+"""Rows that stay in Polars, DuckDB or Spark."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import tzinfo
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pyarrow as pa
+
+from calibrant.datafiles.column import as_text, trimmed
+from calibrant.datafiles.labels import read_labels
+from calibrant.errors import InvalidInput
+from calibrant.library.audit import MOST_ROWS, MOST_SPELLINGS, Request, Spellings, is_drawn
+from calibrant.library.engines import engine_of
+from calibrant.library.frames import NO_ROWS
+from calibrant.library.reduction import Part, as_part, collect, is_used
+from calibrant.library.times import with_utc_times
+from calibrant.values.names import GAP_WORDS, Columns
+
+_TEXT = (nw.String, nw.Categorical, nw.Enum)
+
+
+class EngineRows:
+    def __init__(
+        self, frame: nw.DataFrame[Any] | Part, header: Columns, request: Request, zone: tzinfo
+    ) -> None:
+        self._engine, self.columns = engine_of(frame), request.columns(header)
+        self._aliases = {name: f"other_{place}" for place, name in enumerate(request.others(header))}
+        picked = {role: name for role, name in self.columns.items() if role != "group"}
+        picked |= {alias: name for name, alias in self._aliases.items()}
+        part = as_part(self._engine.pick(frame.to_native(), picked))
+        self._kinds = part.collect_schema()
+        self._own = ["score", "label", *(role for role in ("time", "weight") if role in self.columns)]
+        part = part.with_columns(
+            *(self._numbers(role) for role in ("score", "weight") if role in self.columns)
+        )
+        part = part.with_columns(label=self._find_labels(part, request.positive))
+        self._part = with_utc_times(part, self.columns["time"], zone) if "time" in self.columns else part
+
+    def parts(self) -> list[Part]:
+        return [self._part.select(self._own)]
+
+    def sample(self, share: float) -> tuple[pa.Table, dict[str, pa.ChunkedArray]]:
+        part, others = (
+            self._part,
+            {name: at for name, at in self._aliases.items() if not self._kinds[at].is_nested()},
+        )
+        if share < 1:
+            part = as_part(self._engine.numbered(part.to_native()))
+            part = part.filter(is_drawn(nw.col("position").cast(nw.Int64), share))
+        part = part.filter(is_used(part)).select(*self._own, *map(self._plain, others.values()))
+        drawn = collect(part.head(MOST_ROWS))
+        return drawn, {name: drawn[alias] for name, alias in others.items()}
+
+    def grouped(self, column: str) -> list[Part]:
+        alias = "score" if column == self.columns["score"] else self._aliases[column]
+        key = self._plain(alias)
+        if self._kinds[alias] in _TEXT:
+            key = key.str.strip_chars()
+            key = nw.when(~key.str.to_lowercase().is_in(["", *GAP_WORDS])).then(key)
+        return [self._part.select(*self._own, group=key)]
+
+    def merged(self, groups: Iterable[Part]) -> list[Part]:
+        return list(groups)
+
+    def _plain(self, alias: str) -> nw.Expr:
+        """Categories become text, and NaN a gap."""
+        kind, column = self._kinds[alias], nw.col(alias)
+        return (
+            column.cast(nw.String) if kind in _TEXT else column.fill_nan(None) if kind.is_float() else column
+        )
+
+    def _numbers(self, role: str) -> nw.Expr:
+        kind, column = self._kinds[role], nw.col(role)
+        if not kind.is_numeric():
+            raise InvalidInput(f"Column {self.columns[role]!r} must hold numbers; cast it first.", value=kind)
+        if kind in (nw.Float32, nw.Decimal):
+            # By its digits, as in a file: widened, 0.2 would be 0.200000003, which is in the next bin.
+            column = column.cast(nw.String)
+        return column.cast(nw.Float64).fill_nan(None)
+
+    def _find_labels(self, part: Part, positive: str | None) -> nw.Expr:
+        """Reads the target's distinct values, sets `classes`, and returns each row's label."""
+        kind, name = self._kinds["target"], self.columns["target"]
+        if kind.is_nested() or kind.is_temporal() or kind in (nw.Binary, nw.Object):
+            raise InvalidInput(f"Column {name!r} must hold booleans, numbers or words.", value=kind)
+        target = nw.col("target").cast(nw.Float64) if kind == nw.Decimal else self._plain("target")
+        tally = part.select(target).group_by("target").agg(rows=nw.len())
+        found = collect(tally.sort("rows", descending=True).head(MOST_SPELLINGS))
+        if not len(found):
+            raise InvalidInput(NO_ROWS)
+        texts, times = trimmed(as_text(found["target"].combine_chunks())), Counter[str]()
+        for text, rows in zip(texts.to_pylist(), found["rows"].to_pylist(), strict=True):
+            times[text] += rows
+        spellings = Spellings(name, texts, np.zeros(len(texts), np.int64), times=times)
+        self.classes = spellings.classes(positive)
+        labels = list(zip(found["target"].to_pylist(), read_labels(spellings, self.classes), strict=True))
+        label = nw.lit(None, nw.Int8)
+        for value, meaning in labels:
+            if meaning is not None:
+                label = nw.when(target == nw.lit(value)).then(nw.lit(int(meaning), nw.Int8)).otherwise(label)
+        return label
