@@ -67,7 +67,7 @@ def day(number):
 
 def health_of(database, **query):
     """Without `predictions_stopped`, which traffic that is dated in the past would always raise."""
-    with mock.patch("calibrant.operations.monitoring.health.stopped_predictions", return_value=None):
+    with mock.patch("calibrant.analysis.health.traffic_reasons.find_stopped", return_value=None):
         (health,) = read_health(database, HealthQuery(**query)).models
     return health
 

@@ -10,15 +10,16 @@ from typing import Self, TypedDict
 import numpy as np
 
 from calibrant.analysis.figures import LABELLED, base_rates
-from calibrant.domain.arrays import Floats
+from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.model import Policy
 from calibrant.domain.selection import Selection, Sides, Spans
 from calibrant.domain.tally import TALLY_SHAPE, State, Sum
-from calibrant.domain.times import DAY, parse_duration, to_datetime
+from calibrant.domain.times import DAY, ceil_to, floor_to, parse_duration, to_datetime
 from calibrant.errors import InvalidInput, refusal
 from calibrant.schemas.reliability import BaseRate
 from calibrant.schemas.windows import CaseCounts, WindowQuery
 from calibrant.stats.drift.counts import apply_policy
+from calibrant.stats.drift.maturity import outside
 from calibrant.stats.metrics import quality_of_sums, ratio
 from calibrant.stats.weights import Weights, weigh_sums
 
@@ -61,12 +62,17 @@ class Window:
     def during(self, since: int | None, until: int | None) -> Self:
         return replace(self, selection=self.selection.during(since, until), first=None)
 
+    def in_whole_days(self) -> Self:
+        since, until, cutoff = self.selection.since, self.selection.until, self.cutoff
+        window = self.during(since and floor_to(since, DAY), until and ceil_to(until, DAY))
+        return replace(window, cutoff=cutoff and floor_to(cutoff, DAY))
+
     def bounds(self) -> Bounds:
         since = None if self.selection.since is None else to_datetime(self.selection.since)
         return Bounds(since=since, until=to_datetime(self.until), provisional=self.provisional)
 
     def parts(self) -> Iterator[tuple[Part, Selection]]:
-        """Stretches that together are the window, oldest first."""
+        """Yields stretches that together are the window, oldest first."""
         since, until = self.selection.since, self.selection.until
         ends: list[tuple[Part, int | None]] = []
         for lost_from, lost_until in self.incomplete:
@@ -80,8 +86,14 @@ class Window:
             if end is None:
                 return
 
+    def labelled_buckets(self, starts: Ints, totals: Floats) -> list[int]:
+        """Returns the `starts` whose sums by decision and state hold a label that may count."""
+        read = apply_policy(totals, self.policy, mature=not self.provisional)[:, np.array(self.counted)]
+        kept = read[:, :, LABELLED, Sum.COUNT].any(axis=(1, 2)) & outside(starts, self.incomplete)
+        return [int(start) for start in starts[kept]]
+
     def read_as(self, stored: Floats) -> "Sums":
-        """From the stored sums of each `Part`, along the first axis."""
+        """Applies the policy to the stored sums of each `Part`, which lie along the first axis."""
         read = apply_policy(stored, self.policy, mature=False)
         immature = round(read[Part.IMMATURE][..., LABELLED, Sum.COUNT].sum())
         left_out = read[Part.IMMATURE] + read[Part.INCOMPLETE]
@@ -161,5 +173,5 @@ def check_window(query: WindowQuery) -> None:
 
 
 def earlier(one: int | None, other: int | None) -> int | None:
-    """Of two upper bounds, either of which may be open."""
+    """Returns the earlier of two upper bounds, either of which may be open."""
     return other if one is None else one if other is None else min(one, other)

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 
-from calibrant.operations.monitoring.segments import Drifting
+from calibrant.analysis.health.traffic_reasons import Drifting
 
 _LONGEST_SECONDS = 60  # the lag that health promises
 _REUSE_FACTOR = 100  # a verdict is kept this many times as long as it took, so cheap ones stay fresh

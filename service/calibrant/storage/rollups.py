@@ -17,7 +17,7 @@ from calibrant.storage import bulk
 from calibrant.storage.database import Connection, shard_of
 from calibrant.storage.tables import rollups
 
-_PAIR = np.dtype([("slot", "<u2"), ("value", "<i8")])
+PAIR = np.dtype([("slot", "<u2"), ("value", "<i8")])
 _KEY = ("model_id", "shard", "segment", "span", "start", "version")
 
 
@@ -71,13 +71,13 @@ def apply(connection: Connection, model_id: int, change: Change) -> None:
 
 def pack(sums: Ints) -> bytes:
     slots = (sums != 0).nonzero()[0]
-    pairs = np.empty(len(slots), _PAIR)
+    pairs = np.empty(len(slots), PAIR)
     pairs["slot"], pairs["value"] = slots, sums[slots]
     return pairs.tobytes()
 
 
 def unpack(packed: bytes) -> Ints:
-    pairs = np.frombuffer(packed, _PAIR)
+    pairs = np.frombuffer(packed, PAIR)
     sums = np.zeros(SLOTS, np.int64)
     sums[pairs["slot"]] = pairs["value"]
     return sums
@@ -108,6 +108,6 @@ def read_series(connection: Connection, selection: Selection, span: int) -> Seri
 def series_of(rows: Iterable[tuple[int, bytes]]) -> Series:
     rows = list(rows)
     starts, bucket = np.unique(np.array([start for start, _ in rows], np.int64), return_inverse=True)
-    pairs = np.frombuffer(b"".join([packed for _, packed in rows]), _PAIR)
-    first_slots = np.repeat(bucket * SLOTS, [len(packed) // _PAIR.itemsize for _, packed in rows])
+    pairs = np.frombuffer(b"".join([packed for _, packed in rows]), PAIR)
+    first_slots = np.repeat(bucket * SLOTS, [len(packed) // PAIR.itemsize for _, packed in rows])
     return Series.from_slots(starts, first_slots + pairs["slot"], pairs["value"])

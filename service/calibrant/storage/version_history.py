@@ -1,30 +1,23 @@
-"""Which versions served when, from the keys of the rollups."""
+"""Which versions served when, with their sums and their fits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 from pydantic import AliasPath, BaseModel, Field, ValidationError
-from sqlalchemy import Engine, func, select
+from sqlalchemy import ColumnElement, Engine, LargeBinary, func, select
 
 from calibrant.domain.calibrator import Calibrator
+from calibrant.domain.monitoring import Fit, Rollups, VersionSummary
 from calibrant.domain.reference import FittedRanking, Reference
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import DAY
 from calibrant.storage.database import Connection
-from calibrant.storage.registry import VersionSummary
-from calibrant.storage.rollups import matching
+from calibrant.storage.rollups import PAIR, matching
 from calibrant.storage.tables import rollups, versions
-
-
-class Fit(NamedTuple):
-    """What monitoring needs of a version's document."""
-
-    reference: Reference
-    calibrator: Calibrator
-    ranking: FittedRanking | None  # None if no rows were held out
 
 
 class _Document(BaseModel):
@@ -47,14 +40,14 @@ _FITS: WeakKeyDictionary[Engine, dict[tuple[int, int, int], Fit]] = WeakKeyDicti
 
 
 def days_served(connection: Connection, selection: Selection) -> dict[int, tuple[int, int]]:
-    """For each version, the start of its first day and the end of its last."""
+    """Returns, for each version, the start of its first day and the end of its last."""
     query = select(rollups.c.version, func.min(rollups.c.start), func.max(rollups.c.start))
     rows = connection.execute(query.where(*matching(selection, DAY)).group_by(rollups.c.version))
     return {version: (first, last + DAY) for version, first, last in rows}
 
 
 def versions_by_bucket(connection: Connection, selection: Selection, span: int) -> dict[int, set[int]]:
-    """By the start of each hour or day that has predictions, oldest first."""
+    """Returns the versions that served, by the start of each hour or day with predictions, oldest first."""
     query = select(rollups.c.start, rollups.c.version).where(*matching(selection, span))
     buckets: dict[int, set[int]] = {}
     for start, version in connection.execute(query.order_by(rollups.c.start)):
@@ -62,7 +55,23 @@ def versions_by_bucket(connection: Connection, selection: Selection, span: int) 
     return buckets
 
 
-def read_fits(connection: Connection, model_id: int, wanted: Sequence[VersionSummary]) -> dict[int, Fit]:
+def read_rollups(connection: Connection, selection: Selection, span: int) -> Rollups:
+    """Reads the hours or days that start within the selection. Segments have days only."""
+    query = select(rollups.c.version, rollups.c.start, rollups.c.slots).where(*matching(selection, span))
+    rows = connection.execute(query).all()
+    keys = np.array([(version, start, len(packed) // PAIR.itemsize) for version, start, packed in rows], int)
+    numbers, starts, sizes = keys.reshape(-1, 3).T
+    pairs = np.frombuffer(b"".join([row[2] for row in rows]), PAIR)
+    return Rollups(numbers, starts, sizes, pairs["slot"], pairs["value"])
+
+
+def document_column(connection: Connection) -> ColumnElement[Any]:
+    """SQLite can hold damaged text, which its driver could not decode, so it is read as bytes."""
+    document = versions.c.document
+    return document.cast(LargeBinary) if connection.dialect.name == "sqlite" else document
+
+
+def read_fits(connection: Connection, model_id: int, wanted: Iterable[VersionSummary]) -> dict[int, Fit]:
     """Versions never change, so each is read once: a year of weekly ones is megabytes of documents.
 
     One that cannot be read is left out, so that it does not cost its successors their verdict.
@@ -70,7 +79,7 @@ def read_fits(connection: Connection, model_id: int, wanted: Sequence[VersionSum
     known = _FITS.setdefault(connection.engine, {})
     keys = {each.number: (model_id, each.number, each.created_at) for each in wanted}
     if missing := [number for number, key in keys.items() if key not in known]:
-        query = select(versions.c.number, versions.c.document).filter_by(model_id=model_id)
+        query = select(versions.c.number, document_column(connection)).filter_by(model_id=model_id)
         for number, document in connection.execute(query.where(versions.c.number.in_(missing))):
             with suppress(ValidationError):
                 known[keys[number]] = _Document.model_validate_json(document).fit()

@@ -4,17 +4,15 @@ from sklearn.metrics import precision_score, recall_score
 from calibrant.domain.model import Policy
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY
-from calibrant.operations.monitoring import decisions, subject
+from calibrant.operations.monitoring import windows
 from calibrant.operations.monitoring.reliability import read_reliability
 from calibrant.operations.monitoring.thresholds import read_thresholds
-from calibrant.operations.monitoring.windows import find_window, read_sums
 from calibrant.schemas.reliability import ReliabilityQuery
 from calibrant.schemas.thresholds import ThresholdsQuery
-from calibrant.schemas.windows import WindowQuery
 from tests.support.blocking import block, true_cost
 from tests.support.databases import on_both
 from tests.support.models import store_model
-from tests.support.traffic import START, day, draw, label, score, send
+from tests.support.traffic import START, day, draw, health_of, label, score, send
 
 
 def stored(database, threshold=0.22, fields=None, **policy):
@@ -109,10 +107,8 @@ def test_after_a_change_of_threshold_the_figures_are_those_of_the_new_one(databa
     assert found.among_flagged.expected == pytest.approx(batch.scores[flagged].sum())
 
     def in_health():
-        with subject.open_subject(database, WindowQuery()) as opened:
-            window = find_window(opened, opened.own, WindowQuery())
-            return decisions.read_among_flagged(opened, window, read_sums(opened.connection, window))
+        return health_of(database).among_flagged
 
     assert (in_health().labelled, in_health().observed) == (flagged.sum(), batch.labels[flagged].sum())
-    monkeypatch.setattr(decisions, "_MOST_ROWS", 1000)
+    monkeypatch.setattr(windows, "_MOST_ROWS", 1000)
     assert in_health().labelled == pytest.approx(flagged.sum(), rel=0.05)

@@ -3,12 +3,12 @@ import dataclasses
 import numpy as np
 import pytest
 
-from calibrant.analysis.health.judgement import read_usable_labels
 from calibrant.domain.model import Policy
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY, HOUR
 from calibrant.operations.monitoring.health import read_health
 from calibrant.operations.monitoring.segments import read_segments
+from calibrant.operations.monitoring.snapshot import read_usable_labels
 from calibrant.operations.predictions.stored import erase_prediction
 from calibrant.schemas.health import HealthQuery
 from calibrant.schemas.windows import WindowQuery

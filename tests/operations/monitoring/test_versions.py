@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sqlalchemy import update
+from sqlalchemy import Text, cast, event, update
 
 from calibrant.domain import times
 from calibrant.domain.calibrator import Calibrator
@@ -100,11 +100,12 @@ def test_a_new_versions_early_positives_do_not_make_its_predecessors_labels_matu
     assert (health.status, health.judged_versions, health.labels.mature_until) == ("ok", [1, 2], day(33))
 
 
-def test_a_version_that_cannot_be_read_costs_no_other_its_verdict(database):
+@pytest.mark.parametrize("document", ["{", cast(b"\xff", Text)], ids=["not JSON", "not text"])
+def test_a_version_that_cannot_be_read_costs_no_other_its_verdict(database, document):
     send(database, store_model(database), draw(10, 150))
     store_model(database)
     store_model(database, "broken")
-    damage = update(tables.versions).filter_by(number=1).values(document="{")
+    damage = update(tables.versions).filter_by(number=1).values(document=document)
     database.write(lambda connection: connection.execute(damage))
 
     health = read_health(database, HealthQuery(as_of=times.to_datetime(times.now())))
@@ -123,3 +124,17 @@ def test_a_team_that_retrains_weekly_is_not_in_its_first_week_for_ever(database)
         "drift",
         {"shop=web": "drift"},
     )
+
+
+def test_more_versions_take_no_more_queries(database):
+    def queries_after(days):
+        for number in days:
+            served = recalibrated(database, 1) if number else store_model(database)
+            send(database, served, draw(1, 100, first_day=number, odds=8), {"shop": "web"})
+        statements = []
+        with database.read() as connection:
+            event.listen(connection.engine, "after_cursor_execute", lambda *each: statements.append(each[2]))
+        health_of(database, since=day(0))
+        return len(statements)
+
+    assert 0 < queries_after(range(3)) == queries_after(range(3, 12))

@@ -6,7 +6,6 @@ import pytest
 from calibrant.domain.model import Policy
 from calibrant.domain.times import DAY, HOUR
 from calibrant.stats.drift.assessment import assess
-from calibrant.stats.drift.maturity import find_maturity
 from tests.support.labelling import LATE_LABELS, NEVER, OVERNIGHT, Labelling, after, until
 from tests.support.scenarios import DOUBLED, PERFECT, Scenario, odds_times
 from tests.support.simulated_series import DEFAULT, day, reference_at, steady, stretches
@@ -103,7 +102,7 @@ def test_a_random_sample_shows_a_version_that_was_wrong_from_its_first_day(odds,
 def test_history_whose_labels_were_all_posted_years_later_counts_in_full():
     days = steady(0.1, 200).series()
     days.delays[:, :, -1] = 250
-    assert find_maturity(days, None, reference_at(0.1), DEFAULT, day(200)).cutoff == day(200)
+    assert assess(days, None, reference_at(0.1), DEFAULT, day(200)).maturity.cutoff == day(200)
 
 
 @pytest.mark.parametrize("policy", [DEFAULT, Policy(label_maturity=21 * DAY)])
@@ -122,4 +121,4 @@ def test_immature_days_can_prove_a_rise(policy):
 )
 def test_a_stated_cut_off_falls_on_the_edge_of_a_bucket(age, cutoff):
     policy, now = replace(DEFAULT, label_maturity=age), day(9) + 5 * HOUR + 7
-    assert find_maturity(steady(0.1, 9).series(), None, reference_at(0.1), policy, now).cutoff == cutoff
+    assert assess(steady(0.1, 9).series(), None, reference_at(0.1), policy, now).maturity.cutoff == cutoff

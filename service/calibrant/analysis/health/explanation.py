@@ -1,8 +1,9 @@
 """What the test of calibration found, in words for the person on call, and what to do next."""
 
-import shlex
+from typing import Literal
 
-from calibrant.analysis.health.judgement import Judgement
+from calibrant.analysis.health.assessment import ModelAssessment
+from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.analysis.health.wording import (
     counted,
     date,
@@ -14,7 +15,6 @@ from calibrant.analysis.health.wording import (
     seen_and_expected,
     version_range,
 )
-from calibrant.operations.monitoring.subject import Subject
 from calibrant.schemas.health import Reason
 from calibrant.stats.drift.deviation import Deviation
 
@@ -24,21 +24,31 @@ _WIDER = 1.05  # a band so much wider than the tolerance is worth a word
 _HARMLESS = "Nothing changes until you promote the result."
 
 
-def all_clear(subject: Subject, judgement: Judgement) -> str:
-    days, episodes = judgement.assessment.drift.days, judgement.assessment.drift.episodes
+Action = Literal["health", "outcomes", "policy", "recalibrate", "report", "threshold"]
+
+
+class Actionable(Reason):
+    """A reason with the next step as values, from which a front end can spell a command."""
+
+    action: Action | None
+    options: dict[str, str] = {}
+
+
+def all_clear(snapshot: Snapshot, assessment: ModelAssessment) -> str:
+    days, episodes = assessment.drift.days, assessment.drift.episodes
     first = episodes[-1].end if episodes and episodes[-1].end is not None else days[0]
-    judged = judgement.assessment.judged.between(first, None)
+    judged = assessment.judged.between(first, None)
     positives = seen_and_expected(judged.positives.sum(), judged.labelled_sum.sum())
     span = date(first) if first == days[-1] else f"{date(first)} to {date(days[-1])}"
     earlier = " An earlier drift had cleared by then." if episodes else ""
     return (
         f"No evidence of drift in {counted(judged.labelled.sum(), 'label')} for predictions of {span} "
-        f"(positives: {positives}).{earlier}{scope_of(subject, judgement)}"
+        f"(positives: {positives}).{earlier}{scope_of(snapshot, assessment)}"
     )
 
 
-def miscalibrated(subject: Subject, judgement: Judgement, deviation: Deviation, tag: str | None) -> Reason:
-    drift = judgement.assessment.drift
+def miscalibrated(snapshot: Snapshot, assessment: ModelAssessment, deviation: Deviation) -> Reason:
+    drift = assessment.drift
     when = f"Since {moment(deviation.since)}"
     if drift.state == "recovering":
         last_high = drift.days[drift.daily_evidence >= drift.alarm_at]
@@ -52,32 +62,30 @@ def miscalibrated(subject: Subject, judgement: Judgement, deviation: Deviation, 
         detail += f" The probabilities are {diagnose(deviation)}."
     if deviation.from_first_day:
         detail += " They have been wrong from the first labelled day: the fit never matched live traffic."
-    if drift.band > _WIDER * subject.policy.tolerance:
+    if drift.band > _WIDER * snapshot.policy.tolerance:
         detail += f" The fit was small, but that explains only an error of {drift.band:.2f} times the odds."
     if drift.early_warning:
         detail += " These labels are not mature yet, but late ones can only add positives."
-    advice, command = _repair(subject, judgement, deviation, tag)
-    return Reason(
-        code="miscalibrated", detail=detail + scope_of(subject, judgement), advice=advice, command=command
-    )
+    advice, action = _repair(snapshot, assessment, deviation)
+    detail += scope_of(snapshot, assessment)
+    options = {"segment": assessment.tag} if assessment.tag else {}
+    return Actionable(code="miscalibrated", detail=detail, advice=advice, action=action, options=options)
 
 
-def _repair(subject: Subject, judgement: Judgement, deviation: Deviation, tag: str | None) -> tuple[str, str]:
-    assessment = judgement.assessment
-    if tag is not None:
-        advice = "One calibrator serves all segments: check its inputs, or make it a feature."
-        return advice, health_command(subject, tag)
+def _repair(snapshot: Snapshot, assessment: ModelAssessment, deviation: Deviation) -> tuple[str, Action]:
+    if assessment.tag is not None:
+        return "One calibrator serves all segments: check its inputs, or make it a feature.", "health"
     if assessment.drift.state == "recovering":
-        return "Wait, since recalibrating now would fit a spell that may be over.", report_command(subject)
+        return "Wait, since recalibrating now would fit a spell that may be over.", "report"
     if assessment.drift.early_warning:
         advice = "Find what changed in the traffic or the inputs. Recalibrate once these labels are mature."
-        return advice, report_command(subject)
-    if judgement.versions != subject.own:
+        return advice, "report"
+    if assessment.versions != snapshot.own:
         advice = (
-            f"Rule out broken inputs or labels. Version {subject.version.number} has too few labels to be "
+            f"Rule out broken inputs or labels. Version {snapshot.version.number} has too few labels to be "
             "recalibrated: unless its fit rows cover this spell, fit another on newer ones."
         )
-        return advice, report_command(subject)
+        return advice, "report"
     advice = f"Rule out broken inputs or labels, then recalibrate. {_HARMLESS}"
     if deviation.from_first_day:
         advice = (
@@ -87,7 +95,7 @@ def _repair(subject: Subject, judgement: Judgement, deviation: Deviation, tag: s
     share, side = assessment.coverage.share, assessment.coverage.unchecked
     if share is not None and side and not side.treated:
         share /= max(1 - side.share, share, 1e-9)  # of the cases that were judged
-    if subject.policy.missing_label == "negative":
+    if snapshot.policy.missing_label == "negative":
         if deviation.direction == "lower":
             advice = f"Missing labels count as negatives, so first check that all positives arrive. {advice}"
     elif share is not None and share < _WELL_COVERED:
@@ -95,34 +103,34 @@ def _repair(subject: Subject, judgement: Judgement, deviation: Deviation, tag: s
             f"Only {percent(share)} of the judged cases have a label; if one class is reported sooner or "
             f"more often, set the label policy instead. {advice}"
         )
-    return advice, f"calibrant recalibrate {subject.model.name}"
+    return advice, "recalibrate"
 
 
-def small_fit(subject: Subject, judgement: Judgement, deviation: Deviation) -> Reason:
-    return Reason(
+def small_fit(snapshot: Snapshot, assessment: ModelAssessment, deviation: Deviation) -> Reason:
+    return Actionable(
         code="small_fit",
         detail=f"Since {moment(deviation.since)}, {describe(deviation)}. That is beyond the tolerance of "
-        f"{subject.policy.tolerance:g}, but nothing need have drifted: the fit was small enough to be so far "
-        f"off. Its own error could be {judgement.assessment.drift.band:.2f} times the odds for a typical "
-        f"case, and more at unusual scores.{scope_of(subject, judgement)}",
+        f"{snapshot.policy.tolerance:g}, but nothing need have drifted: the fit was small enough to be "
+        f"so far off. Its own error could be {assessment.drift.band:.2f} times the odds for a typical "
+        f"case, and more at unusual scores.{scope_of(snapshot, assessment)}",
         advice=f"Recalibrate on these labels. {_HARMLESS}",
-        command=f"calibrant recalibrate {subject.model.name}",
+        action="recalibrate",
     )
 
 
-def suspected(subject: Subject, judgement: Judgement, deviation: Deviation) -> Reason:
-    drift = judgement.assessment.drift
+def suspected(snapshot: Snapshot, assessment: ModelAssessment, deviation: Deviation) -> Reason:
+    drift = assessment.drift
     return Reason(
         code="suspected",
         detail=f"Since {moment(deviation.since)}, {describe(deviation)}. {may_be_chance(drift)}"
-        + scope_of(subject, judgement),
+        + scope_of(snapshot, assessment),
         advice="Nothing to repair yet; further labels will settle it.",
     )
 
 
-def unchecked_cases(judgement: Judgement) -> str:
-    """A space and a sentence on the cases that the verdict leaves out, or nothing if there are none."""
-    if (unchecked := judgement.assessment.coverage.unchecked) is None:
+def unchecked_cases(assessment: ModelAssessment) -> str:
+    """Returns a space and a sentence on the cases that the verdict leaves out, if there are any."""
+    if (unchecked := assessment.coverage.unchecked) is None:
         return ""
     if unchecked.side is None:
         lowest, highest = map(percent, unchecked.score_range)
@@ -133,34 +141,26 @@ def unchecked_cases(judgement: Judgement) -> str:
             "one_class": f"only one class is reported for {side}",
             "immature": f"the labels of {side} are not mature",
         }.get(
-            judgement.assessment.maturity.sides[unchecked.side].state,
+            assessment.maturity.sides[unchecked.side].state,
             f"{side} have {'hardly any' if reports.positives + reports.negatives else 'no'} labels",
         )
         why = f"{side} are treated" if unchecked.treated else why
     return f" {percent(unchecked.share)} of cases are not checked: {why}."
 
 
-def scope_of(subject: Subject, judgement: Judgement) -> str:
-    """Sentences on what was judged, where that is not simply the version's mature labels."""
-    scope = unchecked_cases(judgement)
-    if judgement.outlasts_recalibration:
-        scope += f" The recalibration in version {subject.version.number} does not put this segment right."
-    elif judgement.versions != subject.own:
+def scope_of(snapshot: Snapshot, assessment: ModelAssessment) -> str:
+    """Returns sentences on what was judged, where that is not simply the version's mature labels."""
+    scope = unchecked_cases(assessment)
+    if assessment.outlasts_recalibration:
+        scope += f" The recalibration in version {snapshot.version.number} does not put this segment right."
+    elif assessment.versions != snapshot.own:
         scope += (
-            f" Version {subject.version.number} has too few mature labels of its own, so this judges "
-            f"{version_range(judgement.versions)}."
+            f" Version {snapshot.version.number} has too few mature labels of its own, so this judges "
+            f"{version_range(assessment.versions)}."
         )
-    for since, until in judgement.assessment.maturity.incomplete[-1:]:
+    for since, until in assessment.maturity.incomplete[-1:]:
         scope += (
             f" Predictions of {date(since)} to {date(until)} are left out until the outcomes that the feed "
             "missed then are sent, with their observed_at."
         )
     return scope
-
-
-def health_command(subject: Subject, tag: str) -> str:
-    return f"calibrant health {subject.model.name} --segment {shlex.quote(tag)}"
-
-
-def report_command(subject: Subject) -> str:
-    return f"calibrant report {subject.model.name} --out report.html"

@@ -1,44 +1,67 @@
 """Which versions are read together, and which was active when."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from calibrant.domain.monitoring import VersionSummary
+from calibrant.domain.selection import Selection
 from calibrant.domain.times import DAY
-from calibrant.storage.registry import AuditEntry, VersionSummary
 
 Versions = tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Lineage:
-    """A candidate that was never promoted, or was rolled back, is nobody's predecessor."""
+    """A model's versions. A candidate that was never promoted, or was rolled back, precedes no other."""
 
     summaries: dict[int, VersionSummary]
     activations: Versions
+    served: dict[int, tuple[int, int]]  # for each version with predictions, from its first day to its last
 
-    def twins(self, *numbers: int) -> Versions:
-        """These versions, and those that differ from one of them only in threshold."""
-        sources = {self.summaries[number].probabilities_of for number in numbers}
-        return tuple(number for number, each in self.summaries.items() if each.probabilities_of in sources)
+    def with_same_probabilities(self, number: int) -> Versions:
+        """Returns the version, and those that served and differ from it only in threshold."""
+        return self._group(number, [number])
 
     def ancestry(self, number: int) -> Versions:
-        """The version and all its predecessors."""
-        return self.twins(*self._back_from(number))
+        """Returns the version and all its predecessors that served."""
+        return self._group(number, self._back_from(number))
 
     def pool(self, number: int) -> Versions:
-        """The version and its predecessors, back to the last recalibration, which disowns the past."""
+        """Returns the ancestry back to the last recalibration, whose predecessors were known to be wrong."""
         pooled = []
         for each in self._back_from(number):
             pooled.append(each)
             if self.summaries[self.summaries[each].probabilities_of].origin == "recalibrate":
                 break
-        return self.twins(*pooled)
+        return self._group(number, pooled)
+
+    def served_until(self, versions: Iterable[int]) -> int:
+        """Returns the end of the last day on which one of the versions served, or 0 if none did."""
+        return max((self.served[number][1] for number in versions if number in self.served), default=0)
 
     def foremost(self, numbers: set[int]) -> int:
-        """Of versions that served side by side, the one most lately active."""
+        """Returns the most recently active of versions that served side by side."""
         order = {number: place for place, number in enumerate(self.activations)}
         return max(numbers, key=lambda number: (order.get(number, -1), number))
+
+    def decided_at(self, threshold: float, selection: Selection) -> bool:
+        """Returns whether every selected case was decided at this threshold, so that the rollups tell."""
+        return all(
+            self.summaries[number].threshold == threshold
+            for number, (first, end) in self.served.items()
+            if number in (selection.versions or self.served)
+            and (selection.until is None or first < selection.until)
+            and (selection.since is None or end > selection.since)
+        )
+
+    def _group(self, always: int, members: Iterable[int]) -> Versions:
+        sources = {self.summaries[number].probabilities_of for number in members}
+        return tuple(
+            number
+            for number, each in self.summaries.items()
+            if each.probabilities_of in sources and (number in self.served or number == always)
+        )
 
     def _back_from(self, number: int) -> Versions:
         newest_first = self.activations[::-1]
@@ -52,21 +75,11 @@ class Activations(NamedTuple):
     versions: Versions
 
 
-def activation_history(first: Activations, trail: Sequence[AuditEntry]) -> list[Activations]:
-    """Oldest first. A rollback drops a version from the model's own list, but the audit trail keeps it."""
-    history = [first]
-    for entry in trail:
-        if entry.action in ("promote", "force_promote") and entry.version is not None:
-            history.append(Activations(entry.at, (*history[-1].versions, entry.version)))
-        elif entry.action == "rollback":
-            history.append(Activations(entry.at, history[-1].versions[:-1]))
-    return history
-
-
 def activations_at(as_of: int, history: Sequence[Activations], hours: dict[int, set[int]]) -> Versions:
-    """`hours` has the versions that served in each of the last hours before `as_of` that have predictions.
+    """Returns the activations as they stood at `as_of`, going by the time of each promotion and rollback.
 
-    The clock decides, unless history was loaded with its own dates. Then the predictions do.
+    Where past predictions were loaded with their own dates, `hours` decides instead. It has the versions
+    that served in each of the last hours before `as_of` that have predictions.
     """
     passed = [each for each in history if each.since <= as_of]
     if len(passed) == len(history) or not hours:

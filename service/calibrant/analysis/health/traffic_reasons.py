@@ -1,44 +1,104 @@
-"""The reasons that are about the traffic and its feed, and not about calibration, in words."""
+"""The reasons that are about the traffic and its feed. A reason that does not hold is None."""
 
-from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from calibrant.analysis.health.explanation import health_command, report_command
-from calibrant.analysis.health.judgement import SegmentAlarm
-from calibrant.analysis.health.wording import (
-    counted,
-    date,
-    describe,
-    duration,
-    percent,
-)
-from calibrant.operations.monitoring.capacity import Excess
-from calibrant.operations.monitoring.subject import Subject
+import numpy as np
+
+from calibrant.analysis.capacity import Flagging
+from calibrant.analysis.health.assessment import ModelAssessment, assess_segment, assess_versions
+from calibrant.analysis.health.explanation import Actionable
+from calibrant.analysis.health.lineage import Versions
+from calibrant.analysis.health.snapshot import Segment, Snapshot
+from calibrant.analysis.health.wording import counted, date, describe, duration, percent
+from calibrant.domain.tally import Sum
+from calibrant.domain.times import DAY
+from calibrant.domain.version import Version
 from calibrant.schemas.health import Reason
+from calibrant.stats.capacity import exceeds
 from calibrant.stats.drift.base_rate import Shift
-from calibrant.stats.drift.feed import Stale, Stopped, Unmatched
-from calibrant.stats.drift.separation import RankingFall
+from calibrant.stats.drift.deviation import Deviation
+from calibrant.stats.drift.feed import SHORTEST_PAUSE, find_stale, find_stopped, find_unmatched
+from calibrant.stats.drift.separation import FEWEST_PREDICTIONS, find_ranking_fall
 
 Cause = Literal["case_mix", "miscalibration", "both"]
 _MINOR = 1 / 3  # a part this much smaller than the other is not worth naming as a cause
 _SEGMENTS_NAMED = 3
 
 
-def ranking_fell(subject: Subject, fall: RankingFall) -> Reason:
+class SegmentAlarm(NamedTuple):
+    tag: str
+    deviation: Deviation
+    recovering: bool
+
+    @property
+    def chi_square(self) -> float:
+        """Pearson's statistic ranks the segments, which the evidence cannot, since it is capped."""
+        found = self.deviation
+        return (found.observed - found.expected) ** 2 / max(found.expected * (1 - found.mean_score), 1)
+
+
+Drifting = list[SegmentAlarm]
+
+
+def segment_alarm(snapshot: Snapshot, versions: Versions, segment: Segment) -> SegmentAlarm | None:
+    drift = assess_segment(snapshot, versions, segment).drift
+    if not drift.alarmed or drift.deviation is None:
+        return None
+    return SegmentAlarm(segment.tag, drift.deviation, drift.state == "recovering")
+
+
+def find_warnings(
+    snapshot: Snapshot, assessment: ModelAssessment, drifting: Drifting, week: Flagging | None
+) -> list[Reason | None]:
+    """These are about all traffic only: a segment, for one, has no fitted base rate to leave."""
+    return [
+        _predictions_stopped(snapshot),
+        _ranking_fell(snapshot, assessment),
+        _base_rate_shift(assessment.base_rate_shift),
+        _score_shift(assessment.score_shift),
+        _segment_drift(drifting),
+        _unmatched_outcomes(snapshot),
+        _over_capacity(snapshot.version, week),
+    ]
+
+
+def _ranking_fell(snapshot: Snapshot, assessment: ModelAssessment) -> Reason | None:
+    """Compares with the estimator's first fit, since a recalibration cannot bring a ranking back."""
+    first, lineage, versions = snapshot.version.scores_of, snapshot.lineage, snapshot.own
+    if (fit := snapshot.fits.get(first)) is None or fit.ranking is None:
+        return None
+    for number in reversed(lineage.activations):
+        # Until a recalibration has predictions of its own, the same scores' earlier ones speak for it.
+        if snapshot.is_pinned or snapshot.record(versions).totals[..., Sum.COUNT].sum() >= FEWEST_PREDICTIONS:
+            break
+        if lineage.summaries[number].scores_of == first:
+            versions = lineage.with_same_probabilities(number)
+    found = assessment if assessment.versions == versions else assess_versions(snapshot, versions)
+    overlap = float(found.drift.overlap[-1]) if len(found.drift.overlap) else 1.0
+    reference = snapshot.fits.get(versions[0], fit).reference
+    if (fall := find_ranking_fall(found.labels, overlap, reference, fit.ranking)) is None:
+        return None
     now = f"the labels show an AUC of {fall.auc:.2f}"
     if not fall.by_labels:
         now = f"the scores lie so close together that, if true, they have an AUC of {fall.auc:.2f}"
-    return Reason(
+    return Actionable(
         code="ranking_fell",
         detail=f"Since {date(fall.since)} or earlier, {now}, against {fall.fitted_auc:.2f} when fitted. "
         "The model tells the classes apart less well, even if its probabilities are true.",
         advice="Look for an input that has gone missing or constant; if there is none, retrain. "
         "Recalibrating cannot bring a ranking back.",
-        command=report_command(subject),
+        action="report",
     )
 
 
-def predictions_stopped(stopped: Stopped) -> Reason:
+def _predictions_stopped(snapshot: Snapshot) -> Reason | None:
+    """Looks at the whole model, whichever version answered."""
+    versions = tuple(snapshot.lineage.served)
+    if snapshot.as_of - snapshot.lineage.served_until(versions) < SHORTEST_PAUSE:
+        return None
+    days = np.unique(snapshot.record(versions).starts // DAY * DAY)
+    if (stopped := find_stopped(days, snapshot.as_of)) is None:
+        return None
     return Reason(
         code="predictions_stopped",
         detail=f"No prediction has been made since {date(stopped.last_day)}, and their rhythm explains a "
@@ -52,7 +112,9 @@ def cause_of(shift: Shift) -> Cause:
     return "case_mix" if error <= _MINOR * mix else "miscalibration" if mix <= _MINOR * error else "both"
 
 
-def base_rate_shift(shift: Shift, observed: float) -> Reason:
+def _base_rate_shift(shift: Shift | None) -> Reason | None:
+    if shift is None or shift.observed is None:
+        return None
     predicted = percent(shift.predicted)
     why = {
         "case_mix": f"The model predicted {predicted}, so this is case mix, not an error.",
@@ -62,13 +124,15 @@ def base_rate_shift(shift: Shift, observed: float) -> Reason:
     harmless = "Nothing to repair; the number of flags moves with it."
     return Reason(
         code="base_rate_shift",
-        detail=f"Since {date(shift.since)}, the base rate has been {percent(observed)}, against "
+        detail=f"Since {date(shift.since)}, the base rate has been {percent(shift.observed)}, against "
         f"{percent(shift.fitted)} when fitted. {why}",
         advice=harmless if cause_of(shift) == "case_mix" else None,
     )
 
 
-def score_shift(shift: Shift) -> Reason:
+def _score_shift(shift: Shift | None) -> Reason | None:
+    if shift is None:
+        return None
     return Reason(
         code="score_shift",
         detail=f"Since {date(shift.since)}, the mean probability has been {percent(shift.predicted)}, "
@@ -77,7 +141,11 @@ def score_shift(shift: Shift) -> Reason:
     )
 
 
-def segment_drift(subject: Subject, drifting: Sequence[SegmentAlarm]) -> Reason:
+def _segment_drift(drifting: Drifting) -> Reason | None:
+    """Names first the segment whose cases are furthest off, and last those that are recovering."""
+    if not drifting:
+        return None
+    drifting = sorted(drifting, key=lambda alarm: (alarm.recovering, -alarm.chi_square, alarm.tag))
     worst, others = drifting[0], [alarm.tag + " (recovering)" * alarm.recovering for alarm in drifting[1:]]
     since, what = date(worst.deviation.since), describe(worst.deviation)
     detail = f"In {worst.tag}, since {since}, {what}."
@@ -86,15 +154,14 @@ def segment_drift(subject: Subject, drifting: Sequence[SegmentAlarm]) -> Reason:
     if others:
         unnamed = f" and {len(others) - _SEGMENTS_NAMED} more" if len(others) > _SEGMENTS_NAMED else ""
         detail += f" Also in drift: {', '.join(others[:_SEGMENTS_NAMED])}{unnamed}."
-    return Reason(
-        code="segment_drift",
-        detail=detail,
-        advice="Look at the segment.",
-        command=health_command(subject, worst.tag),
-    )
+    advice, options = "Look at the segment.", {"segment": worst.tag}
+    return Actionable(code="segment_drift", detail=detail, advice=advice, action="health", options=options)
 
 
-def outcomes_stopped(subject: Subject, stale: Stale) -> Reason:
+def outcomes_stopped(snapshot: Snapshot) -> Reason | None:
+    record = snapshot.record(tuple(snapshot.lineage.served))
+    if not (stale := find_stale(snapshot.feed, record.days, snapshot.policy, snapshot.as_of, record.hours)):
+        return None
     silence = "No outcome has ever arrived"
     if stale.last_outcome is not None:
         silence = (
@@ -105,11 +172,13 @@ def outcomes_stopped(subject: Subject, stale: Stale) -> Reason:
         code="outcomes_stopped",
         detail=f"{silence}, though {counted(stale.overdue, 'prediction')} fell due. Drift would go unseen.",
         advice="Check the job that sends outcomes. If such pauses are normal, raise the limit with "
-        f"calibrant policy {subject.model.name} --stale-after.",
+        "`stale_after`.",
     )
 
 
-def unmatched_outcomes(unmatched: Unmatched) -> Reason:
+def _unmatched_outcomes(snapshot: Snapshot) -> Reason | None:
+    if (unmatched := find_unmatched(snapshot.feed, snapshot.as_of)) is None:
+        return None
     return Reason(
         code="unmatched_outcomes",
         detail=f"{unmatched.pending:,} of the {unmatched.pending + unmatched.matched:,} outcomes observed "
@@ -118,22 +187,23 @@ def unmatched_outcomes(unmatched: Unmatched) -> Reason:
     )
 
 
-def over_capacity(subject: Subject, excess: Excess) -> Reason:
-    if excess.cap == "max_flag_rate":
-        flagged = (
-            f"{percent(excess.actual)} of cases were flagged, against a cap of {percent(excess.allowed)}"
-        )
+def _over_capacity(version: Version, week: Flagging | None) -> Reason | None:
+    """Holds if the version's latest week flagged clearly more than a cap in its rule."""
+    if week is None or not week.flagged:
+        return None
+    rule, (since, predictions, flagged, days), rows = version.rule, week, version.reference.rows
+    rate, daily = rule.max_flag_rate, rule.max_flags_per_day
+    if rate is not None and exceeds(flagged, rate * predictions, predictions, rows):
+        excess = f"{percent(flagged / predictions)} of cases were flagged, against a cap of {percent(rate)}"
+    elif daily is not None and exceeds(flagged, daily * days, predictions, rows):
+        excess = f"{counted(flagged / days, 'case')} a day were flagged, against a cap of {daily:,g}"
     else:
-        flagged = f"{counted(excess.actual, 'case')} a day were flagged, against a cap of {excess.allowed:,g}"
-    rule = subject.version.rule
-    options = "".join(
-        f" --{name.replace('_', '-')} {value:.15g}"
-        for name in ("fp_cost", "fn_cost", "max_flag_rate", "max_flags_per_day")
-        if (value := getattr(rule, name)) is not None
-    )
-    return Reason(
+        return None
+    names = ("fp_cost", "fn_cost", "max_flag_rate", "max_flags_per_day")
+    return Actionable(
         code="over_capacity",
-        detail=f"Since {date(excess.since)}, {flagged}.",
+        detail=f"Since {date(since)}, {excess}.",
         advice="Choose the threshold again on recent predictions.",
-        command=f"calibrant threshold {subject.model.name}{options}",
+        action="threshold",
+        options={name: f"{value:.15g}" for name in names if (value := getattr(rule, name)) is not None},
     )

@@ -1,12 +1,12 @@
-"""From what the detector found to a status with its reasons."""
+"""From the detector's assessment to a status with its reasons."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from calibrant.analysis.health import explanation, shortfall_reasons
-from calibrant.analysis.health.judgement import Judgement
+from calibrant.analysis.health.assessment import ModelAssessment
+from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.domain.times import to_datetime
-from calibrant.operations.monitoring.subject import Subject
 from calibrant.schemas.health import STATUS_OF_REASON, DriftReport, Reason, Verdict
 from calibrant.stats.drift.calibration import Drift
 
@@ -17,29 +17,29 @@ _SHORTFALLS = {
 }
 
 
-def verdict_of(subject: Subject, judgement: Judgement, others: Sequence[Reason], tag: str | None) -> Verdict:
+def verdict_of(snapshot: Snapshot, assessment: ModelAssessment, others: Iterable[Reason | None]) -> Verdict:
     """`others` are the reasons that do not come from the test of calibration."""
-    drift, shortfall = judgement.assessment.drift, judgement.assessment.shortfall
-    reasons = list(others)
+    drift, shortfall = assessment.drift, assessment.shortfall
+    reasons = list(filter(None, others))
     if drift.deviation and drift.alarmed:
-        reasons.append(explanation.miscalibrated(subject, judgement, drift.deviation, tag))
+        reasons.append(explanation.miscalibrated(snapshot, assessment, drift.deviation))
     elif drift.deviation and drift.state == "small_fit":
-        reasons.append(explanation.small_fit(subject, judgement, drift.deviation))
+        reasons.append(explanation.small_fit(snapshot, assessment, drift.deviation))
     elif drift.deviation:
-        reasons.append(explanation.suspected(subject, judgement, drift.deviation))
+        reasons.append(explanation.suspected(snapshot, assessment, drift.deviation))
     if shortfall and not drift.alarmed:
-        reasons.append(_SHORTFALLS[shortfall](subject, judgement))
+        reasons.append(_SHORTFALLS[shortfall](snapshot, assessment))
     # One side of the threshold may report one class while the other is judged, which leaves the status alone.
-    unchecked, sides = judgement.assessment.coverage.unchecked, judgement.assessment.maturity.sides
+    unchecked, sides = assessment.coverage.unchecked, assessment.maturity.sides
     notes = []
     if unchecked and unchecked.side is not None and sides[unchecked.side].state == "one_class":
-        notes.append(shortfall_reasons.one_class_reported(subject, judgement))
+        notes.append(shortfall_reasons.one_class_reported(snapshot, assessment))
     if not reasons:
-        summary = explanation.all_clear(subject, judgement)
+        summary = explanation.all_clear(snapshot, assessment)
         return Verdict(status="ok", summary=summary, reasons=notes, drift=drift_report(drift))
     reasons += notes
     reasons.sort(key=lambda reason: list(STATUS_OF_REASON).index(reason.code))
-    left_out = explanation.unchecked_cases(judgement)
+    left_out = explanation.unchecked_cases(assessment)
     if not any(left_out in reason.detail for reason in reasons):
         reasons[0] = reasons[0].model_copy(update={"detail": reasons[0].detail + left_out})
     return verdict_from(reasons, drift_report(drift))

@@ -1,11 +1,13 @@
-"""From the window that was asked for to the predictions in it, and their sums as the policy reads them."""
+"""Finding the window that was asked for, and reading its sums and rows."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from calibrant.analysis.decisions import among_flagged, among_flagged_at, cell_holding, flagged_at
 from calibrant.analysis.figures import LABELLED
 from calibrant.analysis.health.lineage import Versions
+from calibrant.analysis.health.snapshot import Record, Snapshot
 from calibrant.analysis.windows import (
     DEFAULT_WINDOW,
     Part,
@@ -15,16 +17,24 @@ from calibrant.analysis.windows import (
     earlier,
     positive_duration,
 )
-from calibrant.domain.selection import ALL_TRAFFIC
-from calibrant.domain.tally import TALLY_SHAPE, Sum
+from calibrant.domain.cells import EDGES
+from calibrant.domain.selection import ALL_TRAFFIC, Selection
+from calibrant.domain.tally import TALLY_SHAPE
 from calibrant.domain.times import DAY, HOUR, to_micros
-from calibrant.operations.monitoring.subject import Subject
+from calibrant.schemas.reliability import AmongFlagged
 from calibrant.schemas.windows import WindowQuery
-from calibrant.stats.drift.counts import apply_policy
-from calibrant.stats.drift.maturity import outside
-from calibrant.storage import windows
+from calibrant.storage import labelled, windows
 from calibrant.storage.database import Connection
-from calibrant.storage.labelled import Labelled, nth_newest
+
+# Health is polled, so it reads no more rows than this to divide the cell that the threshold lies in.
+_MOST_ROWS = 200_000
+
+
+def labelled_in(window: Window) -> labelled.Labelled:
+    """Returns the description of the rows whose labels count in the window."""
+    return labelled.Labelled(
+        window.mature, window.policy, not window.provisional, window.first, window.incomplete, window.counted
+    )
 
 
 def read_sums(connection: Connection, window: Window) -> Sums:
@@ -34,58 +44,72 @@ def read_sums(connection: Connection, window: Window) -> Sums:
     return window.read_as(stored)
 
 
-def labelled_in(window: Window) -> Labelled:
-    """Returns the description of the rows whose labels count in the window."""
-    return Labelled(
-        window.mature, window.policy, not window.provisional, window.first, window.incomplete, window.counted
-    )
-
-
-def find_window(subject: Subject, versions: Versions, query: WindowQuery) -> Window:
+def find_window(connection: Connection, snapshot: Snapshot, versions: Versions, query: WindowQuery) -> Window:
+    """A window ends at the newest label that counts. While none is mature, all count provisionally."""
     check_window(query)
-    everything = subject.select(versions).during(None, subject.stated_as_of)
-    maturity = subject.maturity
-    window = Window(
-        everything,
-        subject.cutoff,
-        maturity.incomplete,
-        False,
-        subject.policy,
-        subject.now,
-        counted=maturity.counted,
+    segment, maturity, now = snapshot.segment, snapshot.maturity, snapshot.now
+    number, end = segment.number if segment else ALL_TRAFFIC, now if snapshot.is_past else None
+    everything, record = (
+        Selection(snapshot.model.id, versions, number, until=end),
+        snapshot.record(versions, segment),
     )
-    newest = _newest_labelled(subject, versions, window)
-    if newest is None:
-        window = replace(window, cutoff=None, incomplete=(), provisional=True, counted=(True, True))
-        newest = _newest_labelled(subject, versions, window)
+    cutoff = maturity.cutoff if maturity.cutoff < snapshot.as_of else None
+    window = Window(
+        everything, cutoff, maturity.incomplete, False, snapshot.policy, now, counted=maturity.counted
+    )
+    if (newest := _newest_labelled(connection, snapshot, record, window)) is None:
+        window = Window(everything, None, (), True, snapshot.policy, now)
+        newest = _newest_labelled(connection, snapshot, record, window)
 
     if query.since is not None or query.until is not None:
         since, until = (None if time is None else to_micros(time) for time in (query.since, query.until))
-        return window.during(since, earlier(until, everything.until))
+        return window.during(since, earlier(until, end))
     if query.last is not None:
         if newest is None:
             return window
         # Bounded above, so that a retired version's rows are found without passing those of later ones.
-        first = nth_newest(subject.connection, labelled_in(window.during(None, newest + 1)), query.last)
-        return window if first is None else replace(window.during(first[0], everything.until), first=first)
+        first = labelled.nth_newest(connection, labelled_in(window.during(None, newest + 1)), query.last)
+        return window if first is None else replace(window.during(first[0], end), first=first)
     if newest is None:
-        newest = windows.newest_prediction(subject.connection, everything)
+        newest = windows.newest_prediction(connection, everything)
     length = DEFAULT_WINDOW if query.window is None else positive_duration(query.window, "window")
-    return window.during((subject.now if newest is None else newest + 1) - length, everything.until)
+    return window.during((now if newest is None else newest + 1) - length, end)
 
 
-def _newest_labelled(subject: Subject, versions: Versions, window: Window) -> int | None:
+def _newest_labelled(
+    connection: Connection, snapshot: Snapshot, record: Record, window: Window
+) -> int | None:
     """Rollups name the bucket to look in, so that no unlabelled backlog is passed row by row."""
-    by_segment = subject.segment != ALL_TRAFFIC
-    record = subject.segment_record(versions, subject.segment) if by_segment else subject.record(versions)
-    totals = apply_policy(record.totals, subject.policy, mature=not window.provisional)
-    has_labels = totals[:, np.array(window.counted)][:, :, LABELLED, Sum.COUNT].any(axis=(1, 2))
-    starts: list[int] = record.starts[has_labels & outside(record.starts, window.incomplete)].tolist()
-    buckets = [(start, start + (DAY if by_segment or start < subject.today else HOUR)) for start in starts]
-    top = window.mature.until
-    for since, until in reversed([*buckets, (subject.as_of, None)]):
-        if top is None or since < top:
-            found = nth_newest(subject.connection, labelled_in(window.during(since, earlier(until, top))), 1)
-            if found is not None:
-                return found[0]
+    starts, top = window.labelled_buckets(record.starts, record.totals), window.mature.until
+    buckets = [
+        (start, start + (DAY if snapshot.segment or start < snapshot.today else HOUR)) for start in starts
+    ]
+    for since, until in reversed([*buckets, (snapshot.as_of, None)]):
+        rows = labelled_in(window.during(since, earlier(until, top))) if top is None or since < top else None
+        if rows and (found := labelled.nth_newest(connection, rows, 1)):
+            return found[0]
     return None
+
+
+def read_flagged(
+    connection: Connection, snapshot: Snapshot, window: Window, sums: Sums, threshold: float
+) -> Sums:
+    """Returns the exact sums of the window's cases at or above a threshold."""
+    cell = cell_holding(threshold)
+    if snapshot.lineage.decided_at(threshold, window.selection) or not sums.values[cell].any():
+        return flagged_at(sums, cell)
+    stored = np.zeros((len(Part), *TALLY_SHAPE[1:]))
+    for part, selection in window.parts():
+        stored[part] += labelled.sum_between(connection, selection, threshold, EDGES[cell + 1], window.first)
+    return flagged_at(sums, cell, window.read_as(stored))
+
+
+def read_among_flagged(
+    connection: Connection, snapshot: Snapshot, window: Window, sums: Sums
+) -> AmongFlagged:
+    """Sets the labels at or above the version's threshold against their probabilities, in bounded time."""
+    cell = cell_holding(threshold := snapshot.version.threshold)
+    if snapshot.lineage.decided_at(threshold, window.selection) or not sums.values[cell][:, LABELLED].any():
+        return among_flagged(sums.values[cell + 1 :].sum(axis=(0, 1)) + sums.values[cell, 1])
+    rows = labelled.read_newest(connection, labelled_in(window), _MOST_ROWS, (EDGES[cell], EDGES[cell + 1]))
+    return among_flagged_at(sums, threshold, *rows)

@@ -14,7 +14,6 @@ from calibrant.analysis.gate.rows import (
     was_fitted_on,
     without_fit_rows,
 )
-from calibrant.analysis.health.judgement import read_usable_labels
 from calibrant.analysis.traffic import WeightedRows, describe_rows
 from calibrant.domain.arrays import Floats
 from calibrant.domain.estimator import Scorer, Unloadable
@@ -24,6 +23,7 @@ from calibrant.domain.rows import StoredRows
 from calibrant.domain.selection import Selection
 from calibrant.domain.version import FitRows, Version
 from calibrant.errors import InvalidInput
+from calibrant.operations.monitoring.snapshot import read_usable_labels
 from calibrant.operations.predictions.predict import scores_or_nan
 from calibrant.operations.registry import production
 from calibrant.operations.registry.serving import Loader

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from calibrant.analysis.health.judgement import UsableLabels
+from calibrant.analysis.health.assessment import UsableLabels
 from calibrant.analysis.traffic import Traffic, WeightedRows, strata_of
 from calibrant.analysis.windows import Window
 from calibrant.domain.arrays import Ints

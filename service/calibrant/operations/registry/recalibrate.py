@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from calibrant.analysis.fit.recalibration import LabelWindow, recalibrated
-from calibrant.analysis.health.judgement import UsableLabels, read_usable_labels
+from calibrant.analysis.health.assessment import UsableLabels
 from calibrant.analysis.traffic import describe_rows
 from calibrant.analysis.windows import DEFAULT_WINDOW, check_window, positive_duration
 from calibrant.domain.model import Model
@@ -12,6 +12,7 @@ from calibrant.domain.selection import Selection
 from calibrant.domain.tally import State, Sum
 from calibrant.domain.times import format_duration, to_datetime, to_micros
 from calibrant.domain.version import Version
+from calibrant.operations.monitoring.snapshot import read_usable_labels
 from calibrant.operations.registry import production
 from calibrant.operations.registry.candidates import CandidateStore
 from calibrant.operations.registry.options import Author, gate_limits

@@ -16,7 +16,7 @@ from calibrant.stats.drift.calibration import ENOUGH_INFORMATION, CalibrationTes
 from calibrant.stats.drift.counts import Counts
 from calibrant.stats.drift.coverage import Coverage, measure_coverage
 from calibrant.stats.drift.evidence import YEAR_DAYS, Schedule
-from calibrant.stats.drift.maturity import Maturity, maturity_of, outside
+from calibrant.stats.drift.maturity import Maturity, find_maturity, outside
 from calibrant.stats.drift.overdispersion import STORM_MEMORY
 from calibrant.stats.drift.reference import ServingPeriod
 
@@ -73,7 +73,7 @@ def assess(
     """
     unflagged, flagged = (side.between(None, as_of) for side in Counts.by_side(days, hours, policy))
     sides, counts = (unflagged, flagged), unflagged + flagged
-    maturity = maturity or maturity_of(sides, days, reference, policy, as_of, feed)
+    maturity = maturity or find_maturity(sides, days, reference, policy, as_of, feed)
     counted = labels_that_count(sides, maturity, policy)
     both_sides = counted[0] + counted[1]
     mature = both_sides.with_labels()
@@ -84,7 +84,8 @@ def assess(
     earlier = both_sides.between(None, since or 0)
     if predecessors is not None and len(counts):
         days_before = predecessors.between(None, floor_to(int(counts.starts[0]), DAY))
-        older = labels_that_count(Counts.by_side(days_before, None, policy), maturity, policy)
+        remembered = days_before.between(int(days_before.starts[-EARLIER_DAYS:].min(initial=as_of)), None)
+        older = labels_that_count(Counts.by_side(remembered, None, policy), maturity, policy)
         earlier = earlier.after(older[0] + older[1])
     earlier = earlier.take(slice(-EARLIER_DAYS, None))
     from_the_start = len(judged) == len(mature)

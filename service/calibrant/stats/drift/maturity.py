@@ -94,19 +94,6 @@ def outside(times: Ints, spans: Spans) -> Bools:
 
 
 def find_maturity(
-    days: Series,
-    hours: Series | None,
-    reference: Reference,
-    policy: Policy,
-    as_of: int,
-    *,
-    feed: Feed | None = None,
-) -> Maturity:
-    """The maturity alone, as `assess` finds it from the same arguments."""
-    return maturity_of(Counts.by_side(days, hours, policy), days, reference, policy, as_of, feed)
-
-
-def maturity_of(
     sides: tuple[Counts, Counts],
     days: Series,
     reference: Reference,
@@ -114,6 +101,7 @@ def maturity_of(
     as_of: int,
     feed: Feed | None,
 ) -> Maturity:
+    """Returns the maturity that the policy states, or else the one that the labels' arrival shows."""
     today = floor_to(as_of, DAY)
     known = [side.between(None, as_of) for side in sides]
     counts = known[0] + known[1]

@@ -1,23 +1,21 @@
-"""What one threshold does to a window's cases, whichever thresholds they were served with."""
+"""What each threshold would flag, get wrong and cost in a window, whichever its cases were served with."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from calibrant.analysis.figures import LABELLED
-from calibrant.analysis.windows import Part, Sums, Window
-from calibrant.domain.arrays import Floats
-from calibrant.domain.cells import CELLS, EDGES, cell_of
-from calibrant.domain.tally import TALLY_SHAPE, State, Sum, decide
-from calibrant.operations.monitoring.subject import Subject
-from calibrant.operations.monitoring.windows import labelled_in
+from calibrant.analysis.windows import Sums
+from calibrant.domain.arrays import Bools, Floats
+from calibrant.domain.cells import CELLS, EDGES, INNER_EDGES, cell_of
+from calibrant.domain.tally import State, Sum, decide
 from calibrant.schemas.reliability import AmongFlagged, Errors
+from calibrant.schemas.thresholds import ExpectedErrors, ThresholdRow
 from calibrant.stats.bins import rate_interval
 from calibrant.stats.metrics import ratio
-from calibrant.storage import labelled
 
-# Health is polled, so it reads no more rows than this to divide the cell that the threshold lies in.
-_MOST_ROWS = 200_000
+# A cell holds its upper edge and a threshold flags its own value, so rollups are exact just above an edge.
+GRID: list[float] = [0.0, *np.nextafter(INNER_EDGES, 1).tolist()]
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class Pricing:
 
     @property
     def reason(self) -> str | None:
-        """Why realised figures are missing, if any are."""
+        """Says why realised figures are missing, if any are."""
         cases = self.sums.mature[..., Sum.COUNT].sum(axis=-1)
         unchecked = cases * self.sums.weights.unchecked
         if not self.sums.counts().labelled:
@@ -91,40 +89,28 @@ def from_cell(sums: Sums, cell: int) -> Sums:
     return Sums(sums.values * kept, 0, sums.mature * kept)
 
 
-def read_flagged(subject: Subject, window: Window, sums: Sums, threshold: float) -> Sums:
-    """Returns the exact sums of the window's cases at or above a threshold."""
-    cell = _cell_of(threshold)
+def cell_holding(threshold: float) -> int:
+    return int(cell_of(np.array([threshold]))[0])
+
+
+def flagged_at(sums: Sums, cell: int, in_cell: Sums | None = None) -> Sums:
+    """Returns the sums of the higher cells and of `in_cell`, by default the cases flagged in `cell`."""
     flagged = from_cell(sums, cell + 1)
-    if _was_served(subject, window, threshold) or not sums.values[cell].any():
+    if in_cell is None:
         flagged.values[cell, 1], flagged.mature[cell, 1] = sums.values[cell, 1], sums.mature[cell, 1]
-        return flagged
-    stored = np.zeros((len(Part), *TALLY_SHAPE[1:]))
-    for part, selection in window.parts():
-        stored[part] += labelled.sum_between(
-            subject.connection, selection, threshold, EDGES[cell + 1], window.first
-        )
-    in_cell = window.read_as(stored)
-    flagged.values[cell], flagged.mature[cell] = in_cell.values, in_cell.mature
+    else:
+        flagged.values[cell], flagged.mature[cell] = in_cell.values, in_cell.mature
     return flagged
 
 
-def read_among_flagged(subject: Subject, window: Window, sums: Sums) -> AmongFlagged:
-    """Sets the labels at or above the version's threshold against their probabilities, in bounded time."""
-    threshold = subject.version.threshold
-    cell = _cell_of(threshold)
-    above: Floats = sums.values[cell + 1 :].sum(axis=(0, 1))
-    whole = sums.values[cell].sum(axis=0)
-    if _was_served(subject, window, threshold) or not whole[LABELLED].any():
-        return among_flagged(above + sums.values[cell, 1])
-    probability, labels = labelled.read_newest(
-        subject.connection, labelled_in(window), _MOST_ROWS, between=(EDGES[cell], EDGES[cell + 1])
-    )
+def among_flagged_at(sums: Sums, threshold: float, probability: Floats, labels: Bools) -> AmongFlagged:
+    """Divides the threshold's cell as its newest labelled rows divide, which are usually all of them."""
+    cell = cell_holding(threshold)
+    above, whole = sums.values[cell + 1 :].sum(axis=(0, 1)), sums.values[cell].sum(axis=0)
     in_cell = cell_of(probability) == cell
     for state, rows in ((State.NEGATIVE, in_cell & ~labels), (State.POSITIVE, in_cell & labels)):
         found = probability[rows & decide(probability, threshold)]
-        scale = whole[state, Sum.COUNT] / max(
-            rows.sum(), 1
-        )  # 1 unless the window has more rows than were read
+        scale = whole[state, Sum.COUNT] / max(rows.sum(), 1)
         above[state, [Sum.COUNT, Sum.PROBABILITY]] += scale * len(found), scale * found.sum()
     return among_flagged(above)
 
@@ -143,17 +129,25 @@ def among_flagged(flagged: Floats) -> AmongFlagged:
     )
 
 
-def _cell_of(threshold: float) -> int:
-    return int(cell_of(np.array([threshold]))[0])
+def threshold_rows(
+    pricing: Pricing, exact: dict[float, Sums], days: float | None
+) -> dict[float, ThresholdRow]:
+    """Returns a row for each threshold of the grid and of `exact`, which has the sums that those flag."""
+    flagged = {threshold: from_cell(pricing.sums, cell) for cell, threshold in enumerate(GRID)} | exact
+    return {threshold: _row(pricing, threshold, flagged[threshold], days) for threshold in sorted(flagged)}
 
 
-def _was_served(subject: Subject, window: Window, threshold: float) -> bool:
-    """Whether every case of the window was decided at this threshold, so that the rollups tell."""
-    selection = window.selection
-    return all(
-        subject.lineage.summaries[number].threshold == threshold
-        for number, (first, end) in subject.served.items()
-        if number in (selection.versions or subject.served)
-        and (selection.until is None or first < selection.until)
-        and (selection.since is None or end > selection.since)
+def _row(pricing: Pricing, threshold: float, flagged: Sums, days: float | None) -> ThresholdRow:
+    count, cases = (each.values[..., Sum.COUNT].sum() for each in (flagged, pricing.sums))
+    expected, daily_cases = pricing.expected(flagged), ratio(cases, days or 0)
+    cost = expected.cost_per_case
+    return ThresholdRow(
+        threshold=threshold,
+        flagged=round(count),
+        flag_rate=ratio(count, cases),
+        flagged_per_day=ratio(count, days or 0),
+        expected=ExpectedErrors(
+            **dict(expected), cost_per_day=None if cost is None or daily_cases is None else cost * daily_cases
+        ),
+        realised=pricing.realised(flagged),
     )

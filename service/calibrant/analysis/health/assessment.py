@@ -1,0 +1,115 @@
+"""Running the drift detector on the right versions."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from calibrant.analysis.health.lineage import Versions
+from calibrant.analysis.health.snapshot import Segment, Snapshot
+from calibrant.domain.selection import Sides, Spans
+from calibrant.domain.tally import Series
+from calibrant.stats.drift.assessment import Assessment, assess, labels_that_count
+from calibrant.stats.drift.counts import Counts
+from calibrant.stats.drift.reference import ServingPeriod
+from calibrant.stats.drift.repair import is_put_right
+
+
+@dataclass(frozen=True)
+class ModelAssessment(Assessment):
+    """The detector's assessment, with what it is about."""
+
+    versions: Versions
+    tag: str | None
+    outlasts_recalibration: bool = False  # a segment's alarm, which the new calibrator does not put right
+
+
+class UsableLabels(NamedTuple):
+    """Which production labels a recalibration or the gate may use."""
+
+    mature_until: int  # the labels of earlier predictions count
+    drift_since: int | None  # None unless the status is `drift`
+    incomplete: Spans  # whose positives an outage may have lost
+    counted: Sides  # whose labels are a fair sample
+
+
+def usable_labels(snapshot: Snapshot) -> UsableLabels:
+    drift, maturity = assess_model(snapshot).drift, snapshot.maturity
+    since = drift.deviation.since if drift.alarmed and drift.deviation else None
+    return UsableLabels(maturity.cutoff, since, maturity.incomplete, maturity.counted)
+
+
+def assess_model(snapshot: Snapshot) -> ModelAssessment:
+    """Assesses all traffic of the snapshot's version."""
+    if snapshot.is_pinned:
+        return assess_versions(snapshot, snapshot.own)
+    return assess_as_active(snapshot, snapshot.version.number)
+
+
+def assess_as_active(snapshot: Snapshot, number: int) -> ModelAssessment:
+    """Assesses a version, together with its predecessors while it has too few mature labels."""
+    lineage = snapshot.lineage
+    versions, pooled = lineage.with_same_probabilities(number), lineage.pool(number)
+    first_days = (lineage.served[each][0] for each in versions if each in lineage.served)
+    if pooled != versions and any(day < snapshot.maturity.cutoff for day in first_days):
+        own = assess_versions(snapshot, versions)
+        if own.shortfall is None or own.drift.alarmed:
+            return own
+    return assess_versions(snapshot, pooled)
+
+
+def assess_segment(snapshot: Snapshot, versions: Versions, segment: Segment) -> ModelAssessment:
+    """A recalibration of all traffic does not end a segment's alarm, unless it puts that segment right."""
+    own, lineage, version = assess_versions(snapshot, versions, segment), snapshot.lineage, snapshot.version
+    ancestry = lineage.ancestry(version.number)
+    same_scores = tuple(each for each in ancestry if lineage.summaries[each].scores_of == version.scores_of)
+    if own.drift.alarmed or snapshot.is_pinned or not set(versions) < set(same_scores):
+        return own
+    served = assess_versions(snapshot, same_scores, segment)
+    if not served.drift.alarmed or (deviation := served.drift.deviation) is None:
+        return own
+    parts = []
+    for number in filter(snapshot.fits.get, same_scores):
+        sides = Counts.by_side(_days(snapshot, (number,), segment), None, snapshot.policy)
+        unflagged, flagged = labels_that_count(sides, served.maturity, snapshot.policy)
+        parts.append((snapshot.fits[number].calibrator, unflagged + flagged))
+    repaired = is_put_right(deviation, parts, version.calibrator, snapshot.policy.tolerance)
+    return own if repaired else replace(served, outlasts_recalibration=True)
+
+
+def assess_versions(
+    snapshot: Snapshot, versions: Versions, segment: Segment | None = None
+) -> ModelAssessment:
+    """Assesses the pooled predictions of exactly these versions, in all traffic or in one segment."""
+    days, ancestry = _days(snapshot, versions, segment), snapshot.lineage.ancestry(max(versions))
+    pool = [] if versions == snapshot.own else _serving_periods(snapshot, versions)
+    is_retired = pool and not segment and snapshot.version.number not in versions
+    predecessors = None
+    if not set(ancestry) <= set(versions):
+        first_day = int(days.starts.min(initial=snapshot.today))
+        rollups = segment.days if segment else snapshot.days
+        predecessors = rollups.series(ancestry, snapshot.horizon(ancestry), first_day)
+    found = assess(
+        days,
+        None if segment else snapshot.record(versions).hours,
+        pool[-1].reference if is_retired else snapshot.reference,
+        snapshot.policy,
+        snapshot.as_of,
+        segments=len(snapshot.segments) if segment else None,
+        maturity=snapshot.maturity.in_whole_days(snapshot.as_of) if segment else snapshot.maturity,
+        pool=pool,
+        predecessors=predecessors,
+    )
+    return ModelAssessment(**vars(found), versions=versions, tag=segment.tag if segment else None)
+
+
+def _days(snapshot: Snapshot, versions: Versions, segment: Segment | None) -> Series:
+    """A segment's days cannot be cut at an hour, so a past verdict leaves out the one that it falls in."""
+    return snapshot.record(versions, segment).days.between(None, snapshot.today if snapshot.is_past else None)
+
+
+def _serving_periods(snapshot: Snapshot, versions: Versions) -> list[ServingPeriod]:
+    starts, served = snapshot.record(versions).starts, snapshot.lineage.served
+    return [
+        ServingPeriod(snapshot.fits[number].reference, *served[number])
+        for number in versions
+        if number in snapshot.fits and number in served and len(starts) and served[number][1] > starts[0]
+    ]

@@ -1,0 +1,80 @@
+"""The health of a model and of a segment, as the replies carry it."""
+
+from collections.abc import Sequence
+
+from calibrant.analysis import figures
+from calibrant.analysis.health.assessment import ModelAssessment, assess_segment
+from calibrant.analysis.health.lineage import Versions
+from calibrant.analysis.health.snapshot import Segment, Snapshot
+from calibrant.analysis.health.traffic_reasons import cause_of, outcomes_stopped
+from calibrant.analysis.health.verdict import verdict_of
+from calibrant.analysis.windows import Sums, Window
+from calibrant.domain.tally import Feed
+from calibrant.domain.times import format_duration, to_datetime
+from calibrant.schemas.health import BaseRateHealth, LabelDelay, Labels, ModelHealth, Reason
+from calibrant.schemas.reliability import AmongFlagged, BaseRate
+from calibrant.schemas.segments import SegmentHealth
+from calibrant.stats.drift.coverage import Delay
+from calibrant.stats.drift.feed import last_outcome
+from calibrant.stats.metrics import quality_of_sums
+
+
+def report_health(
+    snapshot: Snapshot,
+    assessment: ModelAssessment,
+    warnings: Sequence[Reason | None],
+    window: Window,
+    sums: Sums,
+    among_flagged: AmongFlagged,
+) -> ModelHealth:
+    return ModelHealth(
+        model=snapshot.model.name,
+        version=snapshot.version.number,
+        judged_versions=list(assessment.versions),
+        segment=snapshot.tag,
+        **dict(verdict_of(snapshot, assessment, [outcomes_stopped(snapshot), *warnings])),
+        base_rate=_base_rate(assessment, sums.base_rate(snapshot.reference.base_rate)),
+        labels=_labels(assessment, snapshot.feed),
+        **window.bounds(),
+        counts=sums.counts(),
+        metrics=figures.calibration_metrics(quality_of_sums(sums.values)),
+        among_flagged=among_flagged,
+    )
+
+
+def report_segment(
+    snapshot: Snapshot, versions: Versions, segment: Segment, sums: Sums, stale: Reason | None
+) -> SegmentHealth:
+    return SegmentHealth(
+        segment=segment.tag,
+        **dict(verdict_of(snapshot, assess_segment(snapshot, versions, segment), [stale])),
+        counts=sums.counts(),
+        metrics=figures.calibration_metrics(quality_of_sums(sums.values)),
+        base_rate=sums.base_rate(None),
+    )
+
+
+def _base_rate(assessment: ModelAssessment, rates: BaseRate) -> BaseRateHealth:
+    if shift := assessment.base_rate_shift:
+        return BaseRateHealth(**dict(rates), status="shifted", cause=cause_of(shift))
+    known = assessment.tag is None and assessment.shortfall is None
+    return BaseRateHealth(**dict(rates), status="steady" if known else "unknown")
+
+
+def _labels(assessment: ModelAssessment, feed: Feed) -> Labels:
+    maturity, coverage, last = assessment.maturity, assessment.coverage, last_outcome(feed)
+    return Labels(
+        maturity=format_duration(maturity.age),
+        maturity_stated=maturity.stated,
+        mature_until=to_datetime(maturity.cutoff),
+        coverage=coverage.share,
+        unchecked=coverage.unchecked.share if coverage.unchecked else 0.0,
+        positive_delay=_delay(coverage.positive_delay),
+        negative_delay=_delay(coverage.negative_delay),
+        last_outcome_at=None if last is None else to_datetime(last),
+        pending=int(feed.pending.sum()),
+    )
+
+
+def _delay(delay: Delay | None) -> LabelDelay | None:
+    return None if delay is None else LabelDelay.model_validate(delay, from_attributes=True)

@@ -1,0 +1,120 @@
+"""One model at one moment, as plain values."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from calibrant.analysis.figures import LABELLED
+from calibrant.analysis.health.lineage import Lineage, Versions
+from calibrant.domain.arrays import Floats, Ints
+from calibrant.domain.model import Model, Policy
+from calibrant.domain.monitoring import Fit, Rollups
+from calibrant.domain.reference import Reference
+from calibrant.domain.tally import Feed, Series, Sum
+from calibrant.domain.times import DAY, floor_to
+from calibrant.domain.version import Version
+from calibrant.stats.drift.assessment import HISTORY_DAYS
+from calibrant.stats.drift.counts import Counts
+from calibrant.stats.drift.evidence import YEAR_DAYS
+from calibrant.stats.drift.maturity import Maturity, find_maturity
+
+
+@dataclass(frozen=True)
+class Record:
+    """The pooled sums of some versions. A segment has no hours: its unfinished day is among its `days`."""
+
+    days: Series
+    hours: Series
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.concatenate([self.days.starts, self.hours.starts])
+
+    @cached_property
+    def totals(self) -> Floats:
+        """Returns the sums by decision and state, for each of `starts`."""
+        return np.concatenate([self.days.sums.sum(axis=1), self.hours.sums.sum(axis=1)])
+
+
+class Segment(NamedTuple):
+    tag: str
+    number: int
+    days: Rollups
+
+
+def history_length(policy: Policy) -> int:
+    """Returns how far a verdict looks back from the newest prediction, however old that is."""
+    return max(HISTORY_DAYS * DAY, (YEAR_DAYS + 1) * DAY + (policy.label_maturity or 0))
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    model: Model
+    version: Version  # the one that was asked for, or else the active one
+    is_pinned: bool  # the version was asked for, so no other is pooled with it
+    lineage: Lineage
+    fits: dict[int, Fit]  # by version; one that cannot be read is missing
+    since: int  # no earlier day was read
+    now: int
+    as_of: int  # the moment of the verdict: `now`, but a whole hour if `is_past`
+    is_past: bool  # the query stated `now`
+    days: Rollups  # the finished days of all traffic
+    hours: Rollups  # the hours of the unfinished day
+    feed: Feed
+    segments: dict[str, int]  # the number of each monitored tag
+    segment: Segment | None = None  # the one that was asked for
+    _records: dict[Versions, Record] = field(default_factory=dict, init=False)
+
+    @property
+    def policy(self) -> Policy:
+        return self.model.policy
+
+    @property
+    def reference(self) -> Reference:
+        return self.fits[self.version.number].reference
+
+    @property
+    def today(self) -> int:
+        return floor_to(self.as_of, DAY)
+
+    @property
+    def tag(self) -> str | None:
+        return self.segment.tag if self.segment else None
+
+    @cached_property
+    def own(self) -> Versions:
+        """Returns the versions whose predictions count as those of `version`."""
+        number = self.version.number
+        return (number,) if self.is_pinned else self.lineage.with_same_probabilities(number)
+
+    @cached_property
+    def maturity(self) -> Maturity:
+        """A new version's labels take as long as its predecessors' did, unless they prove quicker."""
+        ancestry = self.record(self.lineage.ancestry(self.version.number))
+        inherited = self._maturity_in(ancestry)
+        if inherited.stated and all(side.state == "fair" for side in inherited.sides):
+            return inherited
+        own = self.record(self.own)
+        if own is ancestry or not own.totals[:, :, LABELLED, Sum.COUNT].any():
+            return inherited
+        return inherited.or_quicker(self._maturity_in(own))
+
+    def horizon(self, versions: Versions) -> int:
+        """Returns the first day that a verdict on these versions reads."""
+        return self.lineage.served_until(versions) - history_length(self.policy)
+
+    def record(self, versions: Versions, segment: Segment | None = None) -> Record:
+        """Pools the versions' sums. A segment's are not kept, since a hundred would fill the memory."""
+        served, since = tuple(sorted(self.lineage.served.keys() & versions)), self.horizon(versions)
+        if segment:
+            return Record(segment.days.series(served, since, self.today + DAY), self.hours.series((), 0, 0))
+        if served not in self._records:
+            days, hours = (each.series(served, since, self.as_of) for each in (self.days, self.hours))
+            self._records[served] = Record(days, hours)
+        return self._records[served]
+
+    def _maturity_in(self, record: Record) -> Maturity:
+        sides = Counts.by_side(record.days, record.hours, self.policy)
+        return find_maturity(sides, record.days, self.reference, self.policy, self.as_of, self.feed)

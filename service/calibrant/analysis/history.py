@@ -1,0 +1,91 @@
+"""How a model fared over time, as the reply carries it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from calibrant.analysis.figures import LABELLED
+from calibrant.analysis.health.assessment import assess_as_active, assess_model, assess_segment
+from calibrant.analysis.health.lineage import Versions
+from calibrant.analysis.health.snapshot import Snapshot
+from calibrant.analysis.periods import describe_episode, describe_period, highest_evidence, period_of
+from calibrant.analysis.windows import Bounds, Window
+from calibrant.domain.arrays import Floats
+from calibrant.domain.tally import Sum
+from calibrant.domain.times import DAY, HOUR, format_duration, to_datetime
+from calibrant.schemas.history import DriftEpisode, History, StatusChange, VersionChange
+from calibrant.stats.drift.calibration import Drift
+from calibrant.stats.drift.counts import apply_policy
+
+
+def report_history(
+    snapshot: Snapshot,
+    window: Window,
+    length: int,
+    stored: dict[int, Floats],
+    serving: dict[int, set[int]],
+    status_changes: list[StatusChange],
+    bounds: Bounds,
+) -> History:
+    """`stored` has the sums of each `Part` of each period, by its start.
+
+    `serving` has the versions of each hour or day, from one before the window, whose ends are closed.
+    """
+    since, span = window.selection.since or 0, HOUR if length % DAY else DAY
+    versions: dict[int, set[int]] = {}
+    for start, numbers in serving.items():
+        if start + span > since:
+            versions.setdefault(period_of(start, length), set()).update(numbers)
+    drifts = list(_drifts(snapshot, set().union(*versions.values())))
+    evidence = highest_evidence(((drift.days, drift.daily_evidence) for _, drift in drifts), length)
+    periods = []
+    for start, numbers in versions.items():
+        if (parts := stored.get(start)) is not None and parts.any():
+            fit = snapshot.fits.get(snapshot.lineage.foremost(numbers))
+            period = describe_period(
+                (start, start + length),
+                window.read_as(parts),
+                reported=apply_policy(parts, snapshot.policy, mature=False)[..., LABELLED, Sum.COUNT].sum(),
+                versions=numbers,
+                fitted=fit.reference.base_rate if fit else None,
+                evidence=evidence.get(start),
+            )
+            periods.append(period)
+    return History(
+        model=snapshot.model.name,
+        version=snapshot.version.number,
+        segment=snapshot.tag,
+        **bounds,
+        interval=format_duration(length),
+        alarm_at=drifts[0][1].alarm_at,
+        periods=periods,
+        episodes=sorted(_episodes(snapshot, drifts, since, window.until), key=lambda each: each.raised_at),
+        status_changes=status_changes,
+        version_changes=[
+            VersionChange(at=to_datetime(start), version=new, origin=snapshot.lineage.summaries[new].origin)
+            for (_, before), (start, during) in pairwise(serving.items())
+            for new in sorted(during - before)
+        ],
+    )
+
+
+def _drifts(snapshot: Snapshot, served: set[int]) -> Iterator[tuple[Versions, Drift]]:
+    """Yields the drift that health reports, then enough others to cover every version that served."""
+    whole, segment = assess_model(snapshot), snapshot.segment
+    while True:
+        found = assess_segment(snapshot, whole.versions, segment) if segment else whole
+        yield found.versions, found.drift
+        if not (served := served - set(whole.versions)):
+            return
+        whole = assess_as_active(snapshot, max(served))
+
+
+def _episodes(
+    snapshot: Snapshot, drifts: Sequence[tuple[Versions, Drift]], since: int, until: int
+) -> Iterator[DriftEpisode]:
+    for place, (versions, drift) in enumerate(drifts):
+        for episode in drift.episodes:
+            if episode.end is None and place > 0:  # a retired version's episode ends with it
+                episode = replace(episode, end=min(snapshot.lineage.served_until(versions), snapshot.now))
+            if episode.since < until and (episode.end is None or episode.end >= since):
+                yield describe_episode(episode, versions)

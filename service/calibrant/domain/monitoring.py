@@ -1,0 +1,53 @@
+"""What monitoring reads of a model's versions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from calibrant.domain.arrays import Ints
+from calibrant.domain.calibrator import Calibrator
+from calibrant.domain.reference import FittedRanking, Reference
+from calibrant.domain.tally import SLOTS, Series, Sum
+
+
+class VersionSummary(NamedTuple):
+    """What can be known of every version without reading its document."""
+
+    number: int
+    threshold: float
+    scores_of: int
+    probabilities_of: int
+    origin: str
+    created_at: int
+
+
+class Fit(NamedTuple):
+    """What monitoring needs of a version's document."""
+
+    reference: Reference
+    calibrator: Calibrator
+    ranking: FittedRanking | None  # None if no rows were held out
+
+
+@dataclass(frozen=True)
+class Rollups:
+    """Sums by version and by hour or day. They stay sparse, so that a year of versions takes little room."""
+
+    # These three have an element for each rollup.
+    versions: Ints
+    starts: Ints
+    sizes: Ints  # how many of `slots` and `values` are its own
+    slots: Ints
+    values: Ints
+
+    def series(self, versions: Sequence[int], since: int, until: int) -> Series:
+        """Adds up the versions in each bucket that starts in [since, until) and has predictions."""
+        kept = np.isin(self.versions, versions) & (self.starts >= since) & (self.starts < until)
+        starts, bucket = np.unique(self.starts[kept], return_inverse=True)
+        pairs = np.repeat(kept, self.sizes)
+        positions = np.repeat(bucket * SLOTS, self.sizes[kept]) + self.slots[pairs]
+        series = Series.from_slots(starts, positions, self.values[pairs])
+        used = series.sums[..., Sum.COUNT].any(axis=(1, 2, 3))  # erasing cases leaves empty rollups behind
+        return series if used.all() else Series(starts[used], series.sums[used], series.delays[used])
