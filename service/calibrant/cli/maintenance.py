@@ -22,9 +22,9 @@ commands.add_typer(db, name="db")
 
 @contextmanager
 def _existing_database(*, migrate: bool = True) -> Iterator["Database"]:
-    from calibrant.storage.schema import ensure_schema, open_existing
+    from calibrant.storage.schema import ensure_schema, existing_database
 
-    with closing(open_existing(load_settings().database_url)) as database:
+    with existing_database(load_settings().database_url) as database:
         if migrate:
             ensure_schema(database)
         yield database

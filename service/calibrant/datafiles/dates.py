@@ -22,14 +22,14 @@ def date_order_shown(column: Column) -> DateOrder | None:
 
 
 def read_times(column: Column, zone: tzinfo, order: Callable[[], DateOrder | None]) -> list[int | None]:
-    """Microseconds since 1970 in UTC. `order` is asked only when a date needs it."""
+    """Returns microseconds since 1970 in UTC. `order` is asked only when a date needs it."""
     column = column.without_gap_words()
     times = _read_iso(column.cells, zone)
     return column.read_each(lambda text: to_micros(read_time(text, zone, order))) if times is None else times
 
 
 def _read_iso(cells: pa.Array, zone: tzinfo) -> list[int | None] | None:
-    """The usual column in one call; None if it needs a closer look."""
+    """Reads a column of plain ISO 8601 in one call, and returns None for any other column."""
     earliest, latest = to_micros(EARLIEST), to_micros(LATEST)
     for offset in ("UTC", None) if zone is UTC else ("UTC",):
         with suppress(pa.ArrowInvalid):

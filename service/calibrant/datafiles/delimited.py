@@ -41,7 +41,7 @@ class Delimited:
         return Source(grid.columns, batches, separator=self._separator)
 
     def has_more_rows_than(self, limit: int) -> bool:
-        """Several times faster than reading them."""
+        """Counts the rows without building their columns, which is several times faster."""
         with self._open_content() as content:
             rows = (number for number, _ in self._records(content) if number > self._header.row)
             return any(islice(rows, limit, None))
@@ -77,7 +77,7 @@ def _head(lines: Iterator[str]) -> list[str]:
 
 
 def _sample(head: list[str], separator: str) -> list[Record]:
-    """Lenient, since the head may end inside a quoted value. The real pass reports what is wrong."""
+    """Ignores errors, since the head may end inside a quoted value. Reading the rows reports real ones."""
     sample: list[Record] = []
     with suppress(csv.Error):
         lines = (_with_doubled_quotes(line, separator) for line in head)

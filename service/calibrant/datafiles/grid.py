@@ -105,7 +105,7 @@ def _count(number: int, noun: str) -> str:
 
 
 def _name_columns(header: Header) -> dict[int, str]:
-    """By position. A column with no name, such as a pandas index, is kept if it holds values."""
+    """Returns the names by position. An unnamed column, such as a pandas index, stays if it holds values."""
     places: dict[str, int] = {}
     for place, cell in enumerate(header.cells):
         name = cell.strip()

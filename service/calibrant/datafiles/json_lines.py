@@ -71,7 +71,7 @@ def _records_in_array(content: Content, encoding: str) -> Records:
 
 
 def _decoded(text: str) -> object:
-    """None for what is not JSON."""
+    """Returns None if the text is not JSON."""
     try:
         value = _DECODER.decode(text)
         if "\\u" in text:

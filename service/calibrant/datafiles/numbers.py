@@ -32,7 +32,7 @@ def _with_plain_signs(cells: pa.Array) -> pa.Array:
 
 
 def without_percent_signs(tidy: Column) -> Column:
-    """Only for scores. A feature's 12.5% could have been 12.5 or 0.125 when its model was fitted."""
+    """Use it only for scores: a feature's 12.5% could have been 12.5 or 0.125 when its model was fitted."""
     if not pc.any(pc.ends_with(tidy.cells, "%")).as_py():
         return tidy
     return tidy.with_cells(pc.replace_substring_regex(tidy.cells, *PERCENT))
@@ -56,7 +56,7 @@ def decimal_mark_shown(tidy: Column) -> DecimalMark | None:
 
 
 def read_numbers(tidy: Column, mark: DecimalMark | None, *, required: bool) -> Floats:
-    """NaN for a gap. With no mark known, only numbers that have none are taken."""
+    """A gap becomes NaN. If the decimal mark is unknown, a number with a point or a comma is refused."""
     cells = tidy.cells
     if mark is None:
         tidy.refuse_any(has_marks(tidy) & look_like_numbers(tidy), _AMBIGUOUS)

@@ -151,11 +151,11 @@ def _open_format(path: Path, options: ReadOptions, expect: Sequence[str]) -> Sou
         raise InvalidInput(f"{path.name} is an xls or a password-protected workbook; save it as plain xlsx.")
     with open_content() as content:
         encoding = options.encoding or find_encoding(content.stream)
+        content.stream.seek(0)
+        start = content.stream.read(4096).decode(encoding, "ignore").lstrip("\ufeff \t\r\n")
     if options.encoding is None and encoding not in ("utf-8", "utf-16"):
         message = f"Read {path.name} as {encoding}. If it is in another encoding, name that with `encoding`."
         warnings.warn(message, InputWarning, stacklevel=1)
-    with open_content() as content:
-        start = content.stream.read(4096).decode(encoding, "ignore").lstrip("\ufeff \t\r\n")
     named_json = {".jsonl", ".ndjson"}.intersection(map(str.lower, path.suffixes[-2:]))
     array = re.match(r"\[\s*\{", start) is not None
     if array or start.startswith("{") or (start and named_json):

@@ -29,7 +29,7 @@ _SUFFIXES = (".csv", ".csv.gz", ".parquet")
 
 
 def check_destination(path: Path) -> None:
-    """For failing before long work, not after it."""
+    """Refuses a path that `write_table` would refuse. Call it before long work."""
     if not path.name.lower().endswith(_SUFFIXES):
         raise InvalidInput(f"`out` must end in one of {', '.join(_SUFFIXES)}.", value=str(path))
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):

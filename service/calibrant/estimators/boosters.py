@@ -45,7 +45,7 @@ def _could_encode(summary: dict[str, Any] | None, categories: int) -> bool:
 
 
 def _match(fits: list[set[int]], columns: Iterable[int]) -> list[int] | None:
-    """For each list in turn, the next column that fits it."""
+    """Gives each list of categories the next column that fits it. Returns None if the columns run out."""
     remaining = iter(columns)
     found = [next((column for column in remaining if column in fit), -1) for fit in fits]
     return None if -1 in found else found

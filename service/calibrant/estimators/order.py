@@ -77,7 +77,7 @@ def _remembered(uses: list[ColumnUse]) -> list[Summary | None]:
 
 
 def _summaries(step: Any) -> dict[int, Summary]:
-    """By the place of each column that the step remembers."""
+    """Returns the centre and spread that a fitted step holds for each column, by position."""
     known = vars(step)
     centres = known.get("mean_", known.get("center_"))
     if centres is not None and known.get("scale_") is not None:

@@ -32,7 +32,7 @@ def find_overlap(
 ) -> Overlap:
     """Compares two typed frames on the schema's features, and on their labels (in that order) if given.
 
-    If both files are separate draws from one source, a calibration row finds a twin among the training
+    If both files are separate draws from one source, a calibration row finds a duplicate among the training
     rows as often as a training row finds one among the others (Good 1953, Biometrika 40, 237-264). Copied
     rows show as an excess over that rate.
     """
@@ -42,7 +42,7 @@ def find_overlap(
     matched = int((counts[new] > 0).sum())
     chance = float((counts[old] > 1).mean()) if len(old) else 0.0
     expected = chance * len(new)
-    # Both rates are estimates, and training twins come in pairs, which doubles their variance.
+    # Both rates are estimates, and duplicates in training come in pairs, which doubles their variance.
     floor = 2 / max(len(old), 4)
     rate = min(max(chance, floor), 1 - floor)
     spread = np.sqrt(len(new) * rate * (1 - rate) * (1 + len(new) * floor))

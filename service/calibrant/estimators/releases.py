@@ -83,7 +83,7 @@ def _unreadable(release: str) -> InvalidInput:
 
 
 def refuse_misread(estimator: Any, release: str | None) -> None:
-    """For what loads without a word, and then scores wrongly."""
+    """Refuses an old estimator that would load with no error and then score wrongly."""
     for part in parts_of(estimator):
         if isinstance(part, Tree) and release and _minor(release) < _SHARES_IN_LEAVES:
             raise _unreadable(release)

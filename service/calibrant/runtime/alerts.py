@@ -16,7 +16,7 @@ _DELIVERY_SECONDS = 1.0  # the pause between turns, and the longest that a turn 
 
 
 def alert_loops(database: Database, settings: Settings, segment_drift: SegmentDrift) -> list[Repeater]:
-    """Separate threads, so that a slow receiver never delays a verdict."""
+    """Judging and delivering get a thread each, so that a slow receiver never delays a verdict."""
     url, secret = settings.webhook_url, settings.webhook_secret
     watch = Repeater(
         "alerts",

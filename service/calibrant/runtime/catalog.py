@@ -53,7 +53,7 @@ class Catalog:
         self.warm = False  # every active version has been loaded or refused, at least once
 
     def find(self, choice: Choice) -> Served | None:
-        """Never blocks. If there is nothing, `load` gets it or says why not."""
+        """Returns a loaded version without blocking. After None, `load` loads it or raises the cause."""
         served = self._served.get(choice)
         if served is not None and choice[1] is not None:
             self._pinned_at[served.model.id, choice[1]] = time.monotonic()

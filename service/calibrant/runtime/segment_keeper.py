@@ -19,7 +19,7 @@ class SegmentKeeper:
         self._reviewed: object = None  # what the database held at the last review
         self._rest_until = 0.0
 
-    def take_turn(self) -> None:
+    def run_once(self) -> None:
         if not self._started:
             self._started = True
             with self._database.read() as connection:

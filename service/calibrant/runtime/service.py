@@ -137,7 +137,7 @@ class Service:
 
     def _keep_segments(self) -> None:
         if self.opened:
-            self._segment_keeper.take_turn()
+            self._segment_keeper.run_once()
 
     def _refresh(self) -> None:
         self.meters.queue_depth.labels("predictions").set(self.predictions.depth)

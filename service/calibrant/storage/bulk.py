@@ -68,7 +68,7 @@ def try_load(connection: Connection, table: Table, columns: Columns, rows: Rows)
 
 
 def insert_absent(connection: Connection, table: Table, columns: Columns, rows: Rows) -> None:
-    """For rows that `select_locked` did not find. Nothing locks an absent row, so a race starts again."""
+    """Inserts rows that `select_locked` did not find. If another writer was first, the write is retried."""
     if not try_insert(connection, table, columns, rows):
         raise Contended
 

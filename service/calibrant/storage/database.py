@@ -12,7 +12,7 @@ from sqlalchemy import exc as sql_errors
 
 from calibrant.errors import CalibrantError, NotFound, Unavailable, database_unavailable
 from calibrant.storage.engines import parse_url, sqlite_engine
-from calibrant.storage.sqlite_turns import POLL_SECONDS, Turns
+from calibrant.storage.sqlite_lock import POLL_SECONDS, WriteLock
 from calibrant.storage.timeouts import FOR_COMMANDS, CircuitBreaker, Contended, Timeouts
 
 __all__ = ["Connection", "Contended", "Damaged", "Database", "WriteFailure", "shard_of"]
@@ -51,7 +51,7 @@ class Database:
         if self.is_sqlite:
             self._writer = sqlite_engine(self.url, writer=True)
             self._reader = sqlite_engine(self.url, writer=False)
-            self._turns = Turns(Path(str(self.url.database)))
+            self._write_lock = WriteLock(Path(str(self.url.database)))
             self._begin_read = "BEGIN"
         else:
             from calibrant.storage import postgres  # psycopg is slow to import
@@ -67,7 +67,7 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        """One consistent snapshot."""
+        """Yields a connection whose queries all see one snapshot."""
         self.breaker.check()
         started = time.monotonic()
         try:
@@ -97,7 +97,7 @@ class Database:
                     raise self._failure(error, started, writing=True) from None
 
     def _write_sqlite(self, work: Callable[[Connection], T], deadline: float) -> T:
-        with self._turns.take(deadline), self._writer.begin() as connection:
+        with self._write_lock.hold(deadline), self._writer.begin() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             return work(connection)
 
@@ -126,7 +126,7 @@ class Database:
             self.keeps_old_pages = True
             with (
                 suppress(sql_errors.DBAPIError, Contended),
-                self._turns.take(time.monotonic() + self._timeouts.answer * patient),
+                self._write_lock.hold(time.monotonic() + self._timeouts.answer * patient),
                 self._writer.connect() as connection,
             ):
                 for _ in range(_CHECKPOINT_TRIES if patient else 1):
@@ -138,7 +138,7 @@ class Database:
         self._reader.dispose()
         self._writer.dispose()
         if self.is_sqlite:
-            self._turns.close()
+            self._write_lock.close()
 
 
 def _state(error: Exception) -> str | None:

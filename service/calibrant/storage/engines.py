@@ -19,7 +19,7 @@ _POSTGRES_DEFAULTS = {
 # What comes before the hosts, the hosts, and the rest.
 _POSTGRES_URL = re.compile(r"(postgres[\w+]*://(?:[^:/]*(?::[^@]*)?@)?)([^/?]*)(.*)", re.DOTALL)
 
-# A writer has its turn by now, so only another program can be in the way. It tries again after each wait.
+# A writer holds the write lock by now, so only another program can be in the way. It retries after each wait.
 _WRITER_WAIT_MS = 3
 _READER_WAIT_MS = 30_000
 

@@ -18,7 +18,7 @@ class StoredKey(NamedTuple):
 
 
 def add_key(connection: Connection, key: StoredKey) -> bool:
-    """False if a live key has that name."""
+    """Returns False if a live key has that name."""
     return bulk.try_insert(connection, api_keys, StoredKey._fields, [key])
 
 

@@ -42,7 +42,7 @@ def next_due(connection: Connection, now: int) -> Event | None:
 
 
 def claim(connection: Connection, event: Event, until: int) -> bool:
-    """False if another replica has made this attempt its own."""
+    """Reserves the next attempt at delivery. Returns False if another replica has reserved it."""
     untried = update(outbox).filter_by(event_id=event.event_id, attempts=event.attempts)
     return connection.execute(untried.values(attempts=event.attempts + 1, due_at=until)).rowcount > 0
 

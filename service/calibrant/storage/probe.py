@@ -15,7 +15,7 @@ _BRIEF_LOCKS = "SET LOCAL lock_timeout = 1000"
 
 
 def require_not_read_only(database: Database) -> None:
-    """Cheap enough to ask every second. Only PostgreSQL can turn read-only while it is open."""
+    """This is cheap enough to call every second. Only PostgreSQL can turn read-only while it is open."""
     if not database.is_sqlite:
         with database.read() as connection:
             _touch_tables(connection)

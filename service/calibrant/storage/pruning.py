@@ -13,7 +13,7 @@ _BATCH_ROWS = 1000  # a transaction of a few milliseconds, which predictions har
 def next_with_features(
     connection: Connection, selection: Selection, after: Position | None
 ) -> list[Position]:
-    """A read of its own, since passing the rows that were pruned before can take long."""
+    """Call it outside any write, since passing the rows that were pruned before can take long."""
     query = select(cases.c.predicted_at, cases.c.seq)
     query = query.where(*matching(selection), cases.c.features.is_not(None))
     if after is not None:
@@ -34,7 +34,7 @@ def drop_features(connection: Connection, model_id: int, positions: list[Positio
 
 
 def drop_idempotency_keys(connection: Connection, model_id: int, prefix: str, before: int) -> int:
-    """Some of them: call it until it returns 0."""
+    """Deletes one batch and returns its size. Call it until it returns 0."""
     keys = idempotency_keys.c
     old = select(keys.key).where(
         keys.model_id == model_id, keys.key.startswith(prefix, autoescape=True), keys.created_at < before

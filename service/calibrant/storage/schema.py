@@ -1,6 +1,7 @@
 """Opening a database: creating or migrating its schema, or refusing one that this release cannot use."""
 
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from sqlalchemy import inspect
@@ -29,19 +30,18 @@ def open_database(url: str) -> Database:
     return database
 
 
-def open_existing(url: str) -> Database:
+@contextmanager
+def existing_database(url: str) -> Iterator[Database]:
     """Creates and migrates nothing, so that a mistyped path is not taken for an empty, sound database."""
     place = parse_url(url)
     absent = NotFound(f"There is no Calibrant database at {place.database}. Check CALIBRANT_DATABASE_URL.")
     if place.drivername == "sqlite" and not Path(str(place.database)).is_file():
         raise absent
-    with ExitStack() as on_failure:
-        database = on_failure.enter_context(closing(Database(url)))
+    with closing(Database(url)) as database:
         with database.read() as connection:
             if current_revision(connection) is None:
                 raise absent
-        on_failure.pop_all()
-    return database
+        yield database
 
 
 def ensure_schema(database: Database) -> None:

@@ -51,7 +51,7 @@ def replace(connection: Connection, model_id: int, leaving: Collection[str], joi
 
 
 def remove(connection: Connection, model_id: int, number: int) -> None:
-    """For a segment that has no cases left. Call it in a write that runs alone, so that none arrives."""
+    """Deletes a segment that has no cases. Call it in a write that runs alone, so that none arrives."""
     connection.execute(delete(segments).filter_by(model_id=model_id, number=number))
     connection.execute(delete(tables.rollups).filter_by(model_id=model_id, segment=number))
 
@@ -91,7 +91,7 @@ def backfill_position(connection: Connection, model_id: int, *, lock: bool = Fal
 
 
 def advance_backfill(connection: Connection, model_id: int, reached: Position | None) -> None:
-    """None ends it. By then no case carries a replaced segment, whose emptied rollups can go."""
+    """Records the backfill's position. None ends it, and deletes the replaced segments' empty rollups."""
     at, seq = reached or (None, None)
     backfilling = update(segments).where(segments.c.model_id == model_id, _BACKFILLING)
     connection.execute(backfilling.values(backfilled_at=at, backfilled_seq=seq))
@@ -102,7 +102,7 @@ def advance_backfill(connection: Connection, model_id: int, reached: Position | 
 
 
 def has_cases(connection: Connection, model_id: int, number: int) -> bool:
-    """Day by day from the newest, since an erased case leaves rollups that add up to nothing."""
+    """Searches day by day from the newest, since an erased case leaves rollups that add up to nothing."""
     days = Selection(model_id, segment=number)
     newest = select(func.max(tables.rollups.c.start))
     while (day := connection.scalar(newest.where(*rollups.matching(days, DAY)))) is not None:

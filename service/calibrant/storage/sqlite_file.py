@@ -11,7 +11,7 @@ _MOST_FINDINGS = 10
 
 
 def copy_into(database: Database, empty_file: Path) -> None:
-    """One snapshot, as a single compact file. Writers go on meanwhile."""
+    """Writes one snapshot as a single compact file, while writers go on."""
     with database.read() as connection:
         connection.rollback()  # VACUUM takes its own snapshot, and refuses to run inside another
         try:

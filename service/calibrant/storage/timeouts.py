@@ -15,7 +15,7 @@ class Timeouts(NamedTuple):
     """All are in seconds."""
 
     lock: float  # for a lock that another PostgreSQL transaction holds
-    answer: float  # for a database that says nothing, or for a turn at writing
+    answer: float  # for a database that says nothing, or for SQLite's write lock
     statement: float | None  # for one statement on a PostgreSQL that answers other connections meanwhile
     cooldown: float  # after any of these has run out, further transactions fail at once for this long
 

@@ -31,7 +31,7 @@ def check_rows(spec: EstimatorSpec, members: list[Member]) -> list[Row]:
 
 
 def _split_points(members: list[Member], rng: np.random.Generator) -> dict[int, list[float]]:
-    """By feature. Roots are among them, because every row meets a root."""
+    """Returns split points by feature. The roots are among them, because every row meets a root."""
     points: dict[int, list[float]] = {}
     for member in members:
         trees = member.body

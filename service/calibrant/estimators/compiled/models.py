@@ -40,7 +40,7 @@ def members_of(estimator: Any, table: Table, response: Response) -> list[Member]
 
 
 def _link(estimator: Any) -> list[Step]:
-    """From a margin to a probability."""
+    """The link function turns a margin into a probability."""
     if not hasattr(estimator, "decision_function"):
         return []
     loss = getattr(estimator, "loss", None)

@@ -64,7 +64,7 @@ def _remembered(reasons: KnownReasons) -> KnownReasons:
 
 
 def _updated(known: KnownReasons, health: ModelHealth) -> KnownReasons:
-    """What `known` becomes with this verdict. The reasons for having no verdict yet are nobody's news."""
+    """Returns `known` after this verdict. Reasons that only say labels are awaited raise no alert."""
     holding = [] if health.status == "insufficient_data" else [reason.code for reason in health.reasons]
     ended: KnownReasons = {code: ended or times.now() for code, ended in known.items()}
     return ended | {code: None for code in holding if code not in _AWAITING_LABELS}

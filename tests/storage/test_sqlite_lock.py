@@ -10,13 +10,13 @@ from sqlalchemy import event
 from calibrant.errors import Unavailable
 from calibrant.storage.database import Database
 from calibrant.storage.schema import open_database
-from calibrant.storage.sqlite_turns import Turns
+from calibrant.storage.sqlite_lock import WriteLock
 from calibrant.storage.timeouts import FOR_SERVERS, Contended
 
 
 @pytest.fixture
 def file(tmp_path):
-    return tmp_path / "turns.db"
+    return tmp_path / "lock.db"
 
 
 @pytest.fixture
@@ -27,20 +27,20 @@ def writer(file):
 
 @pytest.fixture
 def rival(file):
-    with closing(Turns(file)) as turns:
-        yield turns
+    with closing(WriteLock(file)) as lock:
+        yield lock
 
 
-def is_free(turns):
+def is_free(lock):
     try:
-        with turns.take(deadline=0):
+        with lock.hold(deadline=0):
             return True
     except Contended:
         return False
 
 
 @pytest.mark.parametrize("act", [lambda db: db.write(lambda _: None), lambda db: db.drop_old_pages()])
-def test_a_turn_outlasts_the_commit_and_its_checkpoint(writer, rival, act):
+def test_a_lock_outlasts_the_commit_and_its_checkpoint(writer, rival, act):
     free_afterwards = []
     event.listen(writer._writer, "checkin", lambda *_: free_afterwards.append(is_free(rival)))
     act(writer)
@@ -48,23 +48,23 @@ def test_a_turn_outlasts_the_commit_and_its_checkpoint(writer, rival, act):
     assert is_free(rival)
 
 
-def test_a_writer_waits_for_its_turn(writer, rival):
-    with ThreadPoolExecutor(1) as pool, rival.take(deadline=0):
+def test_a_writer_waits_for_its_lock(writer, rival):
+    with ThreadPoolExecutor(1) as pool, rival.hold(deadline=0):
         writing = pool.submit(writer.write, lambda _: time.monotonic())
         time.sleep(0.05)
         released_at = time.monotonic()
     assert writing.result() > released_at
 
 
-def test_a_turn_that_never_comes_is_a_busy_database(file, rival):
+def test_a_lock_that_never_comes_is_a_busy_database(file, rival):
     writer = Database(f"sqlite:///{file}", FOR_SERVERS._replace(answer=0.01))
-    with closing(writer), rival.take(deadline=0), pytest.raises(Unavailable) as refusal:
+    with closing(writer), rival.hold(deadline=0), pytest.raises(Unavailable) as refusal:
         writer.write(lambda _: None)
     assert refusal.value.code == "database_busy"
 
 
-def test_a_link_to_the_file_shares_its_turns(file, writer, rival):
+def test_a_link_to_the_file_shares_its_lock(file, writer, rival):
     link = file.with_name("link.db")
     link.symlink_to(file)
-    with rival.take(deadline=0), closing(Turns(link)) as linked:
+    with rival.hold(deadline=0), closing(WriteLock(link)) as linked:
         assert not is_free(linked)

@@ -22,7 +22,7 @@ POLL_SECONDS = 0.003
 _IF_FREE = portalocker.LOCK_EX | portalocker.LOCK_NB
 
 
-class Turns:
+class WriteLock:
     def __init__(self, database_file: Path) -> None:
         # A file of its own: closing any handle on the database would drop SQLite's locks on it.
         self._path = f"{database_file.resolve()}-lock"
@@ -31,7 +31,7 @@ class Turns:
         self._among_threads = threading.Lock()
 
     @contextmanager
-    def take(self, deadline: float) -> Iterator[None]:
+    def hold(self, deadline: float) -> Iterator[None]:
         """Raises Contended if another process still writes at the deadline, in `time.monotonic` seconds."""
         with self._among_threads:
             handle = self._open()
