@@ -2,6 +2,7 @@
 
 from collections import Counter as Tally
 from collections.abc import Iterable
+from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
@@ -14,9 +15,8 @@ _LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 
 class Meters:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
-        self._requests = Counter(
-            "calibrant_requests", "HTTP requests.", ["method", "route", "status"], registry=registry
-        )
+        counter = partial(Counter, registry=registry)
+        self._requests = counter("calibrant_requests", "HTTP requests.", ["method", "route", "status"])
         self._latency = Histogram(
             "calibrant_request_seconds",
             "Time from a request's headers to its reply.",
@@ -31,20 +31,14 @@ class Meters:
             multiprocess_mode="livesum",
             registry=registry,
         )
-        self._predictions = Counter(
-            "calibrant_predictions", "Predictions stored, not counting replays.", ["model"], registry=registry
+        self._predictions = counter(
+            "calibrant_predictions", "Predictions stored, not counting replays.", ["model"]
         )
-        self._unseen = Counter(
-            "calibrant_unseen_categories",
-            "Categories that the model never saw.",
-            ["model", "feature"],
-            registry=registry,
+        self._unseen = counter(
+            "calibrant_unseen_categories", "Categories that the model never saw.", ["model", "feature"]
         )
-        self._outcomes = Counter(
-            "calibrant_outcomes",
-            "Outcomes received, by their effect.",
-            ["model", "effect"],
-            registry=registry,
+        self._outcomes = counter(
+            "calibrant_outcomes", "Outcomes received, by their effect.", ["model", "effect"]
         )
         self._by_route: dict[tuple[str, str, int], tuple[Counter, Histogram]] = {}
 

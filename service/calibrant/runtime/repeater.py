@@ -9,37 +9,27 @@ from calibrant.errors import CalibrantError
 _log = logging.getLogger(__name__)
 
 
-class Repeater:
+class Repeater(threading.Thread):
     def __init__(self, name: str, task: Callable[[], object], pause_seconds: float) -> None:
-        self._name, self._task, self._pause_seconds = name, task, pause_seconds
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._repeat, name=name, daemon=True)
-        self._trouble: str | None = None
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self) -> None:
-        """A turn that is under way goes on; `join` waits for it."""
-        self._stopping.set()
-
-    def join(self) -> None:
-        self._thread.join()
+        super().__init__(name=name, daemon=True)
+        self._task, self._pause_seconds = task, pause_seconds
+        self.stopping = threading.Event()  # a run that is under way goes on, and `join` waits for it
+        self._failure: str | None = None
 
     def run_once(self) -> None:
-        """Logs a trouble when it starts and when it ends, not at every turn."""
-        trouble, bug = None, None
+        """Logs a failure when it starts and when it ends, not at every run."""
+        failure, bug = None, None
         try:
             self._task()
         except CalibrantError as error:
-            trouble = f"{error.detail} {error.value or ''}".strip()
+            failure = f"{error.detail} {error.value or ''}".strip()
         except Exception as error:
-            trouble, bug = "an internal error.", error
-        if trouble != self._trouble:
-            level = logging.ERROR if trouble else logging.INFO
-            _log.log(level, "%s: %s", self._name, trouble or "recovered.", exc_info=bug)
-        self._trouble = trouble
+            failure, bug = "an internal error.", error
+        if failure != self._failure:
+            level = logging.ERROR if failure else logging.INFO
+            _log.log(level, "%s: %s", self.name, failure or "recovered.", exc_info=bug)
+        self._failure = failure
 
-    def _repeat(self) -> None:
-        while not self._stopping.wait(self._pause_seconds):
+    def run(self) -> None:
+        while not self.stopping.wait(self._pause_seconds):
             self.run_once()

@@ -75,7 +75,7 @@ class Service:
             await service._bulk.drain()
             # All are told first, so that those which wait for a hung database time out together.
             for repeater in repeaters:
-                repeater.stop()
+                repeater.stopping.set()
             for repeater in repeaters:
                 repeater.join()
             service.catalog.close()
