@@ -55,7 +55,9 @@ def test_a_score_only_models_whole_life(api, database):
 def test_a_refused_promotion_is_a_409_with_the_checks(api):
     register(api, scored_rows(seed=1))
     register(api, scored_rows(seed=2))
-    assert api.post("/models/m/promote", json={"version": 2}).json()["code"] == "no_verdict"
+    problem = api.post("/models/m/promote", json={"version": 2}).json()
+    assert problem["code"] == "no_verdict"
+    assert all(f"`{field}`" in problem["detail"] for field in ("rows", "score", "baseline_score"))
     rows = scored_rows(seed=3).eval("baseline_score = score")
     reply = api.post(
         "/models/m/promote", json={"version": 2, "rows": rows.eval("score = score / 3").to_dict("records")}
@@ -105,7 +107,7 @@ def test_bad_input_names_its_field_repeats_no_value_and_changes_nothing(api, met
 def test_repairing_a_score_only_model_loads_neither_scikit_learn_nor_pandas():
     modules = [
         "api.routes.models",
-        *(f"operations.lifecycle.{name}" for name in ("promote", "recalibrate", "threshold")),
+        *(f"operations.registry.{name}" for name in ("promote", "recalibrate", "threshold")),
     ]
     assert not {"sklearn", "pandas"} & modules_loaded_by(
         "\n".join(f"import calibrant.{name}" for name in modules)

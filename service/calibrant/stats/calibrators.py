@@ -1,7 +1,7 @@
 """Fitting the map from score to probability, and comparing the ways to do it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import brentq, isotonic_regression, minimize
@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.calibrator import Calibrator
-from calibrant.schemas.fitting import Method
+from calibrant.schemas.fitting import Method, MethodScore
 from calibrant.stats.metrics import log_losses, squared_errors
 from calibrant.stats.ranking import ranking_of
 
@@ -19,13 +19,6 @@ _RIDGE = 1e-10
 _REVERSAL_Z = 4
 _OFFSETS = (0.3, 1, 3, 10)  # in units of the mean score; the last is nearly Platt's curve on the raw score
 _CLEAR_GAIN = 3.84  # in deviance: the 5% point of chi-square, for one more parameter
-
-
-@dataclass(frozen=True)
-class Standing:
-    method: Method
-    log_loss: float
-    brier: float
 
 
 def is_bounded(scores: Floats) -> bool:
@@ -81,13 +74,13 @@ def compare_calibrators(
     shift: float,
     weights: Floats | None,
     fit_weights: Floats | None = None,
-) -> list[Standing]:
+) -> list[MethodScore]:
     """Every method that suits the scores, cross-validated, best first. Empty if a fold would lack a class."""
     held_out = [folds == fold for fold in np.unique(folds)]
     if any(labels[~held].all() or not labels[~held].any() for held in held_out):
         return []
     methods: list[Method] = ["sigmoid", "isotonic", "temperature"]
-    standings = []
+    compared = []
     for method in ["beta", *methods, "none"] if bounded else methods:
         probability = np.empty(len(labels))
         for held in held_out:
@@ -99,8 +92,8 @@ def compare_calibrators(
         log_loss, brier = (
             np.average(f(probability, labels), weights=weights) for f in (log_losses, squared_errors)
         )
-        standings.append(Standing(method, float(log_loss), float(brier)))
-    return sorted(standings, key=lambda each: each.log_loss)
+        compared.append(MethodScore(method=method, log_loss=log_loss, brier=brier))
+    return sorted(compared, key=lambda each: each.log_loss)
 
 
 def log_odds_shift(probability: Floats, labels: Bools, weights: Floats | None = None) -> tuple[float, float]:

@@ -3,15 +3,12 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from calibrant.analysis.figures import listed_bins
 from calibrant.analysis.fit.calibration import Fit
 from calibrant.analysis.fit.sample import Sample
 from calibrant.analysis.fit.warnings import warnings_for
 from calibrant.domain.arrays import Floats
 from calibrant.domain.estimator import EstimatorSpec
-from calibrant.domain.tally import decide
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import to_datetime
 from calibrant.schemas.fitting import (
@@ -19,7 +16,6 @@ from calibrant.schemas.fitting import (
     FitData,
     FitMetrics,
     FitWarning,
-    MethodScore,
     Origin,
     Rule,
     RunMetrics,
@@ -45,6 +41,7 @@ class HeldOut:
     after: Floats
     threshold: float
     before_is_probability: bool = True
+    sweep: Sweep | None = None  # for rows that are weighted to traffic; else the sample gives it
 
 
 @dataclass(frozen=True)
@@ -103,12 +100,14 @@ def report_threshold(threshold: float, rule: ThresholdRule, held: HeldOut | None
     report = ThresholdReport(threshold=threshold, rule=Rule(**asdict(rule)), chosen_by=rule.in_words())
     if held is None:
         return report
-    flagged, labels, weights = decide(held.after, held.threshold), held.sample.labels, held.sample.weights
-    report.evaluated_threshold = held.threshold
-    report.flag_rate, fp_rate, fn_rate = (
-        float(np.average(rows, weights=weights)) for rows in (flagged, flagged & ~labels, ~flagged & labels)
-    )
-    report.false_positives, report.false_negatives = (round(r * len(labels), 6) for r in (fp_rate, fn_rate))
+    sweep = held.sweep
+    if sweep is None:
+        labels, weights = held.sample.labels, held.sample.weights
+        sweep = Sweep.of(held.after, labels, None if weights is None else weights / weights.mean())
+    place = sweep.position(held.threshold)
+    report.evaluated_threshold, report.flag_rate = held.threshold, float(sweep.flag_rate[place])
+    report.false_positives = round(float(sweep.false_positives[place]), 6)
+    report.false_negatives = round(float(sweep.false_negatives[place]), 6)
     if rule.costs:
         report.expected_cost = rule.costs[0] * report.false_positives + rule.costs[1] * report.false_negatives
     return report
@@ -150,9 +149,7 @@ def _compare(fit: Fit, seed: int) -> CalibrationReport:
         weights=sample.weights,
         fit_weights=sample.fit_weights,
     )
-    return CalibrationReport(
-        method=calibrator.method, comparison=[MethodScore(**asdict(each)) for each in compared]
-    )
+    return CalibrationReport(method=calibrator.method, comparison=compared)
 
 
 def _describe(sample: Sample, columns: dict[str, Any]) -> FitData:

@@ -114,15 +114,9 @@ def recalibrated(
         hashlib.sha256(rows.scores.astype("<f8").tobytes() + rows.labels.tobytes()).hexdigest(),
         columns=earlier.data.model_dump(include={"target", "score_column"}) if earlier else {},
     )
-    held_out = HeldOut(_sample_of(held.rows), description, before, after, fit.threshold)
+    sweep = held.sweep(fit.calibrator)
+    held_out = HeldOut(_sample_of(held.rows), description, before, after, fit.threshold, sweep=sweep)
     evaluation = evaluate(fit, held_out, provenance)
-    if held.weights is not None:
-        # The labelled rows alone would show a rule that flags hardly anything, or nearly everything.
-        sweep, report = held.sweep(fit.calibrator), evaluation.threshold
-        place = sweep.position(fit.threshold)
-        for name in ("flag_rate", "false_positives", "false_negatives"):
-            setattr(report, name, float(getattr(sweep, name)[place]))
-        report.expected_cost = float(sweep.costs(*fit.rule.costs)[place]) if fit.rule.costs else None
     if fitted.weights is not None:
         # The labelled cases are a risky or a safe part of the traffic, and health compares with all of it.
         probability = fit.calibrator(np.append(rows.scores, fitted.unchecked.scores))

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Path
 
 from calibrant.api.dependencies import Actor, Running
 from calibrant.domain.threshold import ThresholdRule
-from calibrant.errors import Conflict, FieldProblem, InvalidInput, Unavailable, pointer_to
+from calibrant.errors import Conflict, FieldProblem, InvalidInput, Unavailable, pointer_to, spell_fields
 from calibrant.operations.registry import describe
 from calibrant.operations.registry.activation import roll_back
 from calibrant.operations.registry.models import change_policy, make_default
@@ -27,6 +27,8 @@ router = APIRouter(tags=["Models"])
 Name = Annotated[ModelName, Path(examples=["steady"])]
 Number = Annotated[int, Path(ge=1, le=2**31 - 1, examples=[1])]
 
+# A message may name the options of a file, which a request sends under these names instead.
+_ROW_FIELDS = {"data": "`rows`", "score_column": "`score`", "baseline_score_column": "`baseline_score`"}
 _REFUSAL: dict[int | str, dict[str, Any]] = {
     409: {"description": "`gate_failed` and `no_verdict` come with `checks`, `gate` and `version`."}
 }
@@ -183,7 +185,7 @@ def _rule(body: wire.RuleRequest, max_flags_per_day: float | None = None) -> Thr
 def _refusal(version: int, gate: GateResult) -> Conflict:
     stated = gate.model_dump(mode="json")
     return Conflict(
-        f"Version {version} stays a candidate. {gate.summary}",
+        f"Version {version} stays a candidate. {spell_fields(gate.summary, _ROW_FIELDS)}",
         code="gate_failed" if gate.verdict == "failed" else "no_verdict",
         extra={"version": version, "checks": stated["checks"], "gate": stated},
     )

@@ -38,7 +38,7 @@ def production_rows(
     if not same_scores and candidate.estimator is None:
         return GateRows.none(
             "Production holds no scores of a separately registered score-only version. Give labelled rows "
-            "with `data`, holding the candidate's scores (`score_column`) and the active version's "
+            "(`data`) with the candidate's score (`score_column`) and the active version's "
             "(`baseline_score_column`)."
         )
     before, after = (

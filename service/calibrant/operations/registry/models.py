@@ -18,12 +18,12 @@ _LARGEST_TOLERANCE = 10  # beyond this the detector is deaf; more likely a perce
 
 
 def change_policy(database: Database, name: str, change: PolicyChange, actor: str) -> PolicyReply:
-    """Applies to all history at once, since verdicts are worked out from the stored sums."""
+    """The change applies to all history at once, since verdicts are worked out from the stored sums."""
     author = Author(actor, change.reason)
     values: dict[str, Any] = change.model_dump(exclude={"reason"}, exclude_none=True)
     for setting in values.keys() & {"label_maturity", "stale_after"}:
-        text, option = values[setting], f"`{setting}`"
-        values[setting] = None if text.strip().lower() == "auto" else parse_duration(text, option)
+        text = values[setting]
+        values[setting] = None if text.strip().lower() == "auto" else parse_duration(text, f"`{setting}`")
 
     def apply(connection: Connection) -> PolicyReply:
         model = registry.get_model(connection, name, lock=True)
@@ -48,8 +48,8 @@ def _check(policy: Policy) -> None:
         )
     if policy.missing_label == "negative" and policy.label_maturity is None:
         raise InvalidInput(
-            "`missing_label` negative needs a stated `label_maturity`, such as 30d: the time after which no "
-            "news means a negative."
+            "With `missing_label` set to negative, also set `label_maturity`, such as to 30d: the time after "
+            "which no news means a negative."
         )
     if policy.stale_after == 0:
         raise InvalidInput("`stale_after` must be longer than 0, or auto.")

@@ -33,7 +33,7 @@ def promote(
     force: bool = False,
     load: Loader | None = None,
 ) -> Activation:
-    """A refusal is a result, with the old `active_version`. Promoting the active version changes nothing."""
+    """A refusal is returned, with the old `active_version`. Promoting the active one changes nothing."""
     if force and not (author.reason or "").strip():
         raise InvalidInput("`force` needs `reason`, so that the audit trail says why the gate was overruled.")
     load = load or cache(partial(load_served, database))

@@ -12,7 +12,7 @@ from calibrant.storage.database import Database
 
 @dataclass(frozen=True, eq=False)
 class Served:
-    """All that a request needs, fixed together, so that no answer mixes two versions."""
+    """Everything that a request needs, fixed together, so that no answer mixes two versions."""
 
     model: Model
     version: Version

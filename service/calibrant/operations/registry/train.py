@@ -79,7 +79,7 @@ def _weights_as_features(schema: FeatureSchema) -> Iterator[FitWarning]:
         yield FitWarning(
             code="weight_is_feature",
             detail=f"{name!r} was taken as a feature. If it says how many cases each row stands for, name it "
-            "with `weight_column`; `weight_column` none says that it does not.",
+            "with `weight_column`; if it does not, set `weight_column` to none.",
         )
 
 
@@ -97,5 +97,5 @@ def _unfit_columns(dataset: Dataset, options: FitOptions) -> dict[str, str]:
         elif roles.is_index(table, column := table.column(name)) or name in keys:
             unfit[name] = "looks like an identifier"
         elif holds_dates(column):
-            unfit[name] = "holds dates (make it the `time_column`, or turn it into a number of days)"
+            unfit[name] = "holds dates (name it with `time_column`, or turn it into a number of days)"
     return unfit
