@@ -42,10 +42,12 @@ def fit_calibrator(
     bounded: bool,
     shift: float = 0.0,
     weights: Floats | None = None,
+    counts: Floats | None = None,
 ) -> Calibrator:
     """`shift` is added to the log-odds, for rows that were under- or oversampled (King and Zeng 2001).
 
     `weights` add up to the effective number of rows. Only bounded scores may use `beta` or `none`.
+    `counts` are the numbers of rows, where each entry stands for several.
     """
     if method == "none":
         return Calibrator("none")
@@ -59,7 +61,7 @@ def fit_calibrator(
     clip = _clip(scores)
     clipped = np.clip(scores, *clip)
     if method == "beta":
-        fitted = _beta_with_best_offset(clipped, targets, weights)
+        fitted = _beta_with_best_offset(clipped, targets, weights, float(np.average(clipped, weights=counts)))
         return replace(fitted, c=fitted.c + shift, clip=clip)
     (a,), c = _logistic(logit(clipped)[:, None], targets, weights, intercept=method != "temperature")
     return Calibrator(method, a=a, b=a, c=c + shift, clip=clip)
@@ -128,14 +130,14 @@ def _clip(scores: Floats) -> tuple[float, float]:
     return max(low, 1e-300), 1 - max(high, 1e-16)
 
 
-def _beta_with_best_offset(scores: Floats, targets: Floats, weights: Floats) -> Calibrator:
+def _beta_with_best_offset(scores: Floats, targets: Floats, weights: Floats, mean: float) -> Calibrator:
     """Plain beta falls to 0 with the score. Where some positives look like any other case, the truth levels
     off instead, and an offset lets the curve do so. It is kept only if the labels clearly ask for it.
     """
     plain = best = _beta(scores, targets, weights, 0.0)
     plain_deviance = least = _deviance(plain, scores, targets, weights)
     for multiple in _OFFSETS:
-        tried = _beta(scores, targets, weights, multiple * float(min(scores.mean(), 1 - scores.mean())))
+        tried = _beta(scores, targets, weights, multiple * min(mean, 1 - mean))
         if (deviance := _deviance(tried, scores, targets, weights)) >= least:
             break
         best, least = tried, deviance
