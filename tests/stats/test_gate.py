@@ -4,7 +4,6 @@ from scipy.special import expit, logit
 from scipy.stats import ttest_rel
 from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 
-from benchmarks.gate import BLOCKING_COSTS, CANDIDATES, blocking_candidates, pass_rates, refusal_rates
 from calibrant.analysis.gate.checks import (
     Forecast,
     Outcomes,
@@ -15,6 +14,13 @@ from calibrant.analysis.gate.checks import (
 )
 from calibrant.operations.registry.options import gate_limits
 from calibrant.settings import Settings
+from tests.support.gate_simulation import (
+    BLOCKING_COSTS,
+    CANDIDATES,
+    blocking_candidates,
+    pass_rates,
+    refusal_rates,
+)
 
 LIMITS = gate_limits(Settings())
 RANDOM = np.random.default_rng(0)

@@ -7,17 +7,10 @@ import typer
 
 from calibrant.cli.command import CHECK_FAILED, AsJson, ModelArgument, ModelOption, opened_database
 from calibrant.cli.console import complain, print_json, say
-from calibrant.cli.file_options import (
-    FORMATS,
-    DateOrderOption,
-    DecimalOption,
-    EncodingOption,
-    SheetOption,
-    TimezoneOption,
-)
+from calibrant.cli.file_options import FORMATS, ReadingGroup
+from calibrant.cli.option_groups import with_groups
 from calibrant.cli.progress import progress_bar
 from calibrant.cli.window_options import TimeOption
-from calibrant.datafiles.options import ReadOptions
 
 if TYPE_CHECKING:
     from calibrant.operations.outcomes.import_file import ImportCounts
@@ -34,6 +27,7 @@ _OUT_HELP = "A file ending in .csv, .csv.gz or .parquet."
 
 
 @commands.command()
+@with_groups
 def predict(
     file: File,
     model: ModelOption,
@@ -52,11 +46,8 @@ def predict(
     version: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=2**31 - 1, help="The default is the active version.")
     ] = None,
-    timezone: TimezoneOption = None,
-    date_order: DateOrderOption = None,
-    decimal: DecimalOption = None,
-    encoding: EncodingOption = None,
-    sheet: SheetOption = None,
+    *,
+    options: ReadingGroup,
     as_json: AsJson = False,
 ) -> None:
     """Score and store every row of a file. Running it again stores nothing twice."""
@@ -64,7 +55,6 @@ def predict(
     from calibrant.operations.predictions.predict_file import predict_file
 
     columns = ItemColumns(id_column or (), score_column, time_column, segment_column or ())
-    options = ReadOptions(timezone, date_order, decimal, encoding, sheet)
     with opened_database() as database, progress_bar() as progress:
         counts = predict_file(database, model, file, columns, options, out, progress, version)
     if as_json:
@@ -74,6 +64,7 @@ def predict(
 
 
 @commands.command()
+@with_groups
 def outcomes(
     file: File,
     model: ModelOption,
@@ -86,10 +77,8 @@ def outcomes(
     allow_pending: Annotated[
         bool, typer.Option("--allow-pending", help="Succeed even if no id matches a prediction yet.")
     ] = False,
-    timezone: TimezoneOption = None,
-    date_order: DateOrderOption = None,
-    encoding: EncodingOption = None,
-    sheet: SheetOption = None,
+    *,
+    options: ReadingGroup,
     as_json: AsJson = False,
 ) -> None:
     """Record the labels in a file, and its treated column if it has one. Running it again changes nothing."""
@@ -98,7 +87,6 @@ def outcomes(
     from calibrant.values.outcomes import OutcomeColumns
 
     columns = OutcomeColumns(id_column or ("id",), label_column, time_column)
-    options = ReadOptions(timezone, date_order, encoding=encoding, sheet=sheet)
     with opened_database() as database, progress_bar() as progress:
         counts = import_outcomes(database, model, file, columns, options, progress)
     if as_json:

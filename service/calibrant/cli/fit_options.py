@@ -1,5 +1,6 @@
 """Options that several of the commands that make a version share."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -8,14 +9,11 @@ from typer import Argument, Option
 from calibrant.cli import file_options as file
 from calibrant.cli.command import ModelOption
 from calibrant.cli.option_groups import Group
-from calibrant.datafiles.options import ReadOptions
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.operations.registry.options import FitOptions
 from calibrant.schemas.fitting import Method
 
-DataArgument = Annotated[
-    Path, Argument(metavar="DATA", help="Labelled rows: CSV, TSV, JSON Lines, Parquet or xlsx; gzip too.")
-]
+DataArgument = Annotated[Path, Argument(metavar="DATA", help=f"Labelled rows: {file.FORMATS}")]
 TargetOption = Annotated[str, Option("--target", metavar="COL", help="The column with the two classes.")]
 PositiveOption = Annotated[
     str | None, Option(metavar="CLASS", help="The class to predict. Inferred for 1, true and yes.")
@@ -76,12 +74,11 @@ def _fit(
     seed: Annotated[
         int, Option(metavar="N", min=0, max=2**32 - 1, help="For the splits and the estimator.")
     ] = 0,
-    category: file.CategoryOption = None,
-    timezone: file.TimezoneOption = None,
-    date_order: file.DateOrderOption = None,
-    decimal: file.DecimalOption = None,
-    encoding: file.EncodingOption = None,
-    sheet: file.SheetOption = None,
+    category: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="A column of categories that look like numbers. Repeat it for several."),
+    ] = None,
+    reading: file.ReadingGroup,
 ) -> FitOptions:
     return FitOptions(
         model,
@@ -95,7 +92,7 @@ def _fit(
         calibration=calibration,
         true_base_rate=true_base_rate,
         seed=seed,
-        reading=ReadOptions(timezone, date_order, decimal, encoding, sheet, tuple(category or ())),
+        reading=replace(reading, categories=tuple(category or ())),
     )
 
 

@@ -58,7 +58,8 @@ def run(arguments: list[str]) -> int:
         complain(f"{message} Add --help to see the options.")
     except ValidationError as error:
         first = error.errors()[0]
-        complain(": ".join([*map(str, first["loc"][:1]), first["msg"].removeprefix("Value error, ")]))
+        field = [with_options(f"`{name}`") for name in first["loc"][:1]]
+        complain(": ".join([*field, first["msg"].removeprefix("Value error, ")]))
     except typer.Abort:
         complain("Stopped before anything was changed.")
     except BrokenPipeError:

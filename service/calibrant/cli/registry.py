@@ -17,7 +17,6 @@ from calibrant.cli.option_groups import with_groups
 from calibrant.cli.out_folder import prepare_folder, write_fit
 from calibrant.cli.progress import progress_bar
 from calibrant.cli.window_options import TimeOption
-from calibrant.datafiles.options import ReadOptions
 from calibrant.errors import InvalidInput
 from calibrant.operations.registry.options import Author, gate_limits
 from calibrant.schemas.fitting import Method
@@ -46,6 +45,7 @@ def gate(
 
 
 @commands.command()
+@with_groups
 def promote(
     model: ModelArgument,
     version: Annotated[int, typer.Argument(min=1, max=_LARGEST_NUMBER, help="The candidate's number.")],
@@ -66,11 +66,8 @@ def promote(
         bool, typer.Option("--force", help="Promote whatever the gate says. Needs --reason.")
     ] = False,
     reason: fit.ReasonOption = None,
-    timezone: file.TimezoneOption = None,
-    date_order: file.DateOrderOption = None,
-    decimal: file.DecimalOption = None,
-    encoding: file.EncodingOption = None,
-    sheet: file.SheetOption = None,
+    *,
+    reading: file.ReadingGroup,
     as_json: AsJson = False,
 ) -> None:
     """Make a version active, if the gate finds it no worse. Exits with 1 if it is, and 2 with no verdict."""
@@ -80,7 +77,6 @@ def promote(
     if data is not None:
         from calibrant.operations.registry.gate_file import GateFile
 
-        reading = ReadOptions(timezone, date_order, decimal, encoding, sheet)
         rows = GateFile(data, target, score_column, baseline_score_column, reading)
     elif target or score_column or baseline_score_column:
         raise InvalidInput("--target and the score columns name columns of a file; give it with --data.")

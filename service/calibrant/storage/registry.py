@@ -4,30 +4,21 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
-from sqlalchemy import LargeBinary, Row, delete, insert, select, update
+from sqlalchemy import Row, delete, insert, select, update
 
 from calibrant.domain.estimator import Unloadable
 from calibrant.domain.model import Classes, Model, Policy
+from calibrant.domain.monitoring import VersionSummary
 from calibrant.domain.version import Version
 from calibrant.errors import NotFound
 from calibrant.storage import bulk
 from calibrant.storage.database import Connection
 from calibrant.storage.tables import audit_trail, default_model, estimators, models, versions
+from calibrant.storage.version_history import document_column
 
 _POLICY = TypeAdapter(Policy)
 _VERSION = TypeAdapter(Version)
 _DEFAULT_ID = select(default_model.c.model_id)
-
-
-class VersionSummary(NamedTuple):
-    """What can be known of every version without reading its document."""
-
-    number: int
-    threshold: float
-    scores_of: int
-    probabilities_of: int
-    origin: str
-    created_at: int
 
 
 class AuditEntry(NamedTuple):
@@ -147,11 +138,9 @@ def add_version(connection: Connection, model_id: int, version: Version, skops: 
 
 
 def get_version(connection: Connection, model_id: int, number: int) -> Version:
-    # SQLite can hold damaged text, which its driver could not decode.
-    stored = (
-        versions.c.document.cast(LargeBinary) if connection.dialect.name == "sqlite" else versions.c.document
+    document = connection.scalar(
+        select(document_column(connection)).filter_by(model_id=model_id, number=number)
     )
-    document = connection.scalar(select(stored).filter_by(model_id=model_id, number=number))
     if document is None:
         raise NotFound("The model has no version with that number.", code="version_not_found", value=number)
     try:

@@ -16,7 +16,7 @@ _FEWEST_PREDICTIONS = 100  # with fewer, the fit rows are the better guide to a 
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitResult:
     sample: Sample
     scores: Floats
     calibrator: Calibrator
@@ -61,11 +61,11 @@ def choose_method(
 
 def fit_scores(
     sample: Sample, scores: Floats, method: Method | None, rule: ThresholdRule, *, bounded: bool
-) -> Fit:
+) -> FitResult:
     calibrator = calibrate(sample, scores, method, bounded=bounded)
     rule = rule_for(rule, calibrator.method)
     sweep = Sweep.of(calibrator(scores), sample.labels, sample.weights)
-    return Fit(sample, scores, calibrator, rule, threshold_for(rule, calibrator, sweep, None), sweep)
+    return FitResult(sample, scores, calibrator, rule, threshold_for(rule, calibrator, sweep, None), sweep)
 
 
 def rule_for(rule: ThresholdRule, method: Method) -> ThresholdRule:

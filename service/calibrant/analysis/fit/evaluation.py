@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from calibrant.analysis.figures import listed_bins
-from calibrant.analysis.fit.calibration import Fit
+from calibrant.analysis.fit.calibration import FitResult
 from calibrant.analysis.fit.sample import Sample
 from calibrant.analysis.fit.warnings import warnings_for
 from calibrant.domain.arrays import Floats
@@ -63,7 +63,7 @@ class _Measured(NamedTuple):
     cells: list[Bin]
 
 
-def evaluate(fit: Fit, held: HeldOut | None, provenance: Provenance) -> RunMetrics:
+def evaluate(fit: FitResult, held: HeldOut | None, provenance: Provenance) -> RunMetrics:
     rule = fit.rule
     after = before = _Measured(FitMetrics(), [], [])
     if held is not None:
@@ -137,7 +137,7 @@ def _measure(values: Floats, sample: Sample, *, is_probability: bool) -> _Measur
     return _Measured(metrics, listed_bins(measures.bins), listed_bins(measures.cells))
 
 
-def _compare(fit: Fit, seed: int) -> CalibrationReport:
+def _compare(fit: FitResult, seed: int) -> CalibrationReport:
     sample, calibrator = fit.sample, fit.calibrator
     folds = deal_folds(sample.labels, sample.groups, seed)
     compared = compare_calibrators(

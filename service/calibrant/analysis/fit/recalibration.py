@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calibrant.analysis.fit.calibration import Fit, choose_method, rule_for, threshold_for
+from calibrant.analysis.fit.calibration import FitResult, choose_method, rule_for, threshold_for
 from calibrant.analysis.fit.evaluation import HeldOut, Provenance, evaluate
 from calibrant.analysis.fit.sample import Sample
 from calibrant.analysis.fit.versions import draft_version
@@ -128,7 +128,7 @@ def recalibrated(
 
 def _refit(
     active: Version, fitted: WeightedRows[StoredRows], asked: Method | None, traffic: Traffic | None
-) -> Fit:
+) -> FitResult:
     rows, bounded, inherited = fitted.rows, active.calibrator.bounded, active.calibrator.method
     # Neither of these can move the level, which is what drifts most.
     kept = None if inherited in ("none", "temperature") else inherited
@@ -138,7 +138,7 @@ def _refit(
     calibrator = fit_calibrator(method, *_with_imputed_labels(fitted, active.calibrator), bounded=bounded)
     sweep = fitted.sweep(calibrator)
     threshold = threshold_for(rule, calibrator, sweep, traffic)
-    return Fit(_sample_of(rows), rows.scores, calibrator, rule, threshold, sweep)
+    return FitResult(_sample_of(rows), rows.scores, calibrator, rule, threshold, sweep)
 
 
 def _sample_of(rows: StoredRows) -> Sample:

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from calibrant.analysis.fit.calibration import Fit, fit_scores, rule_for, threshold_for
+from calibrant.analysis.fit.calibration import FitResult, fit_scores, rule_for, threshold_for
 from calibrant.analysis.fit.evaluation import HeldOut, Provenance, evaluate, report_threshold, sweep_points
 from calibrant.analysis.fit.sample import Sample
 from calibrant.analysis.fit.warnings import FLAG_RATE_CODES
@@ -77,7 +77,9 @@ def with_threshold(active: Version, rule: ThresholdRule, traffic: Traffic | None
     return replace(draft, evaluation=evaluation.model_dump(mode="json"))
 
 
-def draft_version(fit: Fit, evaluation: RunMetrics, provenance: Provenance, fit_rows: FitRows) -> Version:
+def draft_version(
+    fit: FitResult, evaluation: RunMetrics, provenance: Provenance, fit_rows: FitRows
+) -> Version:
     packages = {name: metadata.version(name) for name in ("calibrant", "numpy", "scipy")}
     return Version(
         number=_UNSET,
@@ -99,7 +101,7 @@ def draft_version(fit: Fit, evaluation: RunMetrics, provenance: Provenance, fit_
     )
 
 
-def _reference(fit: Fit, base_rate: float) -> Reference:
+def _reference(fit: FitResult, base_rate: float) -> Reference:
     """Grouped rows pin the calibrator only as well as their effective number would."""
     sample, effect = fit.sample, fit.sample.design_effect
     of_rows = fit_reference(fit.calibrator(fit.scores), sample.labels, sample.times, sample.weights)
@@ -113,7 +115,7 @@ def _reference(fit: Fit, base_rate: float) -> Reference:
     )
 
 
-def _hold_out(fit: Fit, scores: Floats, holdout: Holdout) -> HeldOut:
+def _hold_out(fit: FitResult, scores: Floats, holdout: Holdout) -> HeldOut:
     """Repeats the fit without the held-out rows, and applies it to them."""
     rows, method, bounded = holdout.rows, fit.calibrator.method, fit.calibrator.bounded
     without = fit_scores(fit.sample.take(~rows), scores[~rows], method, fit.rule, bounded=bounded)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from calibrant.analysis.fit.calibration import Fit
+from calibrant.analysis.fit.calibration import FitResult
 from calibrant.analysis.fit.sample import Sample
 from calibrant.domain.features import FeatureSchema, Row
 from calibrant.schemas.fitting import FitWarning, RunMetrics
@@ -23,7 +23,7 @@ FLAG_RATE_CODES = ("flags_nothing", "flags_everything")
 _Found = tuple[str, str]  # a warning's code and detail
 
 
-def warnings_for(fit: Fit, held_out: Sample | None, evaluation: RunMetrics) -> list[FitWarning]:
+def warnings_for(fit: FitResult, held_out: Sample | None, evaluation: RunMetrics) -> list[FitWarning]:
     found = (*_of_rows(fit, held_out), *_of_ranking(fit, held_out, evaluation), *_of_flag_rate(fit))
     return [FitWarning(code=code, detail=detail) for code, detail in found]
 
@@ -49,7 +49,7 @@ def saved_by_other_release(release: str | None) -> Iterator[FitWarning]:
         )
 
 
-def _of_flag_rate(fit: Fit) -> Iterator[_Found]:
+def _of_flag_rate(fit: FitResult) -> Iterator[_Found]:
     flag_rate = fit.sweep.flag_rate[fit.sweep.position(fit.threshold)]
     if flag_rate == 0:
         yield "flags_nothing", "No row reaches the threshold, so expect no case to be flagged. See the sweep."
@@ -57,7 +57,7 @@ def _of_flag_rate(fit: Fit) -> Iterator[_Found]:
         yield "flags_everything", "Every row reaches the threshold, so expect every case to be flagged."
 
 
-def _of_rows(fit: Fit, held_out: Sample | None) -> Iterator[_Found]:
+def _of_rows(fit: FitResult, held_out: Sample | None) -> Iterator[_Found]:
     method, rarer = fit.calibrator.method, fit.sample.rarer_class
     if method == "isotonic" and rarer < _FEW_FOR_ISOTONIC:
         yield (
@@ -86,7 +86,7 @@ def _of_rows(fit: Fit, held_out: Sample | None) -> Iterator[_Found]:
         )
 
 
-def _of_ranking(fit: Fit, held_out: Sample | None, evaluation: RunMetrics) -> Iterator[_Found]:
+def _of_ranking(fit: FitResult, held_out: Sample | None, evaluation: RunMetrics) -> Iterator[_Found]:
     before, after = evaluation.metrics_before.roc_auc, evaluation.metrics.roc_auc
     if runs_backwards(fit.scores, fit.sample.labels, fit.sample.fit_weights):
         remedy = (
