@@ -22,7 +22,7 @@ def period_of(time: int, length: int) -> int:
 
 
 def highest_evidence(courses: Iterable[tuple[Ints, Floats]], length: int) -> dict[int, float]:
-    """By the start of each period, from each course's days and the evidence at their ends."""
+    """Returns the highest evidence by the start of each period. A course is days and their evidence."""
     highest: dict[int, float] = {}
     for days, values in courses:
         for day, evidence in zip(days.tolist(), values.tolist(), strict=True):

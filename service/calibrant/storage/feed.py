@@ -31,7 +31,7 @@ def apply(connection: Connection, model_id: int, changes: Iterable[FeedChange]) 
 
 
 def add_counts(connection: Connection, model_id: int, days: dict[int, list[int]]) -> None:
-    """For each day: more matched, more pending, and a newest time. Uses `days` up."""
+    """Adds each day's matched and pending counts and its newest time. This empties part of `days`."""
     shard = shard_of(connection)
     keys = [(model_id, shard, day) for day in sorted(days)]
     updates = []

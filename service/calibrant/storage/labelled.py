@@ -28,7 +28,7 @@ class Labelled:
 
     @property
     def usable(self) -> Sides:
-        """The sides of the threshold whose labels count."""
+        """Returns the sides of the threshold whose labels count."""
         return self.counted[0], self.counted[1] and not self.policy.flagged_are_treated
 
     def conditions(self) -> list[ColumnElement[bool]]:
@@ -51,7 +51,7 @@ def nth_newest(connection: Connection, labelled: Labelled, n: int) -> Position |
 def scan(
     connection: Connection, labelled: Labelled, *, ascending: bool = False
 ) -> Iterator[tuple[Floats, Bools]]:
-    """Probabilities and labels in chunks of bounded size, in order of probability if `ascending`."""
+    """Yields probabilities and labels in chunks of bounded size, in order of probability if `ascending`."""
     query = _pairs(labelled)
     return _chunks(connection, query.order_by(cases.c.probability) if ascending else query)
 
@@ -85,7 +85,7 @@ def _chunks(connection: Connection, query: Select[float, int]) -> Iterator[tuple
 def sum_between(
     connection: Connection, selection: Selection, lowest: float, highest: float, first: Position | None
 ) -> Floats:
-    """Counts and probabilities of the cases in a closed range, in the shape of one cell of a tally."""
+    """Returns the counts and probabilities of the cases in a closed range, shaped as one cell of a tally."""
     conditions = [*matching(selection), cases.c.probability.between(float(lowest), float(highest))]
     if first is not None:
         conditions.append(starting_at(first))

@@ -27,7 +27,7 @@ def read_tally(connection: Connection, selection: Selection, first: cases.Positi
 
 
 def read_periods(connection: Connection, selection: Selection, origin: int, length: int) -> dict[int, Floats]:
-    """A tally's sums for each period that has rollups, by its start. Periods are whole hours or days."""
+    """Returns a tally's sums for each period with rollups, by its start. Periods are whole hours or days."""
     assert selection.since is not None
     assert selection.until is not None
     span = HOUR if length % DAY else DAY

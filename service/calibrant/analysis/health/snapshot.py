@@ -109,7 +109,8 @@ class Snapshot:
         """Pools the versions' sums. A segment's are not kept, since a hundred would fill the memory."""
         served, since = tuple(sorted(self.lineage.served.keys() & versions)), self.horizon(versions)
         if segment:
-            return Record(segment.days.series(served, since, self.today + DAY), self.hours.series((), 0, 0))
+            days = segment.days.series(served, since, self.today + DAY)
+            return Record(days, days.between(0, 0))
         if served not in self._records:
             days, hours = (each.series(served, since, self.as_of) for each in (self.days, self.hours))
             self._records[served] = Record(days, hours)

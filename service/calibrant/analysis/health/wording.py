@@ -12,7 +12,7 @@ _NARROW = 1.5  # a range of scores whose ends are within this ratio is "near" it
 
 
 def percent(share: float) -> str:
-    """Two significant digits of the share or of its complement, so that 0.31% and 99.7% stay readable."""
+    """Gives two significant digits of the share or its complement, so that 0.31% and 99.7% are readable."""
     nearest_end = 100 * min(share, 1 - share)
     digits = min(1 - math.floor(math.log10(nearest_end)), 4) if nearest_end > 0 else 0
     return f"{share:.{digits}%}"
@@ -24,7 +24,7 @@ def date(time: int) -> str:
 
 
 def moment(time: int) -> str:
-    """The start of a day, or of an hour of one."""
+    """Names the start of a day, or of an hour of one."""
     return date(time) if time % DAY == 0 else f"{to_datetime(time):%H:%M} UTC on {date(time)}"
 
 
@@ -47,7 +47,7 @@ def version_range(numbers: Sequence[int]) -> str:
 
 
 def describe(deviation: Deviation, *, lower_bound: bool = False) -> str:
-    """A clause such as "cases scored near 30% happened 11% of the time (212 seen, 570 expected)"."""
+    """Returns a clause like "cases scored near 30% happened 11% of the time (212 seen, 570 expected)"."""
     lowest, highest = deviation.score_range
     mean = percent(deviation.mean_score)
     if (lowest, highest) == (0, 1):
@@ -66,7 +66,7 @@ def describe(deviation: Deviation, *, lower_bound: bool = False) -> str:
 
 
 def diagnose(deviation: Deviation) -> str:
-    """What is wrong with the probabilities, as "too low across the range"."""
+    """Returns what is wrong with the probabilities, as "too low across the range"."""
     if deviation.overconfident is not None:
         if deviation.overconfident:
             return "too extreme: high ones too high, or low ones too low"

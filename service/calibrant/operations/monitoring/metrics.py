@@ -19,7 +19,7 @@ class Readings(NamedTuple):
 
 
 def take_readings(database: Database, segment_drift: SegmentDrift) -> Readings:
-    """Model by model, so that one's failure does not silence the alerts of the rest."""
+    """Reads model by model, so that one's failure does not silence the alerts of the rest."""
     with database.read() as connection:
         models, webhooks = registry.list_models(connection), outbox.read_backlog(connection)
     health: dict[str, ModelHealth | None] = {}

@@ -65,7 +65,7 @@ class Arrivals:
 
     @property
     def base_rate(self) -> float:
-        """The mean probability."""
+        """Returns the mean probability."""
         return float(self.cases_sum.sum() / max(self.cases.sum(), 1))
 
     def recent(self) -> Self:
@@ -99,7 +99,7 @@ class Arrivals:
         )
 
     def reporting(self) -> Literal["random", "by_class", "unclear"]:
-        """What the scores show of a lean in the labels: that it is the model's, or the reporting's.
+        """Tells from the scores whether a lean in the labels comes from the model or from the reporting.
 
         If positives were reported more often, high scores would have more labels than low ones, by an amount
         that the two classes' reporting rates give. A random sample has no such tilt.
@@ -121,13 +121,13 @@ class Arrivals:
         return bool((reported < expected / 4).any() or not reported.any())
 
     def only_positives(self) -> bool:
-        """Whether negatives are evidently not sent: hardly any, while most cases have no label."""
+        """Returns whether negatives are evidently not sent: hardly any, while most cases have no label."""
         (negatives, positives), (expected_negatives, _), _ = self.by_class()
         return bool(negatives + 1 < expected_negatives / 10 and positives < self.cases.sum() / 2)
 
 
 def settling_age(history: Arrivals, days: Series, base_rate: float, tolerance: float) -> int:
-    """The age in whole days from which a day's labels count."""
+    """Returns the age in whole days from which a day's labels count."""
     if not len(history.ages):
         return 0
     recent = history.recent()
@@ -147,7 +147,7 @@ def settling_age(history: Arrivals, days: Series, base_rate: float, tolerance: f
 
 
 def _catching_up_age(history: Arrivals, days: Series) -> int | None:
-    """The age at which the slower class catches up with the other; None while it may still be arriving.
+    """Returns the age at which the slower class catches up, or None while it may still be arriving.
 
     Where some labels never come, a rare class that is late hardly shows in the coverage. Its delays show it,
     on days that are old enough to have had the long ones.
@@ -198,7 +198,7 @@ def _leading_class(arrivals: Arrivals, tolerance: float) -> int | None:
 
 
 def _may_await_a_class(days: Arrivals, waited_days: int, tolerance: float) -> bool:
-    """Whether the oldest labels lean to one class in a way that the missing ones could put right."""
+    """Returns whether the oldest labels lean to one class in a way that the missing ones could put right."""
     arrivals = days.opening()
     ahead = _leading_class(arrivals, tolerance)
     # A late class leaves the next days leaning too, which an unlucky first week does not.
@@ -221,7 +221,7 @@ def _is_short(cases: Floats, labelled: Floats, coverage: float, slack: float, in
 
 
 def _final_coverage(recent: Arrivals, slack: float) -> float:
-    """The oldest quarter's coverage, if the next has caught up with it; else all labels are awaited."""
+    """Returns the oldest quarter's coverage if the next has caught up with it, or else full coverage."""
     oldest, second = recent.quarter(0), recent.quarter(1)
     coverage = float(oldest.labelled.sum() / oldest.cases.sum())
     inflation = 1 + second.cases.sum() / oldest.cases.sum()
@@ -231,7 +231,7 @@ def _final_coverage(recent: Arrivals, slack: float) -> float:
 
 
 def _first_complete_age(arrivals: Arrivals, coverage: float, slack: float) -> int:
-    """The age that best parts young days that are short of labels from older ones that are not."""
+    """Returns the age that best parts young days that are short of labels from older ones that are not."""
 
     def pooled(daily: Floats, days: int) -> Floats:
         running: Floats = np.concatenate([[0.0], daily.cumsum()])

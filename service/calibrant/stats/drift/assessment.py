@@ -124,7 +124,7 @@ def labels_that_count(sides: Sequence[Counts], maturity: Maturity, policy: Polic
 
 
 def _lower_bound(sides: Sequence[Counts], maturity: Maturity, counted: Sequence[Counts]) -> Counts:
-    """The buckets from the first immature one on, with the missing labels as negatives.
+    """Returns the buckets from the first immature one on, with the missing labels as negatives.
 
     A side with no immature positive adds only its mature labels: its silence would drown the other's rise.
     """

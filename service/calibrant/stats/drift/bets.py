@@ -69,7 +69,7 @@ _BETS_OF_PROFILE = [
 
 
 def bet_weights(reference: Reference) -> Floats:
-    """Each bet's share of the capital."""
+    """Returns each bet's share of the capital."""
     deviation = max(math.sqrt(reference.spread / max(reference.weight, 1.0)), 1.0)
     usual = np.abs(MID_LOGITS - reference.centre) <= _USUAL_SCORES * deviation
     local = np.tile(np.where(usual, 1.0, _UNUSUAL_WEIGHT), 2 * len(_LOCAL_SHAPES))
@@ -79,7 +79,7 @@ def bet_weights(reference: Reference) -> Floats:
 
 
 def stake_profiles(centre: float) -> Floats:
-    """(profiles, cells): the level stakes, then those that turn about the fit scores' `centre`."""
+    """Returns (profiles, cells): the level stakes, then those that turn about the fit's `centre`."""
     errors = _SLOPES[:, None] * (MID_LOGITS - centre)
     # The first 0.2 of an error lies inside the default band.
     turning = np.sign(errors) * np.clip(np.abs(errors) - 0.2, 0, 2)
@@ -87,7 +87,7 @@ def stake_profiles(centre: float) -> Floats:
 
 
 def leanings(counts: Counts, leader: int, centre: float) -> tuple[Floats, Floats]:
-    """For each bucket, how far its labels lean the way that one bet stakes, and the variance of that."""
+    """Returns how far each bucket's labels lean the way that one bet stakes, and the variance of that."""
     stakes = stake_profiles(centre)[BETS[leader].profile] * _COVERS[leader]
     return (counts.positives - counts.labelled_sum) @ stakes, counts.variance @ stakes**2
 
@@ -99,20 +99,20 @@ def shifted(probability: Floats, log_odds: Floats) -> Floats:
 
 
 def gain(stake: Floats, count: Floats, positives: Floats, edge: Floats) -> Floats:
-    """The log-likelihood ratio of odds `stake` beyond the probability `edge`, against `edge` itself."""
+    """Returns the log-likelihood ratio of odds `stake` beyond the probability `edge`, against `edge`."""
     ratio: Floats = stake * positives - count * np.log1p(edge * np.expm1(stake))
     return ratio
 
 
 def rise_gains(counts: Counts, band: Floats) -> Floats:
-    """(buckets, bets): the gains of the upward level bets alone."""
+    """Returns (buckets, bets): the gains of the upward level bets alone."""
     edge = shifted(counts.probability, band)
     gains: Floats = gain(LEVEL_STAKES[RISES, None, None], counts.labelled, counts.positives, edge).sum(axis=2)
     return gains.transpose()
 
 
 def portfolio_gains(counts: Counts, band: Floats, centre: float) -> Floats:
-    """(buckets, bets): each bet's log gain, after its penalty. `band` is (buckets, cells)."""
+    """Returns (buckets, bets): each bet's log gain, after its penalty. `band` is (buckets, cells)."""
     upper, lower = shifted(counts.probability, band), shifted(counts.probability, -band)
     gains = _traffic(counts) * -_PENALTIES[:, None]
     for stakes, bets in zip(stake_profiles(centre), _BETS_OF_PROFILE, strict=True):
@@ -122,7 +122,7 @@ def portfolio_gains(counts: Counts, band: Floats, centre: float) -> Floats:
 
 
 def _traffic(counts: Counts) -> Floats:
-    """(bets, buckets): the variance that an error must be material against.
+    """Returns (bets, buckets): the variance that an error must be material against.
 
     Decisions are made among the flagged cases, so a bet within them answers to those alone. They are told by
     the lowest cell flagged so far.

@@ -45,7 +45,7 @@ class Drift:
 
     @property
     def alarmed(self) -> bool:
-        """Whether the status is `drift`."""
+        """Returns whether the status is `drift`."""
         return self.state in ("drift", "recovering")
 
 
@@ -69,7 +69,7 @@ class CalibrationTest:
         return _Labels(self, earlier.followed_by(immature)).warn_early(drift, len(earlier))
 
     def replay(self, counts: Counts) -> Replay:
-        """The course of the evidence, less what cleared episodes left behind."""
+        """Returns the course of the evidence, less what cleared episodes left behind."""
         labels = _Labels(self, counts)
         return labels.episodes(labels.gains)[0]
 
@@ -155,7 +155,7 @@ class _Labels:
         )
 
     def _short_of_drift(self, replay: Replay, earliest: int) -> tuple[DriftState, Deviation | None]:
-        """What the labels say with no allowance for the calibrator's error, or for shocks not yet seen."""
+        """Judges the labels with no allowance for the calibrator's error, or for shocks not yet seen."""
         schedule, last = self.test.schedule, len(self.counts) - 1
         if earliest > last:
             return "quiet", None
@@ -182,7 +182,7 @@ class _Labels:
         return "quiet", None
 
     def _has_receded(self, replay: Replay, earliest: int, peak: int, day: int) -> bool:
-        """Whether the error is clearly smaller after the peak than before. Evidence also falls by chance."""
+        """Returns whether the error is clearly smaller after the peak, since evidence falls by chance too."""
         lean, information = leanings(self.counts, replay.leader(peak), self.test.reference.centre)
         onset, noise = replay.onset(peak, earliest), self.overdispersion.measured[[peak, day]].min()
         parts = (slice(onset, peak + 1), slice(peak + 1, day + 1))
@@ -194,7 +194,7 @@ class _Labels:
         return bool(fall > _RECEDED_ERRORS * math.sqrt(noise * (1 / during + 1 / after)))
 
     def _typical_band(self, deviation: Deviation | None) -> float:
-        """The median, weighting each label by its information; with no label, the narrowest."""
+        """Returns the median band, weighting each label by its information; with no label, the narrowest."""
         weights = self.counts.between(deviation.since if deviation else None, None).variance
         if not weights.any():
             return math.exp(cell_band(self.test.reference, self.test.tolerance).min())

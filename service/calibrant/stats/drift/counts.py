@@ -17,7 +17,7 @@ _CELL_SLOTS = int(np.prod(_CELL_SHAPE))
 
 
 def apply_policy(sums: Floats, policy: Policy, *, mature: bool = True) -> Floats:
-    """A copy of `sums` (..., *TALLY_SHAPE) with each case in the state that the policy gives it.
+    """Returns a copy of `sums` (..., *TALLY_SHAPE) with each case in the state that the policy gives it.
 
     Flagged cases become TREATED under `flagged_are_treated`. Unlabelled ones become NEGATIVE under
     `missing_label=negative`, unless `mature` says that they were predicted after the maturity cut-off.
@@ -55,7 +55,7 @@ class Counts:
 
     @classmethod
     def by_side(cls, days: Series, hours: Series | None, policy: Policy) -> tuple[Self, Self]:
-        """The cases under the threshold and the flagged ones, in the same buckets."""
+        """Returns the cases under the threshold and the flagged ones, in the same buckets."""
         parts = [days] if hours is None else [days, hours]
         selector = _selector(policy.flagged_are_treated)
         table = np.concatenate([selector @ part.sums.reshape(-1, _CELL_SLOTS).T for part in parts], axis=1)
@@ -83,7 +83,7 @@ class Counts:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def between(self, since: int | None, until: int | None) -> Self:
-        """The buckets that start in [since, until)."""
+        """Returns the buckets that start in [since, until)."""
         first, last = (None if time is None else self.starts.searchsorted(time) for time in (since, until))
         return self.take(slice(first, last))
 
@@ -110,17 +110,17 @@ class Counts:
 
     @cached_property
     def probability(self) -> Floats:
-        """The mean over each bucket's and cell's labelled cases; 0 where there are none."""
+        """Returns the mean over each bucket's and cell's labelled cases; 0 where there are none."""
         return np.minimum(self.labelled_sum / np.maximum(self.labelled, 1e-300), 1.0)
 
     @cached_property
     def variance(self) -> Floats:
-        """Of `positives`, were the probabilities true: the information that the labels carry."""
+        """Returns the variance of `positives` under true probabilities, which is the labels' information."""
         return self.labelled_sum * (1 - self.probability)
 
 
 def reach_back(starts: Ints, amounts: Floats, fewest: float, span: int) -> int | None:
-    """The start of the newest `span`, or of as many whole days as it takes to hold `fewest`, if any do."""
+    """Returns the start of the newest `span`, or of as many days as it takes to hold `fewest`, if any do."""
     enough = np.flatnonzero(amounts[::-1].cumsum()[::-1] >= fewest)
     if not len(enough):
         return None
@@ -130,7 +130,7 @@ def reach_back(starts: Ints, amounts: Floats, fewest: float, span: int) -> int |
 
 @cache
 def _selector(flagged_are_treated: bool) -> Floats:
-    """The matrix that takes a cell's slots to each side's fields of `Counts`, in one pass."""
+    """Returns the matrix that takes a cell's slots to each side's fields of `Counts`, in one pass."""
     each_slot = np.eye(_CELL_SLOTS).reshape(-1, *_CELL_SHAPE)
     read = apply_policy(each_slot, Policy(flagged_are_treated=flagged_are_treated))
     count, total = read[..., Sum.COUNT], read[..., Sum.PROBABILITY]

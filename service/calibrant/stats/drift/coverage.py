@@ -78,7 +78,7 @@ def delay_quantile(histogram: Floats, share: float) -> int:
 def measure_coverage(
     sides: Sequence[Counts], cutoffs: Sequence[int], judged: Sequence[Counts], delays: Floats
 ) -> Coverage:
-    """Each sequence has an element a side: its reports, its cut-off, and its labels that count."""
+    """Takes, for each side of the threshold, its reports, its cut-off and its labels that count."""
     negative, positive = (
         Delay(round(days.sum()), delay_quantile(days, 0.5), delay_quantile(days, 0.9)) if days.any() else None
         for days in delays
@@ -100,7 +100,7 @@ def measure_coverage(
 
 
 def unlabelled_cells(cases: Floats, labelled: Floats) -> Bools:
-    """The scores above or below all labelled ones, as when a team acts on a cut-off of its own."""
+    """Returns the scores above or below all labelled ones, as when a team acts on a cut-off of its own."""
     left_out, found = np.zeros(CELLS, np.bool_), np.flatnonzero(labelled)
     if len(found):
         coverage = labelled.sum() / cases[found[0] : found[-1] + 1].sum()

@@ -50,7 +50,7 @@ class EpisodeSpan:
 def find_episodes(
     replay: Replay, has_receded: HasReceded = lambda *_: True
 ) -> tuple[Replay, list[EpisodeSpan]]:
-    """The episodes, and the replay with the evidence that a cleared one left behind written off."""
+    """Returns the episodes, and the replay with the evidence that a cleared one left behind written off."""
     lines = replay.schedule.lines(replay.starts)
     spans: list[EpisodeSpan] = []
     earliest, last = 0, len(lines) - 1
@@ -69,7 +69,7 @@ def find_episodes(
 
 
 def _clearing(replay: Replay, earliest: int, raised: int, has_receded: HasReceded) -> tuple[int, int | None]:
-    """The bucket of the episode's latest peak, and the one that cleared it."""
+    """Returns the bucket of the episode's latest peak, and the one that cleared it."""
     evidence, starts = replay.evidence.tolist(), replay.starts.tolist()
 
     def lasted(since: int, day: int) -> bool:
@@ -90,7 +90,7 @@ def _clearing(replay: Replay, earliest: int, raised: int, has_receded: HasRecede
 
 
 def _is_refuted(replay: Replay, peak: int, day: int) -> bool:
-    """Whether the drift seen at `peak` is over, although overdispersion keeps the evidence from falling.
+    """Returns whether the drift seen at `peak` is over, although overdispersion keeps the evidence high.
 
     Without it the evidence falls fast enough, and this would end alarms on slight drifts too soon.
     """

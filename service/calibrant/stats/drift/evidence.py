@@ -30,7 +30,7 @@ class Schedule:
     segments: int = 1  # tests that share the 5%
 
     def capital(self, starts: Ints) -> Floats:
-        """What each bucket stakes, with what the empty ones since the previous bucket left."""
+        """Returns what each bucket stakes, with what the empty ones since the previous bucket left."""
         if not len(starts):
             return np.zeros(0)
         previous = np.concatenate([starts[:1] - 1, starts[:-1]])
@@ -40,16 +40,16 @@ class Schedule:
         return capital
 
     def lines(self, starts: Ints) -> Floats:
-        """The evidence at which each bucket raises the alarm."""
+        """Returns the evidence at which each bucket raises the alarm."""
         return self.segments * np.where(starts < self.today, ALARM, HOUR_ALARM)
 
     def days_before(self, starts: Ints) -> Ints:
-        """For each bucket, how many of the finished days among `starts` precede its own day."""
+        """Counts, for each bucket, the finished days among `starts` that precede its own day."""
         return np.minimum(np.arange(len(starts)), starts.searchsorted(self.today))
 
 
 def accumulate(gains: Floats, stakes: Floats, cap: float, opening: Floats | None = None) -> Floats:
-    """Each bet's wealth after each bucket: `(wealth + stake) * exp(gain)`, scaled down to `cap` in all."""
+    """Returns each bet's wealth after each bucket: `(wealth + stake) * exp(gain)`, at most `cap` in all."""
     # Lowering all of a bucket's gains alike changes nothing when the cap will apply anyway.
     excess = np.maximum(gains.max(axis=1, keepdims=True) - _LARGEST_GAIN, 0)
     wealth: Floats = np.subtract(gains, excess, order="C")
@@ -86,7 +86,7 @@ class Replay:
         return cls(schedule, starts, overdispersion.usual, gains, stakes, wealth, wealth.sum(axis=1))
 
     def written_down(self, bucket: int, evidence: float) -> "Replay":
-        """The course that follows if the wealth at the end of `bucket` is cut to `evidence`."""
+        """Returns the course that follows if the wealth at the end of `bucket` is cut to `evidence`."""
         if self.evidence[bucket] <= evidence:
             return self
         held = self.wealth[bucket] * evidence / self.evidence[bucket]
@@ -104,6 +104,6 @@ class Replay:
         return int(self.wealth[bucket].argmax())
 
     def onset(self, bucket: int, earliest: int = 0) -> int:
-        """The start from which the bet that leads at `bucket` gained most: the likeliest change point."""
+        """Returns the likeliest change point: the start from which the leading bet gained most."""
         backwards = self.gains[earliest : bucket + 1, self.leader(bucket)][::-1]
         return bucket - int(backwards.cumsum().argmax())

@@ -56,7 +56,7 @@ def find_stopped(days: Ints, as_of: int) -> Stopped | None:
 
 
 def last_outcome(feed: Feed) -> int | None:
-    """The latest observed_at of an outcome that found its prediction."""
+    """Returns the latest observed_at of an outcome that found its prediction."""
     return int(feed.newest[feed.matched > 0].max()) if feed.matched.any() else None
 
 
@@ -107,7 +107,7 @@ def find_unmatched(feed: Feed, as_of: int) -> Unmatched | None:
 
 
 def find_outages(feed: Feed, counts: Counts, policy: Policy) -> list[tuple[int, int]]:
-    """Past silences, each [since, until), whose outcomes were not sent afterwards."""
+    """Returns the past silences, each [since, until), whose outcomes were not sent afterwards."""
     arrivals, outcomes = feed.days[feed.matched > 0], feed.matched[feed.matched > 0]
     # A strict `stale_after` is a wish to be told early, not a sign that every weekend loses outcomes.
     longest = max(_natural_silence(feed, counts), policy.stale_after or 0)
@@ -129,7 +129,7 @@ def find_outages(feed: Feed, counts: Counts, policy: Policy) -> list[tuple[int, 
 
 
 def _last_lag(counts: Counts, last: int, today: int) -> int:
-    """How old the newest labelled predictions were when the last outcome came.
+    """Returns how old the newest labelled predictions were when the last outcome came.
 
     An automatic maturity would not do: it grows with the silence, and so would hide it.
     """
@@ -140,7 +140,7 @@ def _last_lag(counts: Counts, last: int, today: int) -> int:
 
 
 def _usual(gaps: Ints) -> int:
-    """The median weighted by length, so that a monthly delivery spread over three days is still monthly."""
+    """Returns the median weighted by length, so that a monthly delivery over three days is still monthly."""
     if not len(gaps):
         return 0
     ordered = np.sort(gaps)

@@ -66,12 +66,12 @@ class Maturity:
 
     @property
     def one_class(self) -> bool:
-        """Whether that is why no label counts."""
+        """Returns whether no label counts because only one class is reported."""
         states = {side.state for side in self.sides}
         return "one_class" in states and "fair" not in states
 
     def or_quicker(self, own: Self) -> Self:
-        """This, as inherited from earlier versions, but for a side whose `own` labels prove quicker."""
+        """Returns this inherited maturity, except on a side where the version's `own` labels are quicker."""
         unflagged, flagged = (
             new if new.state == "fair" and (old.state != "fair" or new.cutoff > old.cutoff) else old
             for old, new in zip(self.sides, own.sides, strict=True)
@@ -153,7 +153,7 @@ def _where_labels_come(side: Counts, today: int) -> Counts:
 
 
 def _labelled_unlike(unflagged: Counts, flagged: Counts) -> bool:
-    """Whether the sides' coverage clearly differs. If not, they are better judged together, as more data."""
+    """Returns whether the sides' coverage clearly differs. If not, they are better judged together."""
     labelled_days = unflagged.starts[(unflagged.labelled + flagged.labelled).any(axis=1)]
     if not len(labelled_days):
         return False
@@ -194,7 +194,7 @@ def _awaiting(
 
 
 def _longest_wait(days: Series, today: int) -> int:
-    """In days, going by the delays that labels have had."""
+    """Returns how many days a label may take, going by the delays that labels have had."""
     recent = days.between(int(days.starts.max(initial=0)) - LONGEST_DAYS * DAY, None)
     longest = max(delay_quantile(histogram, 0.99) for histogram in recent.delays.sum(axis=0))
     if 2 * longest * DAY >= today - recent.starts.min(initial=today):  # as when history is loaded afterwards

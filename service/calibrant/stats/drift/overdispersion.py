@@ -26,7 +26,7 @@ _PLAIN_WIN = 3.0  # log gain; a new alarm takes about ten, so three or four such
 
 
 def residuals(excess: Floats, variance: Floats) -> Floats:
-    """Each day's observed minus expected positives, in standard deviations."""
+    """Returns each day's observed minus expected positives, in standard deviations."""
     standardised: Floats = excess / np.sqrt(np.maximum(1, variance))
     return standardised
 
@@ -49,7 +49,7 @@ class Overdispersion:
         earlier_variance: float,
         first: int = 0,
     ) -> Self:
-        """Of buckets with that `excess` of positives, each preceded by `days_before` finished days.
+        """Measures buckets with that `excess` of positives, each preceded by `days_before` finished days.
 
         `earlier` holds the residuals of the fit rows' days, and `earlier_variance` such a day's variance.
         The buckets before `first` only inform the others. They may be the fit rows' own days, so the longer

@@ -70,7 +70,7 @@ def fit_reference(
 
 
 def cell_band(reference: Reference, tolerance: float) -> Floats:
-    """The tolerated error in log-odds at each cell: the tolerance, or two of the fit's standard errors."""
+    """Returns each cell's tolerated error in log-odds: the tolerance, or two standard errors of the fit."""
     if not reference.calibrated:
         return np.full(len(MID_LOGITS), math.log(tolerance))
     # Without the floors, near-constant fit scores would make the band infinite everywhere else.
@@ -82,7 +82,7 @@ def cell_band(reference: Reference, tolerance: float) -> Floats:
 
 
 def base_rate_band(reference: Reference, tolerance: float) -> Floats:
-    """The lowest and the highest tolerated base rate, in log-odds."""
+    """Returns the lowest and the highest tolerated base rate, in log-odds."""
     rate = min(max(reference.base_rate, _CLIP), 1 - _CLIP)
     half_width = max(math.log(tolerance), 2 / math.sqrt(max(reference.rows * rate * (1 - rate), 1.0)))
     centre = math.log(rate / (1 - rate))
@@ -92,7 +92,7 @@ def base_rate_band(reference: Reference, tolerance: float) -> Floats:
 def widest(
     limit: Callable[[Reference], Floats], starts: Ints, reference: Reference, pool: Sequence[ServingPeriod]
 ) -> Floats:
-    """For each bucket, the largest `limit` among the versions that served on its day, else `reference`'s."""
+    """Returns each bucket's largest `limit` among the versions of its day, or else `reference`'s."""
     default = limit(reference)
     if not pool:
         return np.broadcast_to(default, (len(starts), len(default)))

@@ -38,7 +38,7 @@ def is_put_right(
 
 
 def _restate(probability: Floats, old: Calibrator, new: Calibrator) -> Floats:
-    """What `new` makes of the scores that `old` gave these probabilities."""
+    """Returns what `new` makes of the scores that `old` gave these probabilities."""
     if old.knot_scores:
         scores = np.linspace(old.knot_scores[0], old.knot_scores[-1], len(_LOGITS))
         scores = np.union1d(scores, old.knot_scores)

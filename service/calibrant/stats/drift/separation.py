@@ -33,7 +33,7 @@ class RankingFall:
 def find_ranking_fall(
     sides: Sequence[Counts], overlap: float, reference: Reference, fitted: FittedRanking
 ) -> RankingFall | None:
-    """Each side of the threshold has all its predictions, and the labels that count."""
+    """Takes, for each side of the threshold, all its predictions and the labels that count."""
     limit = fitted.auc - max(_LOST_SHARE * (fitted.auc - 0.5), _LOST_AUC)
     return _in_scores(sides[0] + sides[1], reference, fitted, limit) or _in_labels(
         sides, overlap, fitted, limit
@@ -85,7 +85,7 @@ def _in_labels(
 
 
 def auc_of_cells(positives: Floats, negatives: Floats) -> float | None:
-    """The area under the ROC curve, with the cases of one cell as ties."""
+    """Returns the area under the ROC curve, with the cases of one cell as ties."""
     pairs = positives.sum() * negatives.sum()
     return float(positives @ (negatives.cumsum() - negatives / 2) / pairs) if pairs > 0 else None
 
@@ -98,6 +98,6 @@ def _auc_error(auc: float, positives: float, negatives: float) -> float:
 
 
 def _spread(cases: Floats, positives: Floats) -> float:
-    """The variance of the log-odds, weighted as a reference's is."""
+    """Returns the variance of the log-odds, weighted as a reference's is."""
     probability = np.clip(positives / np.maximum(cases, 1), 1e-12, 1 - 1e-12)
     return float(np.cov(logit(probability), aweights=cases * probability * (1 - probability), ddof=0))
