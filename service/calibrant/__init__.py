@@ -8,6 +8,9 @@ from calibrant.errors import CalibrantError, InputWarning, InvalidInput
 
 if TYPE_CHECKING:
     from calibrant.client import AsyncClient, Client
+    from calibrant.library.calibrate import calibrate
+    from calibrant.library.calibrator import Calibrator
+    from calibrant.library.check import check
     from calibrant.library.report import Report
 
 __all__ = ["AsyncClient", "CalibrantError", "Client", "InputWarning", "InvalidInput"]
