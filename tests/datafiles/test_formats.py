@@ -174,8 +174,7 @@ def test_the_first_accent_may_come_late(saved, encoding):
     assert list(stream_table(path))[-1].text("city")[-1] == "Besançon"
 
 
-def test_a_change_of_encoding_past_the_sample_is_refused(read, monkeypatch):
-    monkeypatch.setattr("calibrant.datafiles.text._SAMPLE_BYTES", 100_000)
+def test_a_change_of_encoding_is_refused(read):
     with pytest.raises(InvalidInput, match="stops being utf-8 text"):
         read(("id,city\né,Paris\n" + "a,Paris\n" * 30_000).encode() + "b,Besançon\n".encode("cp1252"))
 
@@ -193,7 +192,7 @@ def words_read(read, words, codec, rows, **options):
 @pytest.mark.parametrize("name", WESTERN)
 def test_windows_1252_is_read_and_named(read, name):
     for rows in (len(WESTERN[name]), 40, 3000):
-        with pytest.warns(InputWarning, match="as cp125"):
+        with pytest.warns(InputWarning, match="as cp1252"):
             assert words_read(read, WESTERN[name], "cp1252", rows) == WESTERN[name]
 
 
@@ -212,8 +211,7 @@ def test_an_encoding_that_passes_for_another_can_be_named(read, name):
         assert words_read(read, words, encoding, 40, encoding=encoding) == words
 
 
-def test_valid_utf_8_is_never_taken_for_anything_else(monkeypatch):
-    monkeypatch.setattr("calibrant.datafiles.text._SAMPLE_BYTES", 65_536)
+def test_valid_utf_8_is_never_taken_for_anything_else():
     random = np.random.default_rng(0)
     for width in (0x100, 0x800, 0xD800):
         for _ in range(50):

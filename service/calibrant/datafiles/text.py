@@ -1,6 +1,8 @@
 """Bytes to lines of text."""
 
+import codecs
 import io
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import IO
@@ -10,21 +12,28 @@ import chardet
 from calibrant.errors import InvalidInput, TooLarge
 
 MAX_LINE_LENGTH = 1_000_000
-_SAMPLE_BYTES = 16 * 1024 * 1024
-# Unicode and Windows' encodings. Icelandic and Norwegian pass for Turkish and Baltic, and Russian in capitals
-# for Arabic and Thai, so those four are left out.
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1255", "cp932", "cp949", "cp950", "gb18030"),
-)
+_BLOCK_BYTES = 32 * 1024
+# Windows' encodings. Icelandic and Norwegian pass for Turkish and Baltic, and Russian in capitals for Arabic
+# and Thai, so those four are left out.
+_ENCODINGS = ("utf-8", "cp1250", "cp1251", "cp1252", "cp1253", "cp1255", "cp932", "cp949", "cp950", "gb18030")
+# The second byte of a Chinese or Japanese character can be any from @ on, even a bar.
+_WORD = re.compile(rb"(?:[\x80-\xff]\|?|[0-9@-{}~])+")
+# chardet takes no hint. Without these common Western words, it reads España as Espańa and £10 as Ł10.
+_WESTERN_HINT = b" the que les der las da for in och"
+_REMEDY = "Save it as UTF-8, or name its encoding with `encoding`."
 
 
 def find_encoding(stream: IO[bytes]) -> str:
-    """Returns chardet's choice. ASCII is read as UTF-8, which the rest of a long file may need."""
-    found = chardet.detect(
-        stream.read(_SAMPLE_BYTES), max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS, compat_names=False
-    )["encoding"]
-    return "utf-8" if found is None or found in ("ascii", "utf-8-sig") else found
+    """From the distinct words near the first that is not ASCII. Digits and repeats would drown them."""
+    block = stream.read(_BLOCK_BYTES)
+    if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    while block and block.isascii():
+        block = stream.read(_BLOCK_BYTES)
+    found = _WORD.findall(block + stream.read(_BLOCK_BYTES))
+    words = [word for word in dict.fromkeys(found) if not word.isascii()]
+    sample = b" ".join([_WESTERN_HINT, *words]) if words else b""
+    return chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"] or "utf-8"
 
 
 def read_lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
@@ -44,5 +53,4 @@ def read_lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
             yield "\n" if fenced and line.startswith("```") else line.removeprefix("\ufeff")
     except UnicodeError:
         fault = f"stops being {encoding} text after line {number}" if number else f"is not text in {encoding}"
-        remedy = "Save it as UTF-8, or name its encoding with `encoding`."
-        raise InvalidInput(f"The data {fault}. {remedy}") from None
+        raise InvalidInput(f"The data {fault}. {_REMEDY}") from None
