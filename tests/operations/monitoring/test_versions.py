@@ -138,3 +138,11 @@ def test_more_versions_take_no_more_queries(database):
         return len(statements)
 
     assert 0 < queries_after(range(3)) == queries_after(range(3, 12))
+
+
+def test_a_segment_has_a_history_before_the_newest_recalibration_has_served(database):
+    send(database, store_model(database), draw(20, 60, odds=8), {"shop": "kiosk"})
+    send(database, recalibrated(database, 1.1), draw(1, 5, first_day=20), {"shop": "kiosk"})
+    recalibrated(database, 1.2)
+    episodes = read_history(database, HistoryQuery(segment="shop=kiosk")).episodes
+    assert [each.versions for each in episodes if each.ended_at is None] == [[1, 2, 3]]

@@ -9,7 +9,6 @@ from calibrant.analysis.health.lineage import Activations, Lineage, Versions, ac
 from calibrant.analysis.health.snapshot import Segment, Snapshot, history_length
 from calibrant.domain import times
 from calibrant.domain.model import Model
-from calibrant.domain.monitoring import VersionSummary
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import DAY, HOUR, floor_to, to_micros
 from calibrant.errors import NotFound, refusal
@@ -37,7 +36,7 @@ def read_snapshot(
     stated = None if query.as_of is None else to_micros(query.as_of)
     as_of = now if stated is None else floor_to(stated, HOUR)
     traffic, today = Selection(model.id), floor_to(as_of, DAY)
-    summaries = {each.number: VersionSummary(*each) for each in registry.list_versions(connection, model.id)}
+    summaries = {each.number: each for each in registry.list_versions(connection, model.id)}
     served = version_history.days_served(connection, traffic.during(None, stated))
     lineage = Lineage(summaries, model.activations, served)
     if stated is not None:
