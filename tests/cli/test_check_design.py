@@ -1,6 +1,7 @@
 """`check` on rows that are weighted, counted or repeated."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 from scipy.special import expit, logit
 from sklearn import metrics
 
+from calibrant.datafiles.reading import read_table
 from tests.support.checks import leaves
 from tests.support.fits import scored_rows
 
@@ -131,3 +133,41 @@ def test_rows_with_no_score_are_skipped_and_counted(check):
     assert (report["skipped"], report["counts"]["predictions"]) == ({"with no score": 2}, 201)
     assert report["metrics"] == check(rows)["metrics"]
     assert "Skipped 2 rows with no score" in report["summary"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ("1.5,1", "Row 45002, column 'score': a probability"),
+        ("0.5,2", "Row 45002, column 'label': is a third"),
+    ],
+)
+def test_a_fault_in_a_late_chunk_is_named_by_its_row(calibrant, tmp_path, cell, message):
+    (tmp_path / "rows.csv").write_text("score,label\n" + "0.2,0\n0.7,1\n" * 22_500 + cell)
+    assert message in calibrant("check", "rows.csv", "--score-column", "score", "--target", "label").stderr
+
+
+def test_the_streamed_hash_is_that_of_the_whole_table(check):
+    """The labels start with a chunk of gaps, and the ids turn out to be text only in the last row."""
+    rows = customers(45_000).assign(who=[*map(str, range(44_999)), "x"], at="2025-01-01")
+    rows["label"] = rows.label.astype(str).mask(rows.index < 21_000, "NA")
+    report = check(rows, "--group-column", "who", "--time-column", "at")
+    assert report["dataset_hash"] == read_table(Path("rows.csv")).dataset_hash()
+
+
+def test_a_class_may_be_called_none(check):
+    rows = customers(500).assign(w=np.linspace(1, 2, 500))
+    words = rows.assign(label=rows.label.map({0: "None", 1: "Severe"}))
+    found = check(words, "--weight-column", "w", "--positive", "severe")
+    assert found["metrics"] == check(rows, "--weight-column", "w")["metrics"]
+
+
+def test_a_folder_of_wide_files_gives_the_report_of_one_file(check, calibrant):
+    rows = rescored(customers(), 10)
+    wide = pd.concat([pd.DataFrame(0, rows.index, [f"x{place}" for place in range(30)]), rows], axis=1)
+    wide.to_parquet("lake", partition_cols=["label"])
+    done = calibrant("check", "lake", "--score-column", "score", "--target", "label", "--json")
+    found, expected = (
+        leaves(each | {"file": "", "dataset_hash": ""}) for each in (json.loads(done.stdout), check(rows))
+    )
+    assert found == pytest.approx(expected)

@@ -58,8 +58,8 @@ class Request:
             raise InvalidInput("`score_column`, `target` and the other options must name different columns.")
         return found
 
-    def others(self, header: Columns) -> list[str]:
-        """Returns the columns that may tell of weights or groups, which a sample must therefore hold."""
+    def others(self, header: Columns) -> dict[str, str]:
+        """Returns the columns that may tell of weights or groups, each with its name in a sample."""
         named = self.columns(header)
         spare = [name for name in header.names if name not in named.values()]
         likely = (
@@ -67,7 +67,8 @@ class Request:
             for name in spare[COLUMNS_TRIED:]
             if roles.is_named_as_key(name) or roles.is_named_as_weight(name)
         )
-        return [*spare[:COLUMNS_TRIED], *likely, *([named["group"]] if "group" in named else [])]
+        others = [*spare[:COLUMNS_TRIED], *likely, *([named["group"]] if "group" in named else [])]
+        return {name: f"other_{place}" for place, name in enumerate(others)}
 
 
 class Rows(Protocol):
@@ -79,7 +80,7 @@ class Rows(Protocol):
     def parts(self) -> Iterable[Part]: ...
 
     def sample(self, share: float) -> tuple[pa.Table, dict[str, pa.ChunkedArray]]:
-        """Returns the used rows that `is_drawn` picks: a part's columns, and the others by name."""
+        """Returns the used rows whose hash is under `share`: a part's columns, and the others."""
 
     def grouped(self, column: str) -> Iterable[Part]:
         """Returns the parts with this column as their `group`."""
@@ -92,10 +93,10 @@ def share_to_draw(labels: int) -> float:
     return 1.0 if labels <= MOST_ROWS else _SAMPLE_ROWS / labels
 
 
-def is_drawn(position: nw.Expr | Ints, share: float) -> Any:
-    """Picks rows by a hash of their position, which follows no order of the rows and repeats at each run."""
+def row_hash(position: nw.Expr | Ints) -> Any:
+    """Returns a number from 0 to 1 that follows no order of the rows, and is the same at each run."""
     square = (position % _PRIME) * (position % _PRIME) % _PRIME
-    return square * _MULTIPLIER % _PRIME < int(share * _PRIME)
+    return square * _MULTIPLIER % _PRIME / _PRIME
 
 
 @dataclass(frozen=True)

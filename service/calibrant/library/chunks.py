@@ -15,9 +15,9 @@ from calibrant.datafiles.labels import read_labels
 from calibrant.datafiles.spool import Spool
 from calibrant.datafiles.table import Table
 from calibrant.datasets import roles
-from calibrant.domain.arrays import Bools, Floats
+from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.library import reduction
-from calibrant.library.audit import MOST_SPELLINGS, Request, Spellings, is_drawn, share_to_draw
+from calibrant.library.audit import MOST_SPELLINGS, Request, Spellings, row_hash, share_to_draw
 from calibrant.library.reduction import Part, as_part
 from calibrant.values.names import GAP_WORDS, Columns
 
@@ -66,10 +66,10 @@ class ChunkedRows:
         first: Iterable[Table] | None = None,
     ) -> None:
         self._read, self._files, self._request = read, files, request
-        self.columns, self._others = request.columns(header), request.others(header)
+        self.columns, self._aliases = request.columns(header), request.others(header)
         self._first_rows: dict[str, int] = {}  # of each text in the target; a text's place here is its code
         self._times: Counter[str] = Counter()
-        self._rows = self._labels = 0
+        self._rows = self._sure = self._unsure = 0
         self._drawn: list[pa.Table] = []
         self._store = _Store(files)
         for part in _in_parts(map(self._take, read() if first is None else first)):
@@ -82,12 +82,10 @@ class ChunkedRows:
         return map(self._labelled, self._store)
 
     def sample(self, share: float) -> tuple[pa.Table, dict[str, pa.ChunkedArray]]:
-        part = self._labelled(self._held(share))
+        held = pa.concat_tables(self._drawn, promote_options="default")
+        part = self._labelled(held.filter(row_hash(held["position"].to_numpy()) < share))
         drawn = reduction.collect(part.filter(reduction.is_used(part)))
-        places = (f"other {place}" for place in range(len(self._others)))
-        return drawn, {
-            name: drawn[at] for name, at in zip(self._others, places, strict=True) if at in drawn.column_names
-        }
+        return drawn, {name: drawn[at] for name, at in self._aliases.items() if at in drawn.column_names}
 
     def grouped(self, column: str) -> Iterator[Part]:
         if column == self.columns["score"]:
@@ -114,8 +112,9 @@ class ChunkedRows:
         self._locate = target.locate
         encoded = target.cells.dictionary_encode()
         places, texts = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
-        for place, text in enumerate(texts[: MOST_SPELLINGS + 1]):
-            self._first_rows.setdefault(text, int(table.rows[(places == place).argmax()]))
+        for place, first in zip(*np.unique(places, return_index=True), strict=True):
+            if place >= 0:
+                self._first_rows.setdefault(texts[place], int(table.rows[first]))
         self._times.update(target.counts())
         if len(self._first_rows) > MOST_SPELLINGS:
             self._spellings().classes(self._request.positive)
@@ -125,40 +124,47 @@ class ChunkedRows:
 
         scores = _probabilities(table, self.columns["score"])
         cells = {"score": pa.array(scores, from_pandas=True), "label": codes}
-        is_gap = np.array([text.lower() in GAP_WORDS for text in texts] + [True])
-        needs_time = ~np.isnan(scores)
-        used = needs_time & ~is_gap[places]
+        scored = ~np.isnan(scores)
+        # Only the whole target tells whether a word such as `None` is a gap or a class.
+        is_word = np.array([text.lower() in GAP_WORDS for text in texts] + [False])[places]
+        sure, unsure = scored & ~target.gaps & ~is_word, scored & is_word
         if name := self.columns.get("weight"):
             weights = np.full(len(table), np.nan)
-            weights[used] = roles.read_weights(table.where(used), name)
+            weights[sure] = roles.read_weights(table.where(sure), name)
+            weights[unsure] = table.where(unsure).numbers(name)
             cells["weight"] = pa.array(weights, from_pandas=True)
-            needs_time, used = needs_time & (weights != 0), weights > 0
+            scored, sure, unsure = (
+                scored & ~(sure & (weights == 0)),
+                sure & (weights > 0),
+                unsure & (weights > 0),
+            )
         if name := self.columns.get("time"):
             times = np.zeros(len(table), np.int64)
-            times[needs_time] = (table if needs_time.all() else table.where(needs_time)).times(name)
+            times[scored] = (table if scored.all() else table.where(scored)).times(name)
             cells["time"] = pa.array(times)
         chunk = pa.table(cells)
-        self._hold(table, chunk, needs_time & ~target.gaps, int(used.sum()))
+        self._hold(table, chunk, sure, unsure)
         return chunk
 
-    def _hold(self, table: Table, chunk: pa.Table, may_be_used: Bools, labels: int) -> None:
+    def _hold(self, table: Table, chunk: pa.Table, sure: Bools, unsure: Bools) -> None:
         """The share to draw only falls as rows are added, so the final sample is among the rows held."""
         positions = self._rows + np.arange(len(table))
-        self._rows, self._labels = self._rows + len(table), self._labels + labels
-        share = share_to_draw(self._labels)
-        kept = np.logical_and(may_be_used, is_drawn(positions, share))
+        self._rows += len(table)
+        self._sure, self._unsure = self._sure + int(sure.sum()), self._unsure + int(unsure.sum())
+        kept = (sure | unsure) & self._may_be_drawn(positions, sure)
         drawn = chunk.filter(kept).append_column("position", pa.array(positions[kept]))
-        readable = {column.name: column.cells for column in roles.readable(table.where(kept), self._others)}
-        for place, name in enumerate(self._others):
-            if name in readable:
-                drawn = drawn.append_column(f"other {place}", readable[name])
+        drawn = drawn.append_column("sure", pa.array(sure[kept]))
+        for column in roles.readable(table.where(kept), self._aliases):
+            drawn = drawn.append_column(self._aliases[column.name], column.cells)
         self._drawn.append(drawn)
         if len(self._drawn) > _CHUNKS_HELD:
-            self._drawn = [self._held(share).combine_chunks()]
+            held = pa.concat_tables(self._drawn, promote_options="default")
+            kept = self._may_be_drawn(held["position"].to_numpy(), held["sure"].to_numpy())
+            self._drawn = [held.filter(kept).combine_chunks()]
 
-    def _held(self, share: float) -> pa.Table:
-        held = pa.concat_tables(self._drawn, promote_options="default")
-        return held.filter(is_drawn(held["position"].to_numpy(), share))
+    def _may_be_drawn(self, positions: Ints, sure: Bools) -> Bools:
+        shares = share_to_draw(self._sure), share_to_draw(self._sure + self._unsure)
+        return np.asarray(row_hash(positions) < np.where(sure, *shares))
 
     def _spellings(self) -> Spellings:
         texts, rows = (

@@ -12,14 +12,15 @@ import pyarrow as pa
 from calibrant.datafiles.column import as_text, trimmed
 from calibrant.datafiles.labels import read_labels
 from calibrant.errors import InvalidInput
-from calibrant.library.audit import MOST_ROWS, MOST_SPELLINGS, Request, Spellings, is_drawn
+from calibrant.library.audit import MOST_ROWS, MOST_SPELLINGS, Request, Spellings, row_hash
 from calibrant.library.engines import engine_of
 from calibrant.library.frames import NO_ROWS
 from calibrant.library.reduction import Part, as_part, collect, is_used
 from calibrant.library.times import with_utc_times
 from calibrant.values.names import GAP_WORDS, Columns
 
-_TEXT = (nw.String, nw.Categorical, nw.Enum)
+_TEXT = (nw.String, nw.Categorical, nw.Enum, nw.Unknown)  # a UUID is among the last
+_UNREADABLE = (nw.List, nw.Array, nw.Struct, nw.Object)
 
 
 class EngineRows:
@@ -27,7 +28,7 @@ class EngineRows:
         self, frame: nw.DataFrame[Any] | Part, header: Columns, request: Request, zone: tzinfo
     ) -> None:
         self._engine, self.columns = engine_of(frame), request.columns(header)
-        self._aliases = {name: f"other_{place}" for place, name in enumerate(request.others(header))}
+        self._aliases = request.others(header)
         picked = {role: name for role, name in self.columns.items() if role != "group"}
         picked |= {alias: name for name, alias in self._aliases.items()}
         part = as_part(self._engine.pick(frame.to_native(), picked))
@@ -45,11 +46,11 @@ class EngineRows:
     def sample(self, share: float) -> tuple[pa.Table, dict[str, pa.ChunkedArray]]:
         part, others = (
             self._part,
-            {name: at for name, at in self._aliases.items() if not self._kinds[at].is_nested()},
+            {name: at for name, at in self._aliases.items() if self._kinds[at] not in _UNREADABLE},
         )
         if share < 1:
             part = as_part(self._engine.numbered(part.to_native()))
-            part = part.filter(is_drawn(nw.col("position").cast(nw.Int64), share))
+            part = part.filter(row_hash(nw.col("position").cast(nw.Int64)) < share)
         part = part.filter(is_used(part)).select(*self._own, *map(self._plain, others.values()))
         drawn = collect(part.head(MOST_ROWS))
         return drawn, {name: drawn[alias] for name, alias in others.items()}
@@ -84,7 +85,7 @@ class EngineRows:
     def _find_labels(self, part: Part, positive: str | None) -> nw.Expr:
         """Reads the target's distinct values, sets `classes`, and returns each row's label."""
         kind, name = self._kinds["target"], self.columns["target"]
-        if kind.is_nested() or kind.is_temporal() or kind in (nw.Binary, nw.Object):
+        if kind.is_temporal() or kind in (nw.Binary, *_UNREADABLE):
             raise InvalidInput(f"Column {name!r} must hold booleans, numbers or words.", value=kind)
         target = nw.col("target").cast(nw.Float64) if kind == nw.Decimal else self._plain("target")
         tally = part.select(target).group_by("target").agg(rows=nw.len())

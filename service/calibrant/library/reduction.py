@@ -17,6 +17,7 @@ from calibrant.analysis.check.sums import DailySums
 from calibrant.datasets.labelled import NO_SCORE, NO_WEIGHT
 from calibrant.domain.arrays import Floats
 from calibrant.domain.cells import CELLS, INNER_EDGES
+from calibrant.domain.features import LARGEST_NUMBER
 from calibrant.domain.tally import LOG_LOSS_CLIP, State
 from calibrant.domain.times import DAY
 from calibrant.errors import InvalidInput
@@ -28,6 +29,16 @@ Part: TypeAlias = nw.LazyFrame[Any]
 SLICES = 8000  # of the score's range, for the ranks of many rows
 _SMALLEST = 1e-300  # keeps the logit of 0 finite
 _BELOW_ONE = 1e-17  # and that of 1
+_SCORE_REMEDY = (
+    "divide percentages by 100, and for margins or log-odds fit a calibrator with calibrant.calibrate"
+)
+_TIME_RULE = (
+    "a time is required: a timestamp, a date, ISO 8601 text or a Unix time, from the year 1700 to 9000. "
+    "A local time that a change of clocks skipped or repeated needs its offset"
+)
+_MOMENTS = [moment.name.lower() for moment in Moment]
+# Without weights the engine is spared these sums. Only sampling weights have a use for the last.
+_UNWEIGHTED = dict.fromkeys(("weight", "squared_weight", "squared_residual"), "rows")
 _score, _label, _weight = nw.col("score"), nw.col("label"), nw.col("weight")
 
 
@@ -117,7 +128,7 @@ def daily_sums(parts: Iterable[Part], names: dict[str, str]) -> DailySums:
     states, rows = total["state"].to_numpy().astype(np.int64), _floats(total, "rows")
     count = np.bincount(states, rows, max(_Unused) + 1).astype(np.int64)
     for state, column, rule in (
-        (_Unused.BAD_SCORE, "score", f"a probability lies from 0 to 1; {SCORE_REMEDY}"),
+        (_Unused.BAD_SCORE, "score", f"a probability lies from 0 to 1; {_SCORE_REMEDY}"),
         (_Unused.BAD_WEIGHT, "weight", "a weight must be a finite number, and not missing or negative"),
         (_Unused.BAD_TIME, "time", _TIME_RULE),
     ):
@@ -140,23 +151,11 @@ def daily_sums(parts: Iterable[Part], names: dict[str, str]) -> DailySums:
     )
 
 
-SCORE_REMEDY = (
-    "divide percentages by 100, and for margins or log-odds fit a calibrator with calibrant.calibrate"
-)
-_TIME_RULE = (
-    "a time is required: a timestamp, a date, ISO 8601 text or a Unix time, from the year 1700 to 9000. "
-    "A local time that a change of clocks skipped or repeated needs its offset"
-)
-_MOMENTS = [moment.name.lower() for moment in Moment]
-# Without weights the engine is spared these sums. Only sampling weights have a use for the last.
-_UNWEIGHTED = dict.fromkeys(("weight", "squared_weight", "squared_residual"), "rows")
-
-
 def _summands(part: Part) -> Part:
     timed, weighted = has(part, "time"), has(part, "weight")
     rules = [(_score.is_null(), _Unused.NO_SCORE), ((_score < 0) | (_score > 1), _Unused.BAD_SCORE)]
     if weighted:
-        is_bad = _weight.is_null() | (_weight < 0) | (_weight > _HEAVIEST)
+        is_bad = _weight.is_null() | (_weight < 0) | (_weight > LARGEST_NUMBER)
         rules += [
             (~_label.is_null() & is_bad, _Unused.BAD_WEIGHT),
             (~_label.is_null() & (_weight == 0), _Unused.NO_WEIGHT),
@@ -167,8 +166,10 @@ def _summands(part: Part) -> Part:
     for broken, unused in reversed(rules):
         state = nw.when(broken).then(nw.lit(int(unused), nw.Int8)).otherwise(state)
 
+    # As a column, since an SQL engine would work an expression out again wherever it is used.
     likelihood = nw.when(_label == 1).then(_score).otherwise(1 - _score)
-    loss = likelihood.clip(LOG_LOSS_CLIP, 1 - LOG_LOSS_CLIP).log() * -1.0
+    part = part.with_columns(clipped=likelihood.clip(LOG_LOSS_CLIP, 1 - LOG_LOSS_CLIP))
+    loss = nw.col("clipped").log() * -1.0
     sums = {"probability": _score, "square": _score * _score, "log_loss": loss}
     if weighted:
         weight = nw.when(_label.is_null()).then(nw.lit(1.0, nw.Float64)).otherwise(_weight)
@@ -183,9 +184,6 @@ def _summands(part: Part) -> Part:
         else nw.lit(0, nw.Int32)
     )
     return part.select(day=day, cell=_cell(part).cast(nw.Int8), state=state, rows=nw.lit(1, nw.Int64), **sums)
-
-
-_HEAVIEST = 3.4e38  # as in a file; its square is still finite
 
 
 def ranking(parts: Iterable[Part], sample: Floats | None) -> Ranking:

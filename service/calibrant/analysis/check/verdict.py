@@ -102,14 +102,15 @@ def _miscalibrated(deviation: Deviation, when: str, whole: Drift) -> Reason:
     if len(whole.episodes) > 1:
         detail += f" That is one of {len(whole.episodes)} such spells."
     if not whole.alarmed:
-        detail += " By the end of the file the alarm had cleared."
+        detail += " By the last day the alarm had cleared."
         return Reason(
             code="miscalibrated", detail=detail, advice="Find what was different then; it may recur."
         )
     return Reason(
         code="miscalibrated",
         detail=detail,
-        advice="If the file's labels are complete, fit a calibrator to these scores with calibrant register.",
+        advice="If the labels are complete, fit a calibrator to these scores, with calibrant register or "
+        "calibrant.calibrate.",
     )
 
 
