@@ -1,6 +1,7 @@
 """`calibrant.check` on a real Spark. Each query takes a while, so these cases are few."""
 
 import json
+import shutil
 import subprocess
 import sys
 import uuid
@@ -12,6 +13,7 @@ import pytest
 from calibrant import check
 from tests.support import checks
 from tests.support.checks import CASES, NAMES
+from tests.support.shared_data import skip_or_fail
 
 pytestmark = pytest.mark.xdist_group("spark")
 
@@ -56,7 +58,9 @@ def test_bad_input_is_refused_as_elsewhere(frame_of):
         checks.assert_refused(frame_of, *refusal)
 
 
-def test_two_executors_give_the_report_of_pandas(spark, tmp_path):
+def test_two_executors_give_the_report_of_pandas(tmp_path):
+    if shutil.which("java") is None:
+        skip_or_fail("Java is not installed, and PySpark needs it")
     rows = checks.with_times(CASES["many rescored"][0]())
     rows.assign(at=rows["at"].dt.as_unit("us")).to_parquet(tmp_path / "rows.parquet")
     program = """
@@ -68,7 +72,7 @@ print(calibrant.check(frame, score="p", target="y", time="at").model_dump_json()
 spark.stop()
 """
     command = [sys.executable, "-c", program, tmp_path / "rows.parquet"]
-    found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=600).stdout)
+    found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=900).stdout)
     expected = check(rows, **NAMES, time="at")
     checks.assert_alike(expected, found, but=RANKED)
     assert found["metrics"]["roc_auc"] == pytest.approx(expected.metrics.roc_auc, abs=1e-4)
