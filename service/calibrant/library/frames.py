@@ -15,9 +15,10 @@ from calibrant.values.names import Columns
 
 _SPELLINGS = {
     **{f"{role}_column": f"`{role}=`" for role in ("score", "time", "weight", "group")},
-    **{field: f"`{field}=`" for field in ("target", "positive", "tolerance", "timezone")},
+    **{field: f"`{field}=`" for field in ("target", "positive", "tolerance", "timezone", "true_base_rate")},
+    **dict.fromkeys(("calibration", "method"), "`method=`"),
 }
-NO_ROWS = "There are no rows to check."
+NO_ROWS = "There are no rows."
 _MOST_COLUMNS_LISTED = 40
 
 
