@@ -120,3 +120,9 @@ def test_the_pages_open_with_examples_that_run(folder):
         server.http.post("/predict", json={"id": "c-7:march", "features": features}).raise_for_status()
         for page, expected in prints.items():
             assert expected in run(examples_of(f"docs/{page}.md")[0], folder, server), page
+
+
+def test_the_readme_checks_and_calibrates_arrays(tmp_path):
+    status, calibrated = run(examples_of("README.md")[-1], tmp_path).splitlines()
+    assert status == "drift"
+    assert float(calibrated.strip("[]")) == pytest.approx(0.25, abs=0.02)
