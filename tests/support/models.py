@@ -42,3 +42,15 @@ def store_model(database, name="m", *, classes=("1", "0"), threshold=0.25, polic
 
     database.write(store)
     return load_served(database, name)
+
+
+def store_shadow(database, name="m", **version_fields):
+    """Adds a score-only version as the shadow. Returns the active version, ready to predict with it."""
+    model = store_model(database, name, **version_fields).model
+
+    def demote(connection):
+        registry.set_activations(connection, model.id, model.activations[:-1])
+        registry.set_shadow(connection, model.id, model.active_version)
+
+    database.write(demote)
+    return load_served(database, name)

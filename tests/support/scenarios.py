@@ -13,7 +13,6 @@ from scipy.signal import lfilter
 from scipy.special import expit, logit
 
 from calibrant.domain.cells import CELLS, EDGES, cell_of
-from calibrant.domain.model import Policy
 from calibrant.domain.tally import DELAYS_SHAPE, TALLY_SHAPE, Series, State, Sum
 from calibrant.domain.times import DAY
 from calibrant.stats.drift.counts import Counts
@@ -229,7 +228,7 @@ class Draw:
 
 def to_draw(series):
     """The labelled cases of a series."""
-    counts = Counts.of(series, None, Policy())
+    counts = Counts.of(series, None)
     return Draw(counts.labelled, counts.labelled_sum, counts.positives)
 
 

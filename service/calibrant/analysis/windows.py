@@ -73,7 +73,8 @@ class Window:
 
     def parts(self) -> Iterator[tuple[Part, Selection]]:
         """Yields stretches that together are the window, oldest first."""
-        since, until = self.selection.since, self.selection.until
+        whole = replace(self.selection, flagged_are_treated=self.policy.flagged_are_treated)
+        since, until = whole.since, whole.until
         ends: list[tuple[Part, int | None]] = []
         for lost_from, lost_until in self.incomplete:
             ends.append((Part.COUNTED, earlier(lost_from, self.cutoff)))
@@ -81,7 +82,7 @@ class Window:
         for part, limit in [*ends, (Part.COUNTED, self.cutoff), (Part.IMMATURE, None)]:
             end = earlier(limit, until)
             if since is None or end is None or since < end:
-                yield part, self.selection.during(since, end)
+                yield part, whole.during(since, end)
                 since = end
             if end is None:
                 return

@@ -1,6 +1,6 @@
 """A model: its name, its two classes and how it is monitored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from calibrant.values.labels import Classes as Classes
@@ -16,6 +16,7 @@ class Policy:
     flagged_are_treated: bool = False
     stale_after: int | None = None
     store_features: bool = True
+    holdout: float = 0.0  # the share of flagged cases that is let through; the others then count as treated
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Model:
     activations: tuple[int, ...]  # versions that became active, in order; a rollback drops the last
     latest_version: int
     created_at: int
+    holdout_key: bytes = field(default=b"", repr=False)  # secret, or a caller could pick an id that passes
+    shadow_version: int | None = None
 
     @property
     def active_version(self) -> int:

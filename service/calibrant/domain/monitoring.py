@@ -9,7 +9,7 @@ import numpy as np
 from calibrant.domain.arrays import Ints
 from calibrant.domain.calibrator import Calibrator
 from calibrant.domain.reference import FittedRanking, Reference
-from calibrant.domain.tally import SLOTS, Series, Sum
+from calibrant.domain.tally import Series, Sum
 
 
 class VersionSummary(NamedTuple):
@@ -47,7 +47,8 @@ class Rollups:
         kept = np.isin(self.versions, versions) & (self.starts >= since) & (self.starts < until)
         starts, bucket = np.unique(self.starts[kept], return_inverse=True)
         pairs = np.repeat(kept, self.sizes)
-        positions = np.repeat(bucket * SLOTS, self.sizes[kept]) + self.slots[pairs]
-        series = Series.from_slots(starts, positions, self.values[pairs])
+        series = Series.from_slots(
+            starts, bucket.repeat(self.sizes[kept]), self.slots[pairs], self.values[pairs]
+        )
         used = series.sums[..., Sum.COUNT].any(axis=(1, 2, 3))  # erasing cases leaves empty rollups behind
         return series if used.all() else Series(starts[used], series.sums[used], series.delays[used])

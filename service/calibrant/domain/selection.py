@@ -11,13 +11,17 @@ Sides = tuple[bool, bool]  # of the threshold, indexed by the decision: unflagge
 
 @dataclass(frozen=True)
 class Selection:
-    """Half-open over prediction time. None leaves a side, or the versions, unrestricted."""
+    """Half-open over prediction time. None leaves a side, or the versions that answered, unrestricted.
+
+    The number -N stands for what version N scored as the shadow.
+    """
 
     model_id: int
     versions: tuple[int, ...] | None = None
     segment: int = ALL_TRAFFIC
     since: int | None = None
     until: int | None = None
+    flagged_are_treated: bool = False  # reads every flagged case as treated, but for the held-out ones
 
     def during(self, since: int | None, until: int | None) -> Self:
         return replace(self, since=since, until=until)

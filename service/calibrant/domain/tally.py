@@ -1,13 +1,15 @@
 """Predictions as columns, and the sums over them that every windowed statistic is made from."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cache
 from typing import Self
 
 import numpy as np
 
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.cells import CELLS, cell_of
+from calibrant.domain.stakes import STAKE_SLOTS, STAKES_SHAPE, Arm, Stakes, stakes_from_slots
 
 LOG_LOSS_CLIP = 1e-15
 MAX_DELAY_DAYS = 365
@@ -35,6 +37,11 @@ DELAYS_SHAPE = (2, MAX_DELAY_DAYS + 1)  # negative or positive, by whole days un
 TALLY_SLOTS = int(np.prod(TALLY_SHAPE))
 SLOTS = TALLY_SLOTS + int(np.prod(DELAYS_SHAPE))
 
+# After those slots come the sums of the held-out cases, which no policy calls treated and the stakes.
+HELD_OUT_SHAPE = (CELLS, len(State), len(Sum))
+FIRST_STAKE_SLOT = SLOTS + int(np.prod(HELD_OUT_SHAPE))
+ALL_SLOTS = FIRST_STAKE_SLOT + STAKE_SLOTS
+
 _UNIT_OF_SUM = np.array([1, 1 / SCALE, 1 / SCALE, 1 / SCALE])
 _EACH_SUM = np.arange(len(Sum))
 
@@ -53,12 +60,13 @@ class Cases:
     decision: Bools
     state: Ints
     delay_days: Ints
+    stakes: Stakes | None = None  # None if no case has any
 
     def __len__(self) -> int:
         return len(self.probability)
 
     def take(self, rows: Bools | Ints) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return replace(self, **{name: each[rows] for name, each in vars(self).items() if each is not None})
 
     def summands(self) -> tuple[Ints, Ints]:
         """What each case adds to its bucket: slots and scaled values, one row a case."""
@@ -76,6 +84,39 @@ class Cases:
         values[:, -1] = positive | (self.state == State.NEGATIVE)
         return slots, values
 
+    def all_summands(self) -> tuple[Ints, Ints]:
+        """As `summands`, but as rollups store them: held-out cases apart, and more columns for any stakes."""
+        slots, values = self.summands()
+        if (stakes := self.stakes) is None:
+            return slots, values
+        cell, weight = cell_of(self.probability), stakes.holdout_weight
+        held_out = weight > 0
+        arm = np.select([held_out, weight == 0], [Arm.HELD_OUT, Arm.BLOCKED], self.decision)
+        # The tally alone tells all of a plain case, so what a case adds never depends on its companions.
+        has_stakes = ~np.isnan(stakes.amount) | ~np.isnan(weight) | (self.decision != stakes.action)
+        slots[held_out, :-1] = (SLOTS + (cell * len(State) + self.state) * len(Sum))[
+            held_out, None
+        ] + _EACH_SUM
+        blocks = [(slots, values)]
+        for arms, counted in ((arm, has_stakes), (np.full(len(arm), Arm.WEIGHTED), held_out)):
+            if counted.any():
+                places, sums = stakes.summands(cell, arms, self.state, self.probability, counted)
+                blocks.append((FIRST_STAKE_SLOT + places, sums))
+        return np.hstack([each for each, _ in blocks]), np.hstack([each for _, each in blocks])
+
+
+@cache
+def slots_as_read(flagged_are_treated: bool) -> Ints:
+    """Returns the slot that each stored one is added to. Held-out cases join the flagged side as they are."""
+    slots = np.arange(ALL_SLOTS)
+    flagged = slots[:TALLY_SLOTS].reshape(TALLY_SHAPE)[:, 1]
+    slots[SLOTS:FIRST_STAKE_SLOT] = flagged.ravel()
+    if flagged_are_treated:
+        stakes = slots[FIRST_STAKE_SLOT:].reshape(*STAKES_SHAPE[:-1], -1)[:, Arm.FLAGGED]
+        for block in (flagged, stakes):
+            block[:] = block[..., [State.TREATED], :]
+    return slots
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -83,9 +124,21 @@ class Tally:
 
     sums: Floats  # TALLY_SHAPE
     delays: Floats  # DELAYS_SHAPE
+    stakes: Floats | None = None  # STAKES_SHAPE, without the plain cases; None if all are plain
+
+    @classmethod
+    def from_slots(cls, slots: Ints, values: Ints) -> "Tally":
+        """Adds up scaled values, whose slots are as `slots_as_read` gives them."""
+        series = Series.from_slots(np.zeros(1, np.int64), np.zeros(len(slots), np.int64), slots, values)
+        staked = slots >= FIRST_STAKE_SLOT
+        stakes = stakes_from_slots(slots[staked] - FIRST_STAKE_SLOT, values[staked]) if staked.any() else None
+        return cls(series.sums[0], series.delays[0], stakes)
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.sums + other.sums, self.delays + other.delays)
+        stakes = [each.stakes for each in (self, other) if each.stakes is not None]
+        return Tally(
+            self.sums + other.sums, self.delays + other.delays, np.sum(stakes, 0) if stakes else None
+        )
 
 
 @dataclass(frozen=True)
@@ -97,8 +150,11 @@ class Series:
     delays: Floats  # (buckets, *DELAYS_SHAPE)
 
     @classmethod
-    def from_slots(cls, starts: Ints, positions: Ints, values: Ints | Floats) -> Self:
-        """Adds up scaled values, each at position `bucket * SLOTS + slot`."""
+    def from_slots(cls, starts: Ints, buckets: Ints, slots: Ints, values: Ints) -> Self:
+        """Adds each scaled value to its slot in the bucket `starts[buckets]`. Stakes are left out."""
+        positions = buckets * SLOTS + slots
+        if slots.max(initial=0) >= SLOTS:
+            positions, values = positions[slots < SLOTS], values[slots < SLOTS]
         table = np.bincount(positions, values, minlength=len(starts) * SLOTS).reshape(-1, SLOTS)
         return cls(
             starts,
@@ -110,7 +166,7 @@ class Series:
     def from_cases(cls, cases: Cases, span: int) -> Self:
         starts, bucket = np.unique(cases.predicted_at // span * span, return_inverse=True)
         slots, values = cases.summands()
-        return cls.from_slots(starts, (bucket[:, None] * SLOTS + slots).ravel(), values.ravel())
+        return cls.from_slots(starts, bucket.repeat(slots.shape[1]), slots.ravel(), values.ravel())
 
     def __len__(self) -> int:
         return len(self.starts)

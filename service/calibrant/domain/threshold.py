@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from calibrant.domain.arrays import Floats
 from calibrant.errors import InvalidInput
 
 # Totals of costs over any number of rows stay finite.
@@ -16,11 +17,27 @@ class ThresholdRule:
     max_flag_rate: float | None = None
     max_flags_per_day: float | None = None
     fixed: float | None = None
+    # An error costs its fixed part plus this for each unit of the case's amount.
+    fp_cost_per_amount: float | None = None
+    fn_cost_per_amount: float | None = None
+    review_cost: float | None = None
+    max_reviews_per_day: float | None = None
 
     @property
     def costs(self) -> tuple[float, float] | None:
         """The cost of a false positive and of a false negative."""
         return None if self.fp_cost is None or self.fn_cost is None else (self.fp_cost, self.fn_cost)
+
+    @property
+    def needs_amount(self) -> bool:
+        return bool(self.fp_cost_per_amount or self.fn_cost_per_amount)
+
+    def costs_of(self, amounts: Floats) -> tuple[Floats, Floats]:
+        """Returns what a false positive and a false negative cost, for each amount."""
+        return (
+            (self.fp_cost or 0.0) + (self.fp_cost_per_amount or 0.0) * amounts,
+            (self.fn_cost or 0.0) + (self.fn_cost_per_amount or 0.0) * amounts,
+        )
 
     @property
     def is_capped(self) -> bool:

@@ -1,11 +1,14 @@
 """An immutable version of a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
+from calibrant.domain.arrays import Floats
 from calibrant.domain.calibrator import Calibrator
+from calibrant.domain.decision import Adjustment, Thresholds, cheapest_thresholds
 from calibrant.domain.estimator import EstimatorSpec
 from calibrant.domain.reference import Reference
 from calibrant.domain.threshold import ThresholdRule
@@ -49,6 +52,20 @@ class Version:
     dataset_hash: str
     packages: dict[str, str]
     fit_rows: FitRows = FitRows()
+    adjustment: Adjustment = field(default_factory=Adjustment)
+
+    @property
+    def decides_by_case(self) -> bool:
+        """Whether each case has thresholds of its own. `threshold` is then that of a typical amount."""
+        return self.rule.needs_amount and self.rule.fixed is None
+
+    def thresholds(self, amounts: Floats | None = None) -> Thresholds:
+        """`amounts` may be None unless the rule needs them."""
+        if self.rule.review_cost is None and not self.decides_by_case:
+            return Thresholds(np.array([self.threshold]), None)
+        assert amounts is not None or not self.rule.needs_amount
+        at_stake = amounts if amounts is not None and self.rule.needs_amount else np.zeros(1)
+        return cheapest_thresholds(self.rule, self.adjustment, at_stake)
 
     def run_metrics(self) -> RunMetrics | None:
         return RunMetrics.model_validate(self.evaluation) if self.evaluation else None

@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from typing import NamedTuple
 
 from calibrant.domain.estimator import Scorer, Unloadable
@@ -50,7 +51,7 @@ class Catalog:
         self._entries: dict[tuple[int, int], _Entry] = {}
         self._pinned_at: dict[tuple[int, int], float] = {}
         self._served: dict[Choice, Served] = {}
-        self.warm = False  # every active version has been loaded or refused, at least once
+        self.warm = False  # every active and shadow version has been loaded or refused, at least once
 
     def find(self, choice: Choice) -> Served | None:
         """Returns a loaded version without blocking. After None, `load` loads it or raises the cause."""
@@ -71,7 +72,7 @@ class Catalog:
         if entry.failure is not None:
             raise entry.failure.with_traceback(None)
         self.refresh()
-        return entry.served_for(model)
+        return self._served.get((model.name, number or model.active_version)) or entry.served_for(model)
 
     def refresh(self) -> None:
         with self._refreshing:
@@ -81,14 +82,18 @@ class Catalog:
             # `find` takes no lock, so the pins are read from copies.
             oldest = time.monotonic() - _PINNED_SECONDS
             self._pinned_at = {key: at for key, at in self._pinned_at.copy().items() if at > oldest}
-            active = [self._entry(model, model.active_version) for model in self._models]
+            scoring = [
+                self._entry(model, number)
+                for model in self._models
+                for number in filter(None, (model.active_version, model.shadow_version))
+            ]
             self._entries = {
                 (model.id, number): self._entry(model, number)
                 for model in self._models
                 for number in self._kept_versions(model)
             }
             self._served = self._choices()
-            self.warm = self.warm or all(entry.settled for entry in active)
+            self.warm = self.warm or all(entry.settled for entry in scoring)
 
     def refused(self) -> dict[str, str]:
         """Why each model that cannot answer cannot."""
@@ -102,7 +107,7 @@ class Catalog:
     def _kept_versions(self, model: Model) -> set[int]:
         """The newest and the previous one stand by, so that a promotion or rollback waits for no loading."""
         pinned = {number for model_id, number in self._pinned_at.copy() if model_id == model.id}
-        return {*model.activations[-2:], model.latest_version, *pinned}
+        return {*model.activations[-2:], model.latest_version, *filter(None, [model.shadow_version]), *pinned}
 
     def _entry(self, model: Model, number: int) -> _Entry:
         entry = self._entries.get((model.id, number))
@@ -153,7 +158,10 @@ class Catalog:
             }
             outgoing = self._served.get((model.name, None))
             if model.active_version in loaded:
-                loaded[None] = loaded[model.active_version]
+                shadow = loaded.get(model.shadow_version)
+                loaded[None] = loaded[model.active_version] = replace(
+                    loaded[model.active_version], shadow=shadow
+                )
             elif (
                 outgoing
                 and outgoing.model.id == model.id

@@ -1,11 +1,13 @@
 """Requests and replies of /predict and /predictions."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError, WrapValidator
 
 from calibrant.schemas.base import (
+    MAX_AMOUNT,
     MAX_ITEMS,
     MAX_SEGMENT_TAGS,
     CaseId,
@@ -38,6 +40,20 @@ TagKey = Annotated[str, StringConstraints(pattern=r"^[^=\x00-\x1f]{1,64}$")]
 TagValue = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]{0,128}$"), BeforeValidator(_tag_text)]
 Score = Annotated[float, Field(ge=-3.4e38, le=3.4e38), BeforeValidator(_read_score)]
 
+Amount = Annotated[float, Field(ge=0, le=MAX_AMOUNT), BeforeValidator(_read_score)]
+
+
+def _or_none(value: Any, read: Callable[[Any], float | None]) -> float | None:
+    """A shadow version's failure never fails a request, and a score that is no number is such a failure."""
+    try:
+        return read(value)
+    except ValidationError:
+        return None
+
+
+def _only_if_used(description: str) -> Any:
+    return Field(None, description=description, exclude_if=lambda value: value is None)
+
 
 class PredictItem(Request):
     id: CaseId | None = Field(None, description="Names this prediction, not a customer. Generated if absent.")
@@ -45,6 +61,12 @@ class PredictItem(Request):
     score: Score | None = Field(None, description="Instead of features, for a score-only version.")
     segments: Annotated[dict[TagKey, TagValue], Field(max_length=MAX_SEGMENT_TAGS)] | None = None
     predicted_at: PastTime | None = Field(None, description="For loading history; the default is now.")
+    amount: Amount | None = Field(
+        None, description="What is at stake. A rule with costs per amount needs it."
+    )
+    shadow_score: Annotated[Score | None, WrapValidator(_or_none)] = Field(
+        None, description="The score of a score-only shadow version. One that it cannot use is ignored."
+    )
 
 
 class PredictRequest(PredictItem):
@@ -77,10 +99,14 @@ class Prediction(Reply):
     model: str
     version: int
     probability: float
-    threshold: float
+    threshold: float = Field(description="That of this case.")
     decision: bool
     predicted_at: datetime
     warnings: list[PredictionWarning] = []
+    holdout: bool | None = _only_if_used("With a hold-out: the rule flags this case, but it is let through.")
+    expected_loss: float | None = _only_if_used("With an amount: the probability times the amount.")
+    review: bool | None = _only_if_used("With a review cost: send this case to a person.")
+    review_threshold: float | None = _only_if_used("Cases from here up to `threshold` are reviewed.")
 
 
 class BatchReply(Reply):
@@ -94,7 +120,17 @@ class OutcomeReport(Reply):
     received_at: datetime
 
 
+class ShadowPrediction(Reply):
+    version: int
+    score: float
+    probability: float
+    decision: bool
+    review: bool
+
+
 class StoredPrediction(Prediction):
+    amount: float | None = _only_if_used("As it was sent.")
+    shadow: ShadowPrediction | None = _only_if_used("What a shadow version would have answered.")
     score: float
     features: dict[str, Any] | None
     segments: dict[str, str]

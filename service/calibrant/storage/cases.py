@@ -1,12 +1,15 @@
 """Reading stored cases: whole, or as the columns that statistics need."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from sqlalchemy import ColumnElement, Select, case, func, select, tuple_
 
+from calibrant.domain.decision import Action
 from calibrant.domain.selection import ALL_TRAFFIC, Selection
+from calibrant.domain.stakes import Stakes
 from calibrant.domain.tally import Cases, State
 from calibrant.domain.times import DAY
 from calibrant.storage.database import Connection
@@ -16,9 +19,10 @@ CHUNK_ROWS = 10_000
 
 Position = tuple[int, int]  # predicted_at and seq, which order a model's predictions
 
-STATE = case(
-    (cases.c.treated == 1, int(State.TREATED)),
-    else_=func.coalesce(cases.c.label + int(State.NEGATIVE), int(State.UNLABELLED)),
+_ACTION = case(
+    (cases.c.decision == 1, int(Action.FLAG)),
+    (cases.c.probability >= cases.c.review_threshold, int(Action.REVIEW)),
+    else_=int(Action.PASS),
 )
 _POSITION = tuple_(cases.c.predicted_at, cases.c.seq)
 
@@ -37,6 +41,14 @@ class StoredCase(NamedTuple):
     reports: str | None  # ledger.history_from reads it
     segments: str | None  # JSON
     features: str | None  # JSON; None for a score, or when not stored or pruned
+    amount: float | None
+    threshold: float | None  # None where it is the version's
+    review_threshold: float | None
+    holdout_weight: float | None
+    shadow_version: int | None
+    shadow_score: float | None
+    shadow_probability: float | None
+    shadow_action: int | None
 
     @property
     def position(self) -> Position:
@@ -49,7 +61,8 @@ _STORED = select(*(cases.c[name] for name in StoredCase._fields))
 def matching(selection: Selection, labelled: bool | None = None) -> list[ColumnElement[bool]]:
     conditions = [cases.c.model_id == selection.model_id, cases.c.predicted_at.is_not(None)]
     if selection.versions is not None:
-        conditions.append(cases.c.version.in_(selection.versions))
+        answered = cases.c.version.in_(selection.versions)
+        conditions.append(answered if (shadowed := _shadowed(selection)) is None else answered | shadowed)
     if selection.segment != ALL_TRAFFIC:
         conditions.append(cases.c.segment_ids.like(f"%,{selection.segment},%"))
     if selection.since is not None:
@@ -59,6 +72,32 @@ def matching(selection: Selection, labelled: bool | None = None) -> list[ColumnE
     if labelled is not None:
         conditions.append(cases.c.label.is_not(None) if labelled else cases.c.label.is_(None))
     return conditions
+
+
+def _shadowed(selection: Selection) -> ColumnElement[bool] | None:
+    shadows = [-number for number in selection.versions or () if number < 0]
+    return cases.c.shadow_version.in_(shadows) if shadows else None
+
+
+def as_scored(selection: Selection, name: Literal["score", "probability", "action"]) -> ColumnElement[Any]:
+    """Returns the column that holds what the selected versions made of a case, as the shadow or not."""
+    own, shadowed = _ACTION if name == "action" else cases.c[name], _shadowed(selection)
+    return own if shadowed is None else case((shadowed, cases.c[f"shadow_{name}"]), else_=own)
+
+
+def is_treated(flagged_are_treated: bool) -> ColumnElement[bool]:
+    """A hold-out is there because flagged cases are acted on, so those that it did not draw are treated."""
+    weight_if_undrawn = 1 - cases.c.decision if flagged_are_treated else 1
+    return (func.coalesce(cases.c.treated, 0) == 1) | (
+        func.coalesce(cases.c.holdout_weight, weight_if_undrawn) == 0
+    )
+
+
+def state_of(selection: Selection) -> ColumnElement[int]:
+    return case(
+        (is_treated(selection.flagged_are_treated), int(State.TREATED)),
+        else_=func.coalesce(cases.c.label + int(State.NEGATIVE), int(State.UNLABELLED)),
+    )
 
 
 def starting_at(first: Position) -> ColumnElement[bool]:
@@ -89,7 +128,7 @@ def page_cases(
     """Pass the last case's position as `after` for the next page, in this transaction or a later one."""
     query = _STORED.where(*matching(selection, labelled))
     if treated is not None:
-        query = query.where(func.coalesce(cases.c.treated, 0) == int(treated))
+        query = query.where(is_treated(False) if treated else ~is_treated(False))
     if after is not None:
         query = query.where(tuple_(*after) < _POSITION)
     rows = connection.execute(in_order(query, newest_first=False).limit(limit))
@@ -101,17 +140,28 @@ def scan_cases(
 ) -> Iterator[Cases]:
     """Chunks of bounded size, so that memory does not depend on the window."""
     delay = func.coalesce(cases.c.first_labelled_at - cases.c.predicted_at, 0)
-    query = select(cases.c.predicted_at, cases.c.probability, cases.c.decision, STATE, delay)
+    stored_state = state_of(replace(selection, flagged_are_treated=False))
+    counted = (
+        cases.c.predicted_at,
+        as_scored(selection, "probability"),
+        cases.c.decision,
+        stored_state,
+        delay,
+    )
+    query = select(*counted, as_scored(selection, "action"), cases.c.amount, cases.c.holdout_weight)
     query = in_order(query.where(*matching(selection)), newest_first=False)
     if first is not None:
         query = query.where(starting_at(first))
     with connection.execute(query.execution_options(yield_per=CHUNK_ROWS)) as result:
         for rows in result.partitions():
-            times, probability, decision, state, delays = zip(*rows, strict=True)
+            times, probability, decision, state, delays, action, amount, weight = zip(*rows, strict=True)
             yield Cases(
                 np.array(times, np.int64),
                 np.array(probability, np.float64),
                 np.array(decision, bool),
                 np.array(state, np.int64),
                 np.array(delays, np.int64) // DAY,
+                Stakes(
+                    np.array(action, np.int64), np.array(amount, np.float64), np.array(weight, np.float64)
+                ),
             )

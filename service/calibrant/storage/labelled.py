@@ -10,7 +10,15 @@ from calibrant.domain.arrays import Bools, Floats
 from calibrant.domain.model import Policy
 from calibrant.domain.selection import Selection, Sides, Spans
 from calibrant.domain.tally import TALLY_SHAPE, Sum
-from calibrant.storage.cases import CHUNK_ROWS, STATE, Position, in_order, matching, starting_at
+from calibrant.storage.cases import (
+    CHUNK_ROWS,
+    Position,
+    in_order,
+    is_treated,
+    matching,
+    starting_at,
+    state_of,
+)
 from calibrant.storage.database import Connection
 from calibrant.storage.tables import cases
 
@@ -26,16 +34,11 @@ class Labelled:
     skipping: Spans = ()
     counted: Sides = (True, True)  # the labels of a side that is False are left out
 
-    @property
-    def usable(self) -> Sides:
-        """Returns the sides of the threshold whose labels count."""
-        return self.counted[0], self.counted[1] and not self.policy.flagged_are_treated
-
     def conditions(self) -> list[ColumnElement[bool]]:
         every_case = self.mature and self.policy.missing_label == "negative"
         conditions = matching(self.selection, None if every_case else True)
-        conditions.append(func.coalesce(cases.c.treated, 0) == 0)
-        conditions += [cases.c.decision != side for side, counts in enumerate(self.usable) if not counts]
+        conditions.append(~is_treated(self.policy.flagged_are_treated))
+        conditions += [cases.c.decision != side for side, counts in enumerate(self.counted) if not counts]
         if self.first is not None:
             conditions.append(starting_at(self.first))
         time = cases.c.predicted_at
@@ -89,7 +92,9 @@ def sum_between(
     conditions = [*matching(selection), cases.c.probability.between(float(lowest), float(highest))]
     if first is not None:
         conditions.append(starting_at(first))
-    query = select(cases.c.decision, STATE.label("state"), func.count(), func.sum(cases.c.probability))
+    query = select(
+        cases.c.decision, state_of(selection).label("state"), func.count(), func.sum(cases.c.probability)
+    )
     sums = np.zeros(TALLY_SHAPE[1:])
     for decision, state, *values in connection.execute(
         query.where(*conditions).group_by("decision", "state")

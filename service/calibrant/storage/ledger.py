@@ -10,7 +10,9 @@ import numpy as np
 from pydantic_core import from_json, to_json
 from sqlalchemy import delete
 
+from calibrant.domain.decision import Action
 from calibrant.domain.outcome import Report, standing_of
+from calibrant.domain.stakes import Stakes
 from calibrant.domain.tally import Cases, State
 from calibrant.domain.times import DAY
 from calibrant.storage import bulk, feed, rollups, segments
@@ -32,6 +34,14 @@ class NewPrediction:
     features: str | None  # JSON
     tags: Sequence[str]
     segment_ids: str | None = None  # the ledger fills these in from the tags
+    amount: float | None = None
+    threshold: float | None = None  # None if it is the version's
+    review_threshold: float | None = None
+    holdout_weight: float | None = None
+    shadow_version: int | None = None
+    shadow_score: float | None = None
+    shadow_probability: float | None = None
+    shadow_action: int | None = None
 
 
 class Held(NamedTuple):
@@ -50,6 +60,13 @@ class Held(NamedTuple):
     first_labelled_at: int | None
     reports: str | None
     digest: int | None
+    amount: float | None
+    threshold: float | None
+    review_threshold: float | None
+    holdout_weight: float | None
+    shadow_version: int | None
+    shadow_probability: float | None
+    shadow_action: int | None
 
 
 class Settled(NamedTuple):
@@ -79,6 +96,9 @@ Entry = tuple[int, NewPrediction | Held, Settled | Held]
 
 _PREDICTION_COLUMNS = tuple(field.name for field in fields(NewPrediction) if field.name != "tags")
 _SEEN = ("id", "version", "predicted_at", "segment_ids", "reports", "digest")  # the rest follows from these
+_PLAIN_COLUMNS = _PREDICTION_COLUMNS[: _PREDICTION_COLUMNS.index("amount")]
+_stakes_of = attrgetter("amount", "review_threshold", "holdout_weight", "shadow_version")
+_NO_STAKES = (None, None, None, None)
 _prediction_row, _seen_of = attrgetter(*_PREDICTION_COLUMNS), attrgetter(*_SEEN)
 _STATE_OF_LABEL = {None: int(State.UNLABELLED), 0: int(State.NEGATIVE), 1: int(State.POSITIVE)}
 _NO_OUTCOME = Settled(None, 0, None, None, "[]")
@@ -97,22 +117,32 @@ def settle(history: list[Report]) -> Settled:
 
 
 def change_of(entries: Sequence[Entry]) -> rollups.Change:
-    signs, predictions, outcomes = zip(*entries, strict=True)
+    """A case that a shadow version scored is counted again, with the shadow's probability and action."""
+    shadowed = [entry for entry in entries if entry[1].shadow_version is not None]
+    signs, predictions, outcomes = zip(*entries, *shadowed, strict=True)
+    answered, shadows = predictions[: len(entries)], predictions[len(entries) :]
     predicted_at = np.array([each.predicted_at for each in predictions], np.int64)
     labelled_at = np.array([each.first_labelled_at or 0 for each in outcomes], np.int64)
-    counted = Cases(
-        predicted_at,
-        np.array([each.probability for each in predictions]),
-        np.array([each.decision for each in predictions], bool),
-        np.array([State.TREATED if each.treated else _STATE_OF_LABEL[each.label] for each in outcomes]),
-        (labelled_at - predicted_at) // DAY,
-    )
+    probability = np.array([e.probability for e in answered] + [e.shadow_probability for e in shadows])
+    decision = np.array([each.decision for each in predictions], bool)
+    state = np.array([State.TREATED if each.treated else _STATE_OF_LABEL[each.label] for each in outcomes])
+    stakes = None
+    if _have_stakes(answered):
+        amount, review_threshold, weight, _ = np.array(list(map(_stakes_of, predictions)), np.float64).T
+        action = np.where(~decision & (probability >= review_threshold), Action.REVIEW, decision)
+        action[len(entries) :] = [each.shadow_action for each in shadows]
+        state[weight == 0] = State.TREATED
+        stakes = Stakes(action, amount, weight)
     return rollups.Change(
-        counted,
+        Cases(predicted_at, probability, decision, state, (labelled_at - predicted_at) // DAY, stakes),
         np.array(signs, np.int64),
-        [each.version for each in predictions],
+        [each.version for each in answered] + [-each.shadow_version for each in shadows],
         [segments.split_numbers(each.segment_ids) for each in predictions],
     )
+
+
+def _have_stakes(predictions: Iterable[NewPrediction | Held]) -> bool:
+    return any(map(_NO_STAKES.__ne__, map(_stakes_of, predictions)))
 
 
 class Ledger:
@@ -206,8 +236,9 @@ class Ledger:
         # writer, and keeping the caller's order puts cases that are labelled together on the same pages.
         if self._connection.dialect.name != "sqlite":
             predictions = sorted(predictions, key=attrgetter("id"))
-        rows = [(*row, self._model_id) for row in map(_prediction_row, predictions)]
-        return (*_PREDICTION_COLUMNS, "model_id"), rows
+        columns = _PREDICTION_COLUMNS if _have_stakes(predictions) else _PLAIN_COLUMNS
+        rows = [(*row, self._model_id) for row in map(attrgetter(*columns), predictions)]
+        return (*columns, "model_id"), rows
 
     def _count(self, entries: Sequence[Entry], feed_changes: Sequence[feed.FeedChange]) -> None:
         self._apply(change_of(entries) if entries else None, feed_changes)

@@ -16,7 +16,7 @@ from sqlalchemy import case, delete, func, select
 
 from calibrant.domain.arrays import Ints
 from calibrant.domain.selection import Selection
-from calibrant.domain.tally import SLOTS
+from calibrant.domain.tally import ALL_SLOTS
 from calibrant.domain.times import DAY, floor_to
 from calibrant.storage import bulk, ledger, rollups, tables
 from calibrant.storage.cases import CHUNK_ROWS, in_order, matching
@@ -54,7 +54,7 @@ def rollup_gaps(connection: Connection, model_id: int) -> Iterator[list[RollupGa
     by_day = itemgetter(0)
     terms = heapq.merge(_counted(connection, model_id), _stored(connection, model_id), key=by_day)
     for _, of_day in groupby(terms, by_day):
-        missing: dict[Bucket, Ints] = defaultdict(lambda: np.zeros(SLOTS, np.int64))
+        missing: dict[Bucket, Ints] = defaultdict(lambda: np.zeros(ALL_SLOTS, np.int64))
         unreadable = set()
         for _, bucket, sums in of_day:
             missing[bucket] += 0 if sums is None else sums
@@ -71,10 +71,9 @@ def _counted(connection: Connection, model_id: int) -> Iterator[_Term]:
     with connection.execute(query.execution_options(yield_per=CHUNK_ROWS)) as result:
         for page in result.partitions():
             change = ledger.change_of([(1, held, held) for held in map(ledger.Held._make, page)])
-            slots, values = change.cases.summands()
-            for bucket, rows in sorted(change.rows_by_bucket().items(), key=lambda each: each[0].start):
-                sums = np.zeros(SLOTS, np.int64)
-                np.add.at(sums, slots[rows].ravel(), values[rows].ravel())
+            for bucket, (slots, values) in sorted(change.by_bucket(), key=lambda each: each[0].start):
+                sums = np.zeros(ALL_SLOTS, np.int64)
+                np.add.at(sums, slots, values)
                 yield _Term(floor_to(bucket.start, DAY), bucket, sums)
 
 

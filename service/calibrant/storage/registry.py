@@ -1,10 +1,11 @@
 """Models, their versions and estimators, and the trail of changes to them."""
 
+import secrets
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
-from sqlalchemy import Row, delete, insert, select, update
+from sqlalchemy import Row, delete, func, insert, select, update
 
 from calibrant.domain.estimator import Unloadable
 from calibrant.domain.model import Classes, Model, Policy
@@ -52,6 +53,8 @@ def _model(row: Row[*tuple[Any, ...]]) -> Model:
         activations=tuple(from_json(row.activations)),
         latest_version=row.latest_version,
         created_at=row.created_at,
+        holdout_key=row.holdout_key.encode(),
+        shadow_version=row.shadow_version,
     )
 
 
@@ -100,7 +103,8 @@ def create_model(connection: Connection, name: str, classes: Classes, created_at
     """Add version 1, which becomes active, in the same transaction."""
     columns = ("name", "positive_class", "negative_class", "policy", "activations", "latest_version")
     row = (name, classes.positive, classes.negative, _POLICY.dump_json(Policy()).decode(), "[1]", 0)
-    bulk.insert_absent(connection, models, (*columns, "created_at"), [(*row, created_at)])
+    key = secrets.token_hex(16)
+    bulk.insert_absent(connection, models, (*columns, "created_at", "holdout_key"), [(*row, created_at, key)])
     model = get_model(connection, name)
     # Only the first model ever becomes the default unasked. A later one would get another's callers.
     bulk.try_insert(connection, default_model, ("slot", "model_id"), [(1, model.id)])
@@ -112,7 +116,13 @@ def set_policy(connection: Connection, model_id: int, policy: Policy) -> None:
 
 
 def set_activations(connection: Connection, model_id: int, activations: tuple[int, ...]) -> None:
-    _update_model(connection, model_id, activations=to_json(activations).decode())
+    """A shadow version that becomes active ceases to be the shadow."""
+    shadow = func.nullif(models.c.shadow_version, activations[-1])
+    _update_model(connection, model_id, activations=to_json(activations).decode(), shadow_version=shadow)
+
+
+def set_shadow(connection: Connection, model_id: int, number: int | None) -> None:
+    _update_model(connection, model_id, shadow_version=number)
 
 
 def _update_model(connection: Connection, model_id: int, **values: object) -> None:

@@ -3,15 +3,15 @@
 A rollup is one packed row of (slot, value) pairs, so a year of days reads in a few milliseconds.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement
 
 from calibrant.domain.arrays import Ints
 from calibrant.domain.selection import ALL_TRAFFIC, Selection
-from calibrant.domain.tally import SLOTS, Cases, Series
+from calibrant.domain.tally import ALL_SLOTS, SLOTS, Cases, slots_as_read
 from calibrant.domain.times import DAY, HOUR
 from calibrant.storage import bulk
 from calibrant.storage.database import Connection, shard_of
@@ -36,7 +36,14 @@ class Change(NamedTuple):
     versions: Sequence[int]
     segments: Sequence[Sequence[int]]
 
-    def rows_by_bucket(self) -> dict[Bucket, list[int]]:
+    def by_bucket(self) -> Iterator[tuple[Bucket, tuple[Ints, Ints]]]:
+        """Yields the slots and the values to add to each bucket, in the order in which writers lock them."""
+        slots, values = self.cases.all_summands()
+        values *= self.signs[:, None]
+        for bucket, rows in sorted(self._rows_by_bucket().items()):
+            yield bucket, (slots.take(rows, axis=0).ravel(), values.take(rows, axis=0).ravel())
+
+    def _rows_by_bucket(self) -> dict[Bucket, list[int]]:
         hours: dict[tuple[int, int, Sequence[int]], list[int]] = {}
         keys = zip((self.cases.predicted_at // HOUR).tolist(), self.versions, self.segments, strict=True)
         for row, key in enumerate(keys):
@@ -51,16 +58,14 @@ class Change(NamedTuple):
 
 def apply(connection: Connection, model_id: int, change: Change) -> None:
     """Call last in a transaction: these rows are the hottest, and stay locked until the commit."""
-    slots, values = change.cases.summands()
-    values *= change.signs[:, None]
     shard = shard_of(connection)
-    touched = {(model_id, shard, *bucket): rows for bucket, rows in sorted(change.rows_by_bucket().items())}
+    touched = {(model_id, shard, *bucket): added for bucket, added in change.by_bucket()}
     found = bulk.select_locked(connection, rollups, _KEY, list(touched), (*_KEY, "slots"))
     stored = {tuple(row[:-1]): row[-1] for row in found}
     updates, inserts = [], []
-    for key, rows in touched.items():
-        sums = unpack(stored.get(key, b""))
-        np.add.at(sums, slots.take(rows, axis=0).ravel(), values.take(rows, axis=0).ravel())
+    for key, (slots, values) in touched.items():
+        sums = unpack(stored.get(key, b""), SLOTS if change.cases.stakes is None else ALL_SLOTS)
+        np.add.at(sums, slots, values)
         if key in stored:
             updates.append((*key, pack(sums)))
         else:
@@ -76,9 +81,10 @@ def pack(sums: Ints) -> bytes:
     return pairs.tobytes()
 
 
-def unpack(packed: bytes) -> Ints:
+def unpack(packed: bytes, size: int = ALL_SLOTS) -> Ints:
+    """Returns `size` slots, or all of them if the rollup uses a later one."""
     pairs = np.frombuffer(packed, PAIR)
-    sums = np.zeros(SLOTS, np.int64)
+    sums = np.zeros(ALL_SLOTS if len(pairs) and pairs["slot"][-1] >= size else size, np.int64)
     sums[pairs["slot"]] = pairs["value"]
     return sums
 
@@ -90,8 +96,8 @@ def matching(selection: Selection, span: int) -> list[ColumnElement[bool]]:
         rollups.c.segment == selection.segment,
         rollups.c.span == span,
     ]
-    if selection.versions is not None:
-        conditions.append(rollups.c.version.in_(selection.versions))
+    versions = selection.versions
+    conditions.append(rollups.c.version > 0 if versions is None else rollups.c.version.in_(versions))
     if selection.since is not None:
         conditions.append(rollups.c.start >= selection.since)
     if selection.until is not None:
@@ -99,15 +105,7 @@ def matching(selection: Selection, span: int) -> list[ColumnElement[bool]]:
     return conditions
 
 
-def read_series(connection: Connection, selection: Selection, span: int) -> Series:
-    """The hours or days that start within the selection, its versions pooled. Segments have days only."""
-    query = select(rollups.c.start, rollups.c.slots).where(*matching(selection, span))
-    return series_of(connection.execute(query))
-
-
-def series_of(rows: Iterable[tuple[int, bytes]]) -> Series:
-    rows = list(rows)
-    starts, bucket = np.unique(np.array([start for start, _ in rows], np.int64), return_inverse=True)
-    pairs = np.frombuffer(b"".join([packed for _, packed in rows]), PAIR)
-    first_slots = np.repeat(bucket * SLOTS, [len(packed) // PAIR.itemsize for _, packed in rows])
-    return Series.from_slots(starts, first_slots + pairs["slot"], pairs["value"])
+def read_pairs(packed: Iterable[bytes], selection: Selection) -> tuple[Ints, Ints]:
+    """Returns the slots and values of several rollups, as the selection reads them."""
+    pairs = np.frombuffer(b"".join(packed), PAIR)
+    return slots_as_read(selection.flagged_are_treated)[pairs["slot"]], pairs["value"]

@@ -13,7 +13,7 @@ from sqlalchemy import delete, func, select, update
 from calibrant.domain.selection import ALL_TRAFFIC, Selection
 from calibrant.domain.times import DAY
 from calibrant.schemas.base import MAX_MONITORED_SEGMENTS
-from calibrant.storage import bulk, rollups, tables
+from calibrant.storage import bulk, rollups, tables, windows
 from calibrant.storage.cases import Position
 from calibrant.storage.database import Connection, Contended
 from calibrant.storage.tables import models, segments
@@ -106,7 +106,7 @@ def has_cases(connection: Connection, model_id: int, number: int) -> bool:
     days = Selection(model_id, segment=number)
     newest = select(func.max(tables.rollups.c.start))
     while (day := connection.scalar(newest.where(*rollups.matching(days, DAY)))) is not None:
-        if rollups.read_series(connection, days.during(day, day + DAY), DAY).sums.any():
+        if windows.read_tally(connection, days.during(day, day + DAY)).sums.any():
             return True
         days = days.during(None, day)
     return False

@@ -41,6 +41,8 @@ models = Table(
     Column("latest_version", Integer, nullable=False),
     Column("created_at", BigInteger, nullable=False),
     Column("last_segment", Integer, nullable=False, server_default="0"),  # no number is given out twice
+    Column("shadow_version", Integer),
+    Column("holdout_key", Text, nullable=False, server_default=""),
     sqlite_autoincrement=True,
 )
 
@@ -99,7 +101,7 @@ cases = Table(
     Column("predicted_at", BigInteger),
     Column("score", Double),
     Column("probability", Double),
-    Column("decision", SmallInteger),
+    Column("decision", SmallInteger),  # the rule's, so 1 for a held-out case too
     Column("segment_ids", Text),  # the monitored ones, as ",3,17,"
     Column("label", SmallInteger),
     Column("treated", SmallInteger),
@@ -109,6 +111,14 @@ cases = Table(
     Column("digest", BigInteger),  # of the input, to tell a retry from a conflict once features are gone
     Column("segments", Text),
     Column("features", Text),
+    Column("amount", Double),
+    Column("threshold", Double),  # null where it is the version's
+    Column("review_threshold", Double),
+    Column("holdout_weight", Double),  # of a case flagged under a hold-out: 1 / share if held out, else 0
+    Column("shadow_version", Integer),
+    Column("shadow_score", Double),
+    Column("shadow_probability", Double),
+    Column("shadow_action", SmallInteger),
     # No index can serve another's query, so stale statistics cannot lead a planner to scan a whole model.
     Index("cases_by_id", "id", "model_id", unique=True),
     Index(
@@ -147,7 +157,7 @@ rollups = Table(
     Column("segment", Integer, primary_key=True),  # 0 is all traffic
     Column("span", BigInteger, primary_key=True),
     Column("start", BigInteger, primary_key=True),
-    Column("version", Integer, primary_key=True),
+    Column("version", Integer, primary_key=True),  # negative for what a version scored as the shadow
     Column("shard", Integer, primary_key=True),
     Column("slots", LargeBinary, nullable=False),
 )

@@ -16,7 +16,7 @@ from calibrant.domain.reference import FittedRanking, Reference
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import DAY
 from calibrant.storage.database import Connection
-from calibrant.storage.rollups import PAIR, matching
+from calibrant.storage.rollups import PAIR, matching, read_pairs
 from calibrant.storage.tables import rollups, versions
 
 
@@ -61,8 +61,7 @@ def read_rollups(connection: Connection, selection: Selection, span: int) -> Rol
     rows = connection.execute(query).all()
     keys = np.array([(version, start, len(packed) // PAIR.itemsize) for version, start, packed in rows], int)
     numbers, starts, sizes = keys.reshape(-1, 3).T
-    pairs = np.frombuffer(b"".join([row[2] for row in rows]), PAIR)
-    return Rollups(numbers, starts, sizes, pairs["slot"], pairs["value"])
+    return Rollups(numbers, starts, sizes, *read_pairs([row[2] for row in rows], selection))
 
 
 def document_column(connection: Connection) -> ColumnElement[Any]:

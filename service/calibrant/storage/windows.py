@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 from sqlalchemy import Row, func, select
 
 from calibrant.domain.arrays import Floats
 from calibrant.domain.selection import ALL_TRAFFIC, Selection
-from calibrant.domain.tally import Series, Tally
+from calibrant.domain.tally import Series, Tally, slots_as_read
 from calibrant.domain.times import DAY, HOUR, ceil_to, floor_to
 from calibrant.storage import cases, rollups, tables
 from calibrant.storage.database import Connection
@@ -17,11 +18,10 @@ _ROLLUPS_AT_ONCE = 500  # bounds memory, however long the window
 def read_tally(connection: Connection, selection: Selection, first: cases.Position | None = None) -> Tally:
     """`first` starts the window at one case, among others that were predicted at the same instant."""
     spans = (DAY, HOUR) if selection.segment == ALL_TRAFFIC else (DAY,)
-    total = rollups.series_of([]).total()
+    total = Tally.from_slots(*rollups.read_pairs([], selection))
     if first is not None and selection.since == first[0]:
         instant = selection.during(first[0], first[0] + 1)
-        for chunk in cases.scan_cases(connection, instant, first):
-            total += Series.from_cases(chunk, DAY).total()
+        total = sum(_from_rows(connection, instant, first), start=total)
         selection = selection.during(first[0] + 1, selection.until)
     return sum(_pieces(connection, selection, spans), start=total)
 
@@ -43,7 +43,9 @@ def read_periods(connection: Connection, selection: Selection, origin: int, leng
             edge = read_tally(connection, selection.during(since, until)).sums
             periods[period_of(since)] = periods.get(period_of(since), 0) + edge
     for rows in _rollups(connection, selection.during(first, end), span):
-        series = rollups.series_of((period_of(start), packed) for start, packed in rows)
+        starts, period = np.unique([period_of(start) for start, _ in rows], return_inverse=True)
+        buckets = period.repeat([len(packed) // rollups.PAIR.itemsize for _, packed in rows])
+        series = Series.from_slots(starts, buckets, *rollups.read_pairs([row[1] for row in rows], selection))
         for start, sums in zip(series.starts.tolist(), series.sums, strict=True):
             periods[start] = periods.get(start, 0) + sums
     return periods
@@ -54,13 +56,20 @@ def _rollups(connection: Connection, selection: Selection, span: int) -> Iterato
     yield from connection.execute(query).partitions(_ROLLUPS_AT_ONCE)
 
 
+def _from_rows(
+    connection: Connection, selection: Selection, first: cases.Position | None = None
+) -> Iterator[Tally]:
+    for chunk in cases.scan_cases(connection, selection, first):
+        slots, values = (each.ravel() for each in chunk.all_summands())
+        yield Tally.from_slots(slots_as_read(selection.flagged_are_treated)[slots], values)
+
+
 def _pieces(connection: Connection, selection: Selection, spans: tuple[int, ...]) -> Iterator[Tally]:
     since, until = selection.since, selection.until
     if since is not None and until is not None and since >= until:
         return
     if not spans:
-        for chunk in cases.scan_cases(connection, selection):
-            yield Series.from_cases(chunk, DAY).total()
+        yield from _from_rows(connection, selection)
         return
     first = None if since is None else ceil_to(since, spans[0])
     end = None if until is None else floor_to(until, spans[0])
@@ -68,7 +77,7 @@ def _pieces(connection: Connection, selection: Selection, spans: tuple[int, ...]
         yield from _pieces(connection, selection, spans[1:])
         return
     for rows in _rollups(connection, selection.during(first, end), spans[0]):
-        yield rollups.series_of((0, packed) for _, packed in rows).total()
+        yield Tally.from_slots(*rollups.read_pairs([packed for _, packed in rows], selection))
     if first is not None:
         yield from _pieces(connection, selection.during(since, first), spans[1:])
     if end is not None:

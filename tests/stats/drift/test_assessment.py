@@ -160,7 +160,7 @@ def test_each_version_of_a_pool_is_held_to_its_own_band():
     assert (alarmed(precise, rough), alarmed(rough, precise)) == (True, False)
 
 
-@pytest.mark.parametrize(("marked", "state"), [("each", "quiet"), ("by policy", "quiet"), ("not", "drift")])
+@pytest.mark.parametrize(("marked", "state"), [("each", "quiet"), ("not", "drift")])
 def test_treated_cases_are_left_out(marked, state):
     rng = np.random.default_rng(0)
     times, scores, treated = day(rng.integers(0, 20, 8000)), np.full(8000, 0.6), rng.random(8000) < 0.5
@@ -168,7 +168,7 @@ def test_treated_cases_are_left_out(marked, state):
     states = np.where(treated & (marked == "each"), State.TREATED, State.NEGATIVE + labels)
     days = series_of(times, scores, labels, state=states, decision=treated)
     fit = fit_reference(scores, rng.random(8000) < 0.6)
-    found = assess(days, None, fit, Policy(flagged_are_treated=marked == "by policy"), day(20))
+    found = assess(days, None, fit, Policy(), day(20))
     assert (found.drift.state, found.shortfall) == (state, None)
     assert found.coverage.treated == (0 if marked == "not" else treated.sum())
 
@@ -176,12 +176,12 @@ def test_treated_cases_are_left_out(marked, state):
 def test_a_policy_moves_cases_between_states_and_loses_none():
     states, flagged = np.tile(np.arange(4), 2), np.repeat([False, True], 4)
     sums = series_of(np.zeros(8, int), np.full(8, 0.3), None, state=states, decision=flagged).total().sums
-    policy = Policy(label_maturity=DAY, missing_label="negative", flagged_are_treated=True)
+    policy = Policy(label_maturity=DAY, missing_label="negative")
 
     def by_state(**options):
         return apply_policy(sums, policy, **options)[..., Sum.COUNT].sum(axis=(0, 1)).tolist()
 
-    assert (by_state(), by_state(mature=False)) == ([0, 2, 1, 5], [1, 1, 1, 5])
+    assert (by_state(), by_state(mature=False)) == ([0, 4, 2, 2], [2, 2, 2, 2])
     assert sums[..., Sum.COUNT].sum(axis=(0, 1)).tolist() == [2, 2, 2, 2]
 
 
@@ -194,7 +194,7 @@ _CASE = st.tuples(
 _POLICIES = [
     Policy(),
     Policy(tolerance=1.0, label_maturity=0),
-    Policy(label_maturity=3 * HOUR, flagged_are_treated=True),
+    Policy(label_maturity=3 * HOUR),
     Policy(label_maturity=30 * DAY, missing_label="negative"),
 ]
 

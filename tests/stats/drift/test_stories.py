@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from calibrant.domain.model import Policy
+from calibrant.domain.tally import State
 from calibrant.domain.times import DAY
 from calibrant.stats.drift.assessment import assess
 from calibrant.stats.drift.feed import find_stale
@@ -15,6 +16,14 @@ from tests.support.scenarios import FLAGGED, Scenario, odds_times, population
 from tests.support.simulated_series import day, stretches
 
 CHANGE, END = 150, 270
+
+
+def with_flagged_treated(days):
+    """The days as storage reads them under that policy."""
+    sums = days.sums.copy()
+    sums[:, :, 1] = 0
+    sums[:, :, 1, State.TREATED] = days.sums[:, :, 1].sum(axis=2)
+    return replace(days, sums=sums)
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,7 @@ class Team:
         statuses = {}
         for now, days, feed in labelling.mornings(rng, draw):
             if len(days) % 5 == 0:
+                days = with_flagged_treated(days) if self.policy.flagged_are_treated else days
                 found = assess(days, None, fits[0], self.policy, now, feed=feed, pool=pool)
                 stale = find_stale(feed, days, self.policy, now)
                 statuses[len(days)] = (

@@ -8,7 +8,6 @@ from calibrant.analysis.check.sums import DailySums
 from calibrant.analysis.health import wording
 from calibrant.analysis.health.verdict import drift_report, verdict_from
 from calibrant.domain.arrays import Floats, Ints
-from calibrant.domain.model import Policy
 from calibrant.domain.tally import DELAYS_SHAPE, Series, State
 from calibrant.domain.times import DAY
 from calibrant.schemas.health import Reason, Verdict
@@ -45,7 +44,7 @@ def judge_sums(
     tallies = sums.tallies(step, (1.0 if counted else information_scale(moments)[sums.cells]) / effect)
     tallies[..., State.UNLABELLED, :] = 0
     series = Series(np.arange(len(times)) * DAY, tallies, np.zeros((0, *DELAYS_SHAPE)))
-    counts = Counts.of(series, None, Policy())
+    counts = Counts.of(series, None)
     scores, labels, weights = cell_means(moments)
     reference = fit_reference(scores, labels, weights=weights)
     schedule = Schedule(today=len(times) * DAY, period_days=len(times))

@@ -68,7 +68,7 @@ def assess_segment(snapshot: Snapshot, versions: Versions, segment: Segment) -> 
         return own
     parts = []
     for number in filter(snapshot.fits.get, same_scores):
-        sides = Counts.by_side(_days(snapshot, (number,), segment), None, snapshot.policy)
+        sides = Counts.by_side(_days(snapshot, (number,), segment), None)
         unflagged, flagged = labels_that_count(sides, served.maturity, snapshot.policy)
         parts.append((snapshot.fits[number].calibrator, unflagged + flagged))
     repaired = is_put_right(deviation, parts, version.calibrator, snapshot.policy.tolerance)

@@ -117,5 +117,5 @@ class Snapshot:
         return self._records[served]
 
     def _maturity_in(self, record: Record) -> Maturity:
-        sides = Counts.by_side(record.days, record.hours, self.policy)
+        sides = Counts.by_side(record.days, record.hours)
         return find_maturity(sides, record.days, self.reference, self.policy, self.as_of, self.feed)

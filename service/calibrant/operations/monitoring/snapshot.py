@@ -35,7 +35,8 @@ def read_snapshot(
     """`retired` reads far enough back for a verdict on every version, and not only on the query's."""
     stated = None if query.as_of is None else to_micros(query.as_of)
     as_of = now if stated is None else floor_to(stated, HOUR)
-    traffic, today = Selection(model.id), floor_to(as_of, DAY)
+    traffic = Selection(model.id, flagged_are_treated=model.policy.flagged_are_treated)
+    today = floor_to(as_of, DAY)
     summaries = {each.number: each for each in registry.list_versions(connection, model.id)}
     served = version_history.days_served(connection, traffic.during(None, stated))
     lineage = Lineage(summaries, model.activations, served)
@@ -80,7 +81,14 @@ def read_segment(connection: Connection, snapshot: Snapshot, tag: str) -> Segmen
             code="segment_not_found",
             value=tag,
         )
-    days = Selection(snapshot.model.id, None, number, snapshot.since, snapshot.today + DAY)
+    days = Selection(
+        snapshot.model.id,
+        None,
+        number,
+        snapshot.since,
+        snapshot.today + DAY,
+        snapshot.policy.flagged_are_treated,
+    )
     return Segment(tag, number, version_history.read_rollups(connection, days, DAY))
 
 

@@ -6,7 +6,7 @@ from calibrant.domain.estimator import Scorer
 from calibrant.domain.features import Row
 from calibrant.domain.version import Version
 from calibrant.errors import InvalidInput
-from calibrant.operations.predictions.predict import first_unscorable
+from calibrant.operations.predictions.scores import first_unscorable
 
 
 def score_rows(scorer: Scorer, rows: list[Row], row_numbers: Ints) -> Floats:

@@ -27,15 +27,15 @@ def _refusal(detail: str, *path: str) -> InvalidInput:
 
 
 def read_input(version: Version, item: PredictItem) -> Input:
+    if item.amount is None and version.rule.needs_amount:
+        raise _refusal("This version's costs depend on what is at stake: send the amount.", "amount")
     if version.estimator is None:
         return _read_score(version, item)
     if item.score is not None:
         raise _refusal("This version has an estimator: send features, and no score.", "score")
     if item.features is None:
         raise _refusal("This version has an estimator: send features.", "features")
-    features, names = item.features, version.estimator.schema.names
-    if not all(map(features.__contains__, names)) and len(features) <= _MOST_KEYS_COMPARED:
-        features = dict(zip(_as_the_model_spells(tuple(features), names), features.values(), strict=True))
+    features = as_the_model_spells(item.features, version.estimator.schema.names)
     row, unseen, extra = version.estimator.schema.bind(features)
     warnings: list[dict[str, Any]] = [
         {
@@ -52,9 +52,15 @@ def read_input(version: Version, item: PredictItem) -> Input:
     return Input(row, _storable(features, unchecked=bool(extra)), warnings)
 
 
-@lru_cache(maxsize=1)  # the items of a batch have the same keys
-def _as_the_model_spells(keys: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
+def as_the_model_spells(features: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
     """As in a file, `TENURE` is the feature `tenure`, unless it is itself another feature's name."""
+    if all(map(features.__contains__, names)) or len(features) > _MOST_KEYS_COMPARED:
+        return features
+    return dict(zip(_respelt(tuple(features), names), features.values(), strict=True))
+
+
+@lru_cache(maxsize=2)  # the items of a batch have the same keys, and a shadow version may have other names
+def _respelt(keys: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
     others = Columns(set(keys).difference(names))
     renamed = {others.find_optional(name): name for name in sorted(set(names).difference(keys))}
     return [renamed.get(key, key) for key in keys]

@@ -1,6 +1,5 @@
 """Scoring requests and committing their predictions as one group. A request that fails, fails alone."""
 
-import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,18 +10,18 @@ import numpy as np
 from pydantic_core import to_json
 
 from calibrant.domain import times
-from calibrant.domain.arrays import Floats
-from calibrant.domain.estimator import Scorer
-from calibrant.domain.features import Row
+from calibrant.domain.decision import Thresholds, is_held_out
 from calibrant.domain.identity import digest_of, new_ids
 from calibrant.domain.model import Model
-from calibrant.domain.tally import decide
 from calibrant.domain.version import Version
 from calibrant.errors import CalibrantError, Conflict, FieldProblem, InvalidInput
 from calibrant.operations.predictions.inputs import Input, read_input
+from calibrant.operations.predictions.scores import scores_or_refusal
+from calibrant.operations.predictions.shadow import add_shadow
 from calibrant.operations.registry.serving import Served
 from calibrant.schemas.predictions import PredictItem
 from calibrant.storage import lookup, registry
+from calibrant.storage.cases import StoredCase
 from calibrant.storage.database import Connection, Database
 from calibrant.storage.ledger import Held, IdTaken, Ledger, NewPrediction
 
@@ -127,16 +126,20 @@ def _score(served: Served, items: list[PredictItem]) -> list[_Scored]:
         error.extra["item"] = len(inputs)
         raise
     values: list[Any] = [each.value for each in inputs]
-    scores = _scores_of(served.scorer, values) if served.scorer and values else np.array(values, np.float64)
+    scores = (
+        scores_or_refusal(served.scorer, values) if served.scorer and values else np.array(values, np.float64)
+    )
     probabilities = version.calibrator(scores)
-    decisions = decide(probabilities, version.threshold).view(np.uint8)
+    amounts = np.array([item.amount for item in items], np.float64) if version.rule.needs_amount else None
+    thresholds = version.thresholds(amounts)
+    decisions = (probabilities >= thresholds.flag).view(np.uint8)
     outputs = zip(probabilities.tolist(), decisions.tolist(), scores.tolist(), strict=True)
     store_features = served.model.policy.store_features
-    scored = []
+    cases = []
     for item, given, generated_id in zip(items, inputs, new_ids(now, len(items)), strict=True):
         probability, decision, score = next(outputs)
         tags = item.segments
-        prediction = NewPrediction(
+        case = NewPrediction(
             item.id or generated_id,
             version.number,
             now if item.predicted_at is None else times.to_micros(item.predicted_at),
@@ -148,45 +151,33 @@ def _score(served: Served, items: list[PredictItem]) -> list[_Scored]:
             given.features if store_features else None,
             [f"{key}={value}" for key, value in tags.items()] if tags else (),
         )
-        scored.append(_Scored(item, prediction, given.warnings))
-    return scored
+        case.amount = item.amount
+        cases.append(case)
+    _keep_thresholds(version, thresholds, cases)
+    if served.model.policy.holdout:
+        _draw_holdout(served.model, cases)
+    if served.shadow is not None and cases:
+        add_shadow(served, items, inputs, cases)
+    return list(map(_Scored, items, cases, [each.warnings for each in inputs]))
 
 
-def _scores_of(scorer: Scorer, rows: list[Row]) -> Floats:
-    try:
-        return scorer.score(rows)
-    except InvalidInput:
-        detail = "The estimator gives no finite score for these features; check their ranges."
-        raise InvalidInput(
-            detail,
-            code="unscorable_features",
-            errors=[FieldProblem("/features", detail)],
-            extra={"item": first_unscorable(scorer, rows)},
-        ) from None
+def _keep_thresholds(version: Version, thresholds: Thresholds, cases: list[NewPrediction]) -> None:
+    if version.decides_by_case:
+        for case, threshold in zip(cases, thresholds.flag.tolist(), strict=True):
+            case.threshold = threshold
+    if thresholds.review is not None:
+        for case, threshold in zip(
+            cases, np.broadcast_to(thresholds.review, len(cases)).tolist(), strict=True
+        ):
+            case.review_threshold = threshold
 
 
-def first_unscorable(scorer: Scorer, rows: list[Row]) -> int:
-    """A row that the estimator cannot score fails the whole call. Halving finds the first such row."""
-    start, end = 0, len(rows)
-    while end - start > 1:
-        middle = (start + end) // 2
-        try:
-            scorer.score(rows[start:middle])
-            start = middle
-        except InvalidInput:
-            end = middle
-    return start
-
-
-def scores_or_nan(scorer: Scorer, rows: list[Row]) -> Floats:
-    """Halving finds every row that the estimator cannot score, and gives it NaN."""
-    try:
-        return scorer.score(rows)
-    except InvalidInput:
-        if len(rows) == 1:
-            return np.array([math.nan])
-    half = len(rows) // 2
-    return np.concatenate([scores_or_nan(scorer, rows[:half]), scores_or_nan(scorer, rows[half:])])
+def _draw_holdout(model: Model, cases: list[NewPrediction]) -> None:
+    """Each case keeps its own weight, so that a later change of the share cannot bias its day."""
+    share = model.policy.holdout
+    for case in cases:
+        if case.decision:
+            case.holdout_weight = is_held_out(model.holdout_key, case.id, share) / share
 
 
 def _store(
@@ -198,25 +189,37 @@ def _store(
         with suppress(IdTaken):
             database.write(lambda c: Ledger(c, served.model.id).add_fresh_predictions(fresh))
             answers = iter(
-                [_answer(served, served.version, p, s.warnings) for p, s in zip(fresh, scored, strict=True)]
+                [
+                    answer_for(served.model, served.version.threshold, p, s.warnings)
+                    for p, s in zip(fresh, scored, strict=True)
+                ]
             )
             return [[next(answers) for _ in request] for request in requests]
     return database.write(lambda c: _store_checked(c, served, requests, pinned))
 
 
-def _answer(
-    served: Served, version: Version, case: NewPrediction | Held, warnings: list[dict[str, Any]]
+def answer_for(
+    model: Model, threshold: float, case: NewPrediction | Held | StoredCase, warnings: list[dict[str, Any]]
 ) -> Answer:
-    return {
+    """`threshold` is that of the case's version. A field is there only if its feature is in use."""
+    answer = {
         "id": case.id,
-        "model": served.model.name,
-        "version": version.number,
+        "model": model.name,
+        "version": case.version,
         "probability": case.probability,
-        "threshold": version.threshold,
-        "decision": bool(case.decision),
+        "threshold": threshold if case.threshold is None else case.threshold,
+        "decision": bool(case.decision and not case.holdout_weight),
         "predicted_at": _as_datetime(case.predicted_at),
         "warnings": warnings,
     }
+    if model.policy.holdout or case.holdout_weight is not None:
+        answer["holdout"] = bool(case.holdout_weight)
+    if case.amount is not None:
+        answer["expected_loss"] = case.probability * case.amount
+    if case.review_threshold is not None:
+        answer["review"] = not case.decision and case.probability >= case.review_threshold
+        answer["review_threshold"] = case.review_threshold
+    return answer
 
 
 def _store_checked(
@@ -260,7 +263,9 @@ class _Known:
                 return _id_conflict(detail, item, index)
             else:
                 added[prediction.id] = prediction
-                answers.append(_answer(self.served, self.served.version, prediction, warnings))
+                answers.append(
+                    answer_for(self.served.model, self.served.version.threshold, prediction, warnings)
+                )
         self.cases.update(added)
         return answers
 
@@ -272,9 +277,9 @@ class _Known:
             given = read_input(version, item)
         except InvalidInput:
             return None
-        if digest_of(given.value) != earlier.digest:
+        if digest_of(given.value) != earlier.digest or earlier.amount not in (None, item.amount):
             return None
-        return _answer(self.served, version, earlier, [*given.warnings, _REPLAYED])
+        return answer_for(self.served.model, version.threshold, earlier, [*given.warnings, _REPLAYED])
 
     def _version(self, number: int) -> Version:
         if number == self.served.version.number:

@@ -4,12 +4,14 @@ import re
 
 from pydantic_core import from_json
 
+from calibrant.domain.decision import Action
 from calibrant.domain.model import Model
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import to_datetime
 from calibrant.errors import NotFound, refusal
 from calibrant.operations.maintenance.segment_names import forget_unused
-from calibrant.schemas.predictions import OutcomeReport, PredictionPage, StoredPrediction
+from calibrant.operations.predictions.predict import answer_for
+from calibrant.schemas.predictions import OutcomeReport, PredictionPage, ShadowPrediction, StoredPrediction
 from calibrant.storage import cases, registry, segments
 from calibrant.storage.database import Connection, Database
 from calibrant.storage.ledger import Ledger, history_from
@@ -75,18 +77,14 @@ def _describe(connection: Connection, model: Model, stored: list[cases.StoredCas
     thresholds = {each.number: each.threshold for each in registry.list_versions(connection, model.id)}
     return [
         StoredPrediction(
-            id=case.id,
-            model=model.name,
-            version=case.version,
-            probability=case.probability,
-            threshold=thresholds[case.version],
-            decision=bool(case.decision),
-            predicted_at=to_datetime(case.predicted_at),
+            **answer_for(model, thresholds[case.version], case, []),
+            amount=case.amount,
+            shadow=_shadow_of(case),
             score=case.score,
             features=from_json(case.features) if case.features else None,
             segments=from_json(case.segments) if case.segments else {},
             label=None if case.label is None else bool(case.label),
-            treated=bool(case.treated),
+            treated=bool(case.treated) or case.holdout_weight == 0,
             outcome_history=[
                 OutcomeReport(
                     label=report.label,
@@ -99,3 +97,15 @@ def _describe(connection: Connection, model: Model, stored: list[cases.StoredCas
         )
         for case in stored
     ]
+
+
+def _shadow_of(case: cases.StoredCase) -> ShadowPrediction | None:
+    if case.shadow_version is None:
+        return None
+    return ShadowPrediction(
+        version=case.shadow_version,
+        score=case.shadow_score,
+        probability=case.shadow_probability,
+        decision=case.shadow_action == Action.FLAG,
+        review=case.shadow_action == Action.REVIEW,
+    )

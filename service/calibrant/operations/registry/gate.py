@@ -24,7 +24,7 @@ from calibrant.domain.selection import Selection
 from calibrant.domain.version import FitRows, Version
 from calibrant.errors import InvalidInput
 from calibrant.operations.monitoring.snapshot import read_usable_labels
-from calibrant.operations.predictions.predict import scores_or_nan
+from calibrant.operations.predictions.scores import scores_or_nan
 from calibrant.operations.registry import production
 from calibrant.operations.registry.serving import Loader
 from calibrant.storage.database import Database

@@ -1,9 +1,10 @@
 """Loading a version so that it can answer."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
-from calibrant.domain.estimator import EstimatorSpec, Scorer
+from calibrant.domain.estimator import EstimatorSpec, Scorer, Unloadable
 from calibrant.domain.model import Model
 from calibrant.domain.version import Version
 from calibrant.storage import registry
@@ -17,6 +18,7 @@ class Served:
     model: Model
     version: Version
     scorer: Scorer | None  # None for a score-only version
+    shadow: "Served | None" = None  # it scores the active version's cases too
 
 
 # Gives a model's version ready to score. A server passes its catalog, so that nothing is loaded twice.
@@ -32,8 +34,11 @@ def load_served(database: Database, model_name: str | None, number: int | None =
     with database.read() as connection:
         model = registry.get_model(connection, model_name)
         version = registry.get_version(connection, model.id, number or model.active_version)
-    spec = version.estimator
-    return Served(model, version, None if spec is None else load_stored_scorer(database, model, spec))
+    spec, shadow = version.estimator, None
+    if version.number == model.active_version and model.shadow_version is not None:
+        with suppress(Unloadable):  # a shadow's failure never fails a prediction
+            shadow = load_served(database, model.name, model.shadow_version)
+    return Served(model, version, None if spec is None else load_stored_scorer(database, model, spec), shadow)
 
 
 def load_stored_scorer(database: Database, model: Model, spec: EstimatorSpec) -> Scorer:

@@ -71,7 +71,7 @@ def assess(
     - `predecessors`: the days of earlier versions. They are not judged, but overdispersion and overlap belong
       to the stream, or a team that retrains weekly would be in its first week for ever.
     """
-    unflagged, flagged = (side.between(None, as_of) for side in Counts.by_side(days, hours, policy))
+    unflagged, flagged = (side.between(None, as_of) for side in Counts.by_side(days, hours))
     sides, counts = (unflagged, flagged), unflagged + flagged
     maturity = maturity or find_maturity(sides, days, reference, policy, as_of, feed)
     counted = labels_that_count(sides, maturity, policy)
@@ -85,7 +85,7 @@ def assess(
     if predecessors is not None and len(counts):
         days_before = predecessors.between(None, floor_to(int(counts.starts[0]), DAY))
         remembered = days_before.between(int(days_before.starts[-EARLIER_DAYS:].min(initial=as_of)), None)
-        older = labels_that_count(Counts.by_side(remembered, None, policy), maturity, policy)
+        older = labels_that_count(Counts.by_side(remembered, None), maturity, policy)
         earlier = earlier.after(older[0] + older[1])
     earlier = earlier.take(slice(-EARLIER_DAYS, None))
     from_the_start = len(judged) == len(mature)

@@ -17,15 +17,11 @@ _CELL_SLOTS = int(np.prod(_CELL_SHAPE))
 
 
 def apply_policy(sums: Floats, policy: Policy, *, mature: bool = True) -> Floats:
-    """Returns a copy of `sums` (..., *TALLY_SHAPE) with each case in the state that the policy gives it.
+    """Returns a copy of `sums` (..., *TALLY_SHAPE) in which a missing label is what the policy says.
 
-    Flagged cases become TREATED under `flagged_are_treated`. Unlabelled ones become NEGATIVE under
-    `missing_label=negative`, unless `mature` says that they were predicted after the maturity cut-off.
+    Sums that are not `mature` were predicted after the cut-off, so their missing labels may still come.
     """
     read = sums.copy()
-    if policy.flagged_are_treated:
-        read[..., 1, :, :] = 0
-        read[..., 1, State.TREATED, :] = sums[..., 1, :, :].sum(axis=-2)
     if mature and policy.missing_label == "negative":
         read[..., State.NEGATIVE, :] += read[..., State.UNLABELLED, :]
         read[..., State.UNLABELLED, :] = 0
@@ -48,16 +44,16 @@ class Counts:
     predictions_sum: Floats
 
     @classmethod
-    def of(cls, days: Series, hours: Series | None, policy: Policy) -> Self:
+    def of(cls, days: Series, hours: Series | None) -> Self:
         """Only reported labels are `labelled` here; see `missing_as_negative`."""
-        unflagged, flagged = cls.by_side(days, hours, policy)
+        unflagged, flagged = cls.by_side(days, hours)
         return unflagged + flagged
 
     @classmethod
-    def by_side(cls, days: Series, hours: Series | None, policy: Policy) -> tuple[Self, Self]:
+    def by_side(cls, days: Series, hours: Series | None) -> tuple[Self, Self]:
         """Returns the cases under the threshold and the flagged ones, in the same buckets."""
         parts = [days] if hours is None else [days, hours]
-        selector = _selector(policy.flagged_are_treated)
+        selector = _selector()
         table = np.concatenate([selector @ part.sums.reshape(-1, _CELL_SLOTS).T for part in parts], axis=1)
         starts = np.concatenate([part.starts for part in parts])
         unflagged, flagged = (cls(starts, *side) for side in table.reshape(2, len(selector) // 2, -1, CELLS))
@@ -129,11 +125,10 @@ def reach_back(starts: Ints, amounts: Floats, fewest: float, span: int) -> int |
 
 
 @cache
-def _selector(flagged_are_treated: bool) -> Floats:
+def _selector() -> Floats:
     """Returns the matrix that takes a cell's slots to each side's fields of `Counts`, in one pass."""
     each_slot = np.eye(_CELL_SLOTS).reshape(-1, *_CELL_SHAPE)
-    read = apply_policy(each_slot, Policy(flagged_are_treated=flagged_are_treated))
-    count, total = read[..., Sum.COUNT], read[..., Sum.PROBABILITY]
+    count, total = each_slot[..., Sum.COUNT], each_slot[..., Sum.PROBABILITY]
     labelled = [State.NEGATIVE, State.POSITIVE]
     untreated = [State.UNLABELLED, *labelled]
     selected = (

@@ -72,7 +72,7 @@ def find_stale(
     last = last_outcome(feed)
     if last is not None and as_of - last <= (WEEK if policy.stale_after is None else policy.stale_after):
         return None
-    counts = Counts.of(days, hours, policy)
+    counts = Counts.of(days, hours)
     lag = policy.label_maturity
     if lag is None:
         if last is None:

@@ -1,0 +1,47 @@
+"""Scoring rows of which the estimator may refuse some."""
+
+import math
+
+import numpy as np
+
+from calibrant.domain.arrays import Floats
+from calibrant.domain.estimator import Scorer
+from calibrant.domain.features import Row
+from calibrant.errors import FieldProblem, InvalidInput
+
+
+def scores_or_refusal(scorer: Scorer, rows: list[Row]) -> Floats:
+    try:
+        return scorer.score(rows)
+    except InvalidInput:
+        detail = "The estimator gives no finite score for these features; check their ranges."
+        raise InvalidInput(
+            detail,
+            code="unscorable_features",
+            errors=[FieldProblem("/features", detail)],
+            extra={"item": first_unscorable(scorer, rows)},
+        ) from None
+
+
+def first_unscorable(scorer: Scorer, rows: list[Row]) -> int:
+    """A row that the estimator cannot score fails the whole call. Halving finds the first such row."""
+    start, end = 0, len(rows)
+    while end - start > 1:
+        middle = (start + end) // 2
+        try:
+            scorer.score(rows[start:middle])
+            start = middle
+        except InvalidInput:
+            end = middle
+    return start
+
+
+def scores_or_nan(scorer: Scorer, rows: list[Row]) -> Floats:
+    """Halving finds every row that the estimator cannot score, and gives it NaN."""
+    try:
+        return scorer.score(rows)
+    except InvalidInput:
+        if len(rows) == 1:
+            return np.array([math.nan])
+    half = len(rows) // 2
+    return np.concatenate([scores_or_nan(scorer, rows[:half]), scores_or_nan(scorer, rows[half:])])
