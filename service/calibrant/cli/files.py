@@ -42,6 +42,13 @@ def predict(
     segment_column: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="A column to monitor by. Repeat for up to 5.")
     ] = None,
+    amount_column: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="What is at stake. The default is amount, if the rule needs one."),
+    ] = None,
+    shadow_score_column: Annotated[
+        str | None, typer.Option(metavar="COL", help="For a score-only shadow. The default is shadow_score.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help=f"For the answers. {_OUT_HELP}")] = None,
     version: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=2**31 - 1, help="The default is the active version.")
@@ -54,7 +61,9 @@ def predict(
     from calibrant.operations.predictions.file_items import ItemColumns
     from calibrant.operations.predictions.predict_file import predict_file
 
-    columns = ItemColumns(id_column or (), score_column, time_column, segment_column or ())
+    columns = ItemColumns(
+        id_column or (), score_column, time_column, segment_column or (), amount_column, shadow_score_column
+    )
     with opened_database() as database, progress_bar() as progress:
         counts = predict_file(database, model, file, columns, options, out, progress, version)
     if as_json:
@@ -123,10 +132,12 @@ def export(
 
 
 def _say_predicted(counts: "PredictCounts", out: Path | None) -> None:
+    others = {"held out": counts.held_out, "for review": counts.reviewed}
+    actions = "".join(f", {count:,} {action}" for action, count in others.items() if count)
     say(
         f"Rows scored by {counts.model} version {counts.version}: {counts.rows:,} "
         f"({counts.rows - counts.replayed:,} new, {counts.replayed:,} already stored); "
-        f"{counts.flagged:,} flagged."
+        f"{counts.flagged:,} flagged{actions}."
     )
     for feature, rows in counts.unseen_categories.items():
         say(f"Rows with a category of {feature!r} that the model never saw: {rows:,}.", style="yellow")

@@ -196,6 +196,10 @@ def policy(
     store_features: Annotated[
         bool | None, typer.Option(help="Keep each prediction's features, which the gate replays.")
     ] = None,
+    holdout: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Let this share of flagged cases through at random; 0 for none."),
+    ] = None,
     reason: fit.ReasonOption = None,
     as_json: AsJson = False,
 ) -> None:
@@ -211,6 +215,7 @@ def policy(
         flagged_are_treated=flagged_are_treated,
         stale_after=stale_after,
         store_features=store_features,
+        holdout=holdout,
         reason=reason,
     )
     with opened_database() as database:

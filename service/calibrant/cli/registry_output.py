@@ -29,6 +29,7 @@ _SETTINGS = {
     "flagged_are_treated": "whether acting on a flag changes its outcome",
     "stale_after": "the silence after which outcomes count as stopped",
     "store_features": "whether predictions keep their features",
+    "holdout": "the share of flagged cases that is let through at random",
 }
 
 

@@ -35,6 +35,8 @@ CHUNK_BYTES = MAX_BODY_BYTES // 8
 class PredictFields(TypedDict, total=False):
     id: str | int | None
     score: float
+    amount: float
+    shadow_score: float | None
     segments: Mapping[str, Any]
     predicted_at: datetime | str
     version: int

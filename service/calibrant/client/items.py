@@ -26,6 +26,8 @@ class FrameOptions(TypedDict, total=False):
 class PredictColumns(FrameOptions, total=False):
     score_column: Name
     segment_columns: Sequence[Name]
+    amount_column: Name  # it stays a feature too
+    shadow_score_column: Name
 
 
 class OutcomeColumns(FrameOptions, total=False):
@@ -106,14 +108,18 @@ def _predictions_in(frame: FrameReader, columns: PredictColumns) -> Iterator[Ite
     ids = frame.ids(id_columns) if id_columns else [None] * len(frame)
     times = _times(frame, time_column, columns)
     tags = {name: frame.values(header.find(name)) for name in _names(columns.get("segment_columns", ()))}
+    named = {field: _named(columns, f"{field}_column") for field in ("amount", "shadow_score")}
+    others = {field: frame.values(header.find(name)) for field, name in named.items() if name}
+    shadow_column = named["shadow_score"] and header.find(named["shadow_score"])
     inputs: Iterator[Item]
     if score_column := _named(columns, "score_column"):
         inputs = ({"score": score} for score in frame.values(header.find(score_column)))
     else:
-        features = [name for name in header.names if name not in (*id_columns, time_column)]
+        features = [name for name in header.names if name not in (*id_columns, time_column, shadow_column)]
         inputs = ({"features": record} for record in frame.records(features))
     for row, given in enumerate(inputs):
         segments = {name: values[row] for name, values in tags.items() if values[row] is not None}
+        given |= {field: values[row] for field, values in others.items()}
         yield {"id": ids[row], "predicted_at": times[row], "segments": segments} | given
 
 

@@ -39,6 +39,7 @@ class PolicyReply(Reply):
     flagged_are_treated: bool
     stale_after: str = Field(description="auto, or a duration such as 7d.")
     store_features: bool
+    holdout: float = 0.0
 
 
 class VersionBrief(Reply):
@@ -234,4 +235,7 @@ class PolicyChange(Request):
     flagged_are_treated: StrictBool | None = None
     stale_after: Line | None = Field(None, description="auto, or a duration such as 7d.")
     store_features: StrictBool | None = None
+    holdout: StrictFloat | None = Field(
+        None, description="The share of flagged cases to let through at random."
+    )
     reason: Reason = None

@@ -11,14 +11,16 @@ from calibrant.datafiles.column import LARGEST_EXACT_INTEGER
 from calibrant.datafiles.source import batch_rows
 from calibrant.datafiles.spool import Spool
 from calibrant.datafiles.writing import Kind, check_destination, write_table
+from calibrant.domain.decision import Action
 from calibrant.domain.model import Model
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import to_micros
 from calibrant.errors import InvalidInput
+from calibrant.operations.predictions.predict import answer_for
 from calibrant.operations.progress import Progress
 from calibrant.operations.registry.serving import load_model
 from calibrant.schemas.base import Reply
-from calibrant.storage import cases
+from calibrant.storage import cases, registry
 from calibrant.storage.database import Database
 from calibrant.storage.ledger import history_from
 from calibrant.values.names import name_key
@@ -33,6 +35,18 @@ _CASE_COLUMNS: dict[str, Kind] = {
     "score": "number",
     "probability": "number",
     "decision": "boolean",
+}
+# Each group is written only if some case has the stored field that it is listed under.
+_OPTIONAL_COLUMNS: dict[str, dict[str, Kind]] = {
+    "amount": {"expected_loss": "number", "threshold": "number", "amount": "number"},
+    "holdout_weight": {"holdout": "boolean", "holdout_weight": "number"},
+    "review_threshold": {"review": "boolean", "review_threshold": "number"},
+    "shadow_version": {
+        "shadow_version": "integer",
+        "shadow_score": "number",
+        "shadow_probability": "number",
+        "shadow_decision": "boolean",
+    },
 }
 _PAGE_ROWS = 5000
 # Callers may send any keys. Those past this many share one column of JSON, so the file stays a table.
@@ -60,22 +74,40 @@ def export_cases(
     model = load_model(database, model_name)
     selection = Selection(model.id).during(*(to_micros(end) if end else None for end in (since, until)))
     counts = ExportCounts(model=model.name)
-    segments, features = _Keys(), _Keys()
+    segments, features, used = _Keys(), _Keys(), set[str]()
     with Spool[list[cases.StoredCase]]() as pages:
         for page in _pages(database, selection):
             for case in page:
                 segments.note(case.segments)
                 features.note(case.features)
+            used.update(name for name in _OPTIONAL_COLUMNS if any(getattr(c, name) is not None for c in page))
             counts.rows += len(page)
             counts.labelled += sum(case.label is not None for case in page)
             pages.add(page)
             progress("Reading", None)
-        columns = _columns(segments, features)
+        optional = {
+            k: v for name, group in _OPTIONAL_COLUMNS.items() if name in used for k, v in group.items()
+        }
+        columns = _columns(optional, segments, features)
+        with database.read() as connection:
+            thresholds = {
+                each.number: each.threshold for each in registry.list_versions(connection, model.id)
+            }
+
+        def row_of(case: cases.StoredCase) -> list[Any]:
+            known = _decided(model, thresholds[case.version], case) if optional else {}
+            extras = (
+                *map(known.get, optional),
+                *segments.cells(case.segments),
+                *features.cells(case.features),
+            )
+            return [*_cells(model, case), *extras]
+
         step = batch_rows(len(columns))
         with write_table(out, columns) as write:
             for number, page in enumerate(pages, 1):
                 for start in range(0, len(page), step):
-                    write([_row(model, case, segments, features) for case in page[start : start + step]])
+                    write(list(map(row_of, page[start : start + step])))
                 progress("Writing", number / pages.chunks)
     return counts
 
@@ -145,15 +177,22 @@ def own_columns(names: Sequence[str]) -> list[str]:
     """If a file with these columns is an export, those that are not its callers' features."""
     if not {"predicted_at", "version", "score", "probability", "decision"}.issubset(names):
         return []
-    return [name for name in names if name in _CASE_COLUMNS or name.startswith("segments.")]
+    own = {*_CASE_COLUMNS, "case_amount"}
+    own.update(*(group for group in _OPTIONAL_COLUMNS.values() if group.keys() <= set(names)))
+    return [name for name in names if name in own - {"amount"} or name.startswith("segments.")]
 
 
-def _columns(segments: _Keys, features: _Keys) -> dict[str, Kind]:
+def _columns(optional: dict[str, Kind], segments: _Keys, features: _Keys) -> dict[str, Kind]:
     """A feature called `label` or `ID` gets a prefix, so that importing the file cannot mistake it."""
-    columns = dict(_CASE_COLUMNS)
+    inputs = features.columns()
+    # A feature called `amount` keeps its name, or a model trained on the export would ask for another.
+    is_feature = any(name_key(key) == "amount" for key, _ in inputs)
+    columns = _CASE_COLUMNS | {
+        "case_amount" if is_feature and name == "amount" else name: kind for name, kind in optional.items()
+    }
     reserved = set(map(name_key, columns))
     tags = [(f"segments.{key}", kind) for key, kind in segments.columns()]
-    for key, kind in [*tags, *features.columns()]:
+    for key, kind in [*tags, *inputs]:
         name = key.strip()
         while not name or name in columns or name_key(name) in reserved:
             name = f"features.{name}"
@@ -168,17 +207,29 @@ def _observed_at(case: cases.StoredCase) -> int | None:
     return case.observed_at
 
 
-def _row(model: Model, case: cases.StoredCase, segments: _Keys, features: _Keys) -> list[Any]:
+def _decided(model: Model, threshold: float, case: cases.StoredCase) -> dict[str, Any]:
+    """Returns the values of the optional columns. Under `holdout_weight`, the labelled rows stand for all."""
+    return (
+        case._asdict()
+        | answer_for(model, threshold, case, [])
+        | {
+            "holdout": bool(case.holdout_weight),
+            "holdout_weight": 1.0 if case.holdout_weight is None else case.holdout_weight,
+            "shadow_decision": None if case.shadow_action is None else case.shadow_action == Action.FLAG,
+        }
+    )
+
+
+def _cells(model: Model, case: cases.StoredCase) -> list[Any]:
     return [
         case.id,
         None if case.label is None else model.classes.positive if case.label else model.classes.negative,
         _observed_at(case),
-        True if case.treated else None,  # imported again, a false would lift a mark made since
+        # Imported again, a false would lift a mark made since.
+        True if case.treated or case.holdout_weight == 0 else None,
         case.predicted_at,
         case.version,
         case.score,
         case.probability,
-        bool(case.decision),
-        *segments.cells(case.segments),
-        *features.cells(case.features),
+        bool(case.decision and not case.holdout_weight),
     ]

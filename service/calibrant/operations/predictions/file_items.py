@@ -1,5 +1,6 @@
 """A file's rows as the items that `/predict/batch` would be sent."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,8 @@ from calibrant.domain.version import Version
 from calibrant.errors import InvalidInput
 from calibrant.operations.predictions.file_scores import read_scores
 from calibrant.operations.predictions.predict import predicted_ids
-from calibrant.schemas.base import MAX_SEGMENT_TAGS
+from calibrant.operations.registry.serving import Served
+from calibrant.schemas.base import MAX_AMOUNT, MAX_SEGMENT_TAGS
 from calibrant.schemas.predictions import TagKey, TagValue
 from calibrant.storage.database import Database
 
@@ -29,6 +31,8 @@ class ItemColumns:
     score: str | None = None
     time: str | None = None
     segments: Sequence[str] = ()
+    amount: str | None = None
+    shadow_score: str | None = None
 
     def __post_init__(self) -> None:
         if len(self.segments) > MAX_SEGMENT_TAGS:
@@ -45,13 +49,28 @@ class ItemColumns:
 
     def expected(self, version: Version) -> list[str]:
         inputs = version.estimator.schema.names if version.estimator else [self.score or "score"]
-        return [*(self.ids or ["id"]), *inputs, self.time or "predicted_at", *self.segments]
+        return [
+            *(self.ids or ["id"]),
+            *inputs,
+            self.time or "predicted_at",
+            *self.segments,
+            *filter(None, [self.amount]),
+        ]
 
     def ids_in(self, table: Table) -> Sequence[str]:
         """The columns that make up an id, if the table has any."""
         return self.ids or (["id"] if table.find_optional("id") else [])
 
-    def tags_and_times(self, table: Table, ids: list[str]) -> list[dict[str, Any]]:
+    def amounts_in(self, table: Table, served: Served) -> str | None:
+        """A column called `amount` may be a mere feature, so only a rule that needs one takes it unasked."""
+        if served.version.rule.needs_amount:
+            return self.amount or _amount_column(table)
+        if served.shadow and served.shadow.version.rule.needs_amount:
+            return self.amount or table.find_optional("amount")
+        return self.amount
+
+    def besides_inputs(self, table: Table, ids: list[str], served: Served) -> list[dict[str, Any]]:
+        """Returns each row's id, time, tags, amount and shadow score."""
         items: list[dict[str, Any]] = [{"id": case_id} for case_id in ids]
         if time_column := self.time or table.find_optional("predicted_at"):
             for item, time in zip(items, table.times(time_column, past=True).tolist(), strict=True):
@@ -60,6 +79,17 @@ class ItemColumns:
             for item, tag in zip(items, table.column(name).read_each(_read_tag), strict=True):
                 if tag is not None:
                     item.setdefault("segments", {})[name] = tag
+        numbers = {}
+        if column := self.amounts_in(table, served):
+            amounts = numbers["amount"] = table.numbers(column, required=served.version.rule.needs_amount)
+            table.column(column).refuse_any(
+                (amounts < 0) | (amounts > MAX_AMOUNT), "an amount lies from 0 to 1e12"
+            )
+        if column := self.shadow_score or (served.shadow and table.find_optional("shadow_score")):
+            numbers["shadow_score"] = table.scores(column)
+        for field, values in numbers.items():
+            for item, value in zip(items, values.tolist(), strict=True):
+                item[field] = None if math.isnan(value) else value
         return items
 
     def inputs(self, table: Table, version: Version) -> list[dict[str, Any]]:
@@ -80,6 +110,12 @@ def stored_ids(database: Database, model: Model, table: Table, columns: Sequence
         return ids
     taken = predicted_ids(database, model, written)
     return [text if text in taken else case_id for case_id, text in zip(ids, written, strict=True)]
+
+
+def _amount_column(table: Table) -> str:
+    if (found := table.find_optional("amount")) is None:
+        raise InvalidInput("This version's costs depend on what is at stake: name that with `amount_column`.")
+    return found
 
 
 def _read_tag(text: str) -> str:

@@ -74,6 +74,11 @@ def predicted_ids(database: Database, model: Model, ids: Iterable[str]) -> set[s
         return lookup.predicted_among(connection, model.id, ids)
 
 
+def is_retry(earlier: Held | NewPrediction, digest: int, amount: float | None) -> bool:
+    """A case that was stored with no amount stays the same case once its caller begins to send one."""
+    return digest == earlier.digest and earlier.amount in (None, amount)
+
+
 def answered_by_another_version(number: int) -> str:
     return (
         f"This id was already answered by version {number}. "
@@ -277,7 +282,7 @@ class _Known:
             given = read_input(version, item)
         except InvalidInput:
             return None
-        if digest_of(given.value) != earlier.digest or earlier.amount not in (None, item.amount):
+        if not is_retry(earlier, digest_of(given.value), item.amount):
             return None
         return answer_for(self.served.model, version.threshold, earlier, [*given.warnings, _REPLAYED])
 

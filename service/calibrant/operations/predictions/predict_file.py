@@ -26,7 +26,13 @@ from calibrant.operations.outcomes.import_file import COMMIT_ROWS
 from calibrant.operations.predictions.file_items import ItemColumns, stored_ids
 from calibrant.operations.predictions.file_scores import score_rows
 from calibrant.operations.predictions.inputs import read_input
-from calibrant.operations.predictions.predict import Answer, PinnedItems, answered_by_another_version, predict
+from calibrant.operations.predictions.predict import (
+    Answer,
+    PinnedItems,
+    answered_by_another_version,
+    is_retry,
+    predict,
+)
 from calibrant.operations.progress import Progress
 from calibrant.operations.registry.serving import Served, load_served
 from calibrant.schemas.base import Reply
@@ -51,7 +57,9 @@ class PredictCounts(Reply):
     version: int
     rows: int = 0
     replayed: int = 0  # already stored, and answered as they were then
-    flagged: int = 0
+    flagged: int = 0  # without the held-out ones
+    held_out: int = 0
+    reviewed: int = 0
     unseen_categories: dict[str, int] = {}  # rows, by feature
     ids_derived: bool = False
 
@@ -96,12 +104,13 @@ def predict_file(
             raise Conflict(detail, code="id_conflict")
         # One time for the file, or its last rows would count as the newest, however it was sorted.
         now = datetime.now(UTC)
-        with write_table(out, _ANSWER_COLUMNS) if out else nullcontext() as write:
+        written = _answer_columns(served, checker.has_amounts)
+        with write_table(out, written) if out else nullcontext() as write:
             for number, commit in enumerate(commits, 1):
                 answers = _store(database, served, commit, now, pinned)
                 _count(answers, counts)
                 if write:
-                    write([[answer[name] for name in _ANSWER_COLUMNS] for answer in answers])
+                    write([[answer.get(name) for name in written] for answer in answers])
                 progress("Scoring", number / commits.chunks)
     settle_segments(database, served.model.id)
     return counts
@@ -116,6 +125,17 @@ def _fingerprint(part: Part, options: ReadOptions) -> str:
     return digest.hexdigest()[:16]
 
 
+def _answer_columns(served: Served, has_amounts: bool) -> dict[str, Kind]:
+    columns = dict(_ANSWER_COLUMNS)
+    if served.model.policy.holdout:
+        columns["holdout"] = "boolean"
+    if has_amounts:
+        columns["expected_loss"] = "number"
+    if served.version.rule.review_cost is not None:
+        columns |= {"review": "boolean", "review_threshold": "number"}
+    return columns
+
+
 class _Checker:
     """Finds, before anything is stored, what would make `predict` refuse a row."""
 
@@ -123,7 +143,7 @@ class _Checker:
         self, database: Database, served: Served, columns: ItemColumns, ids: RepeatedIds, pinned: bool
     ) -> None:
         self._database, self._served, self._columns, self._ids = database, served, columns, ids
-        self._pinned = pinned
+        self._pinned, self.has_amounts = pinned, False
         self._versions = {served.version.number: served.version}
 
     def check(self, table: Table, ids: list[str]) -> _Commit:
@@ -137,7 +157,7 @@ class _Checker:
         if self._pinned and (others := np.flatnonzero(numbers != self._served.version.number)).size:
             detail = f"Row {table.rows[others[0]]}: {answered_by_another_version(numbers[others[0]])}"
             raise Conflict(detail, code="id_conflict", value=ids[others[0]])
-        items = self._columns.tags_and_times(table, ids)
+        items = self._columns.besides_inputs(table, ids, self._served)
         rows = table.rows.tolist()
         values: list[Any] = [None] * len(ids)
         for number in set(numbers.tolist()):
@@ -145,16 +165,23 @@ class _Checker:
             inputs = self._columns.inputs(table.where(numbers == number), version)
             for place, given in zip(places, inputs, strict=True):
                 items[place] |= given
-                values[place] = _input_value(version, given, rows[place])
+                values[place] = _input_value(version, items[place], rows[place])
         digests = list(map(digest_of, values))
-        for case_id, row, digest in zip(ids, rows, digests, strict=True):
-            if case_id in stored and stored[case_id].digest != digest:
+        amounts = [item.get("amount") for item in items]
+        for case_id, row, digest, amount in zip(ids, rows, digests, amounts, strict=True):
+            if case_id in stored and not is_retry(stored[case_id], digest, amount):
                 detail = f"Row {row}: its id already names a prediction with another input. {_ID_REMEDY}"
                 raise Conflict(detail, code="id_conflict", value=case_id)
         fresh = [place for place, case_id in enumerate(ids) if case_id not in stored]
         if self._served.scorer and fresh:
             # Only scoring shows which rows the estimator refuses, so each new row is scored twice.
             score_rows(self._served.scorer, [values[place] for place in fresh], table.rows[fresh])
+        if any(amount is not None for amount in amounts):
+            self.has_amounts = True
+            digests = [
+                each if amount is None else digest_of((each, amount))
+                for each, amount in zip(digests, amounts, strict=True)
+            ]
         self._ids.add(ids, table.rows, digests)
         return _Commit(rows, items)
 
@@ -191,5 +218,7 @@ def _count(answers: Sequence[Answer], counts: PredictCounts) -> None:
     unseen = Counter(warning["feature"] for warning in warnings if warning["code"] == "unseen_category")
     counts.rows += len(answers)
     counts.flagged += sum(answer["decision"] for answer in answers)
+    counts.held_out += sum(answer.get("holdout", False) for answer in answers)
+    counts.reviewed += sum(answer.get("review", False) for answer in answers)
     counts.replayed += sum(warning["code"] == "replayed" for warning in warnings)
     counts.unseen_categories = dict(unseen + Counter(counts.unseen_categories))

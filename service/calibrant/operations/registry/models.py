@@ -14,6 +14,7 @@ from calibrant.schemas.models import Deleted, PolicyChange, PolicyReply
 from calibrant.storage import orphans, registry
 from calibrant.storage.database import Connection, Database
 
+_SMALLEST_HOLDOUT = 0.001  # the stored sums have room for a weight of 1,000
 _LARGEST_TOLERANCE = 10  # beyond this the detector is deaf; more likely a percentage was meant
 
 
@@ -50,6 +51,11 @@ def _check(policy: Policy) -> None:
         raise InvalidInput(
             "With `missing_label` set to negative, also set `label_maturity`, such as to 30d: the time after "
             "which no news means a negative."
+        )
+    if policy.holdout and not _SMALLEST_HOLDOUT <= policy.holdout < 1:
+        raise InvalidInput(
+            f"`holdout` is a share from {_SMALLEST_HOLDOUT} to below 1, such as 0.05 for 5%, or 0 for none.",
+            value=policy.holdout,
         )
     if policy.stale_after == 0:
         raise InvalidInput("`stale_after` must be longer than 0, or auto.")
