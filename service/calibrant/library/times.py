@@ -21,7 +21,7 @@ def with_utc_times(part: Part, name: str, zone: tzinfo) -> Part:
     if kind.is_numeric():
         return part.with_columns(time=_from_unix(_time.cast(nw.Float64)))
     if kind in (nw.String, nw.Categorical, nw.Enum):
-        text = _time.cast(nw.String).str.strip_chars().str.replace(" ?UTC$", "Z")
+        text = _time.cast(nw.String).str.strip_chars().str.replace_all(" ?UTC$", "Z")
         part, kind, local = part.with_columns(time=text), nw.String(), ~_time.str.contains(_OFFSET)
     elif kind in (nw.Date, nw.Datetime):
         local = nw.lit(getattr(kind, "time_zone", None) is None)
