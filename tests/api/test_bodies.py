@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from calibrant.api.bodies import JsonGauge
+from calibrant.api.bodies import MAX_ITEM_VALUES, MAX_NESTING, MAX_STRING_BYTES, JsonGauge
 from calibrant.api.previews import preview_of
 from calibrant.errors import InvalidInput, TooLarge
-from calibrant.schemas.base import MAX_BODY_BYTES, MAX_ITEM_VALUES, MAX_ITEMS, MAX_NESTING, MAX_STRING_BYTES
+from calibrant.schemas.base import MAX_BODY_BYTES, MAX_ITEMS
 from tests.support.models import store_model
 
 

@@ -6,8 +6,7 @@ import pytest
 
 from calibrant.cli.demo import curl_lines
 from calibrant.errors import Conflict
-from calibrant.operations.demo.history import clear_earlier_run
-from calibrant.operations.demo.steady import build_steady
+from calibrant.operations.demo import build_steady, clear_earlier_run
 from calibrant.operations.registry.serving import load_model
 from tests.support.demo import copy_database, demo_folder
 from tests.support.server import Server

@@ -4,13 +4,7 @@ from dataclasses import asdict
 
 from calibrant.domain.arrays import Floats
 from calibrant.domain.tally import State, Sum
-from calibrant.schemas.reliability import (
-    BaseRate,
-    Bin,
-    CalibrationMetrics,
-    Decomposition,
-    Metrics,
-)
+from calibrant.schemas.reliability import BaseRate, Bin, CalibrationMetrics, Decomposition, Metrics
 from calibrant.stats.bins import Bins, rate_interval
 from calibrant.stats.metrics import Quality, ratio
 from calibrant.stats.ranking import Ranking

@@ -21,7 +21,6 @@ _READS = ("GET", "HEAD")
 WRITE_SCOPES = {"/predict": Scope.PREDICT, "/predict/batch": Scope.PREDICT, "/outcomes": Scope.OUTCOMES}
 _PROXY_HEADERS = (b"forwarded", b"via", b"x-forwarded-", b"x-real-ip")
 _LOOPBACK_CALLER = Caller("loopback", frozenset({Scope.ADMIN}))
-_REMEDY = "Create a key with: calibrant keys create NAME --scope admin"
 
 
 def scope_needed(method: str, path: str) -> Scope:
@@ -74,25 +73,21 @@ def _is_cross_origin(headers: Headers) -> bool:
 async def _not_plainly_local(call: Call, headers: Headers) -> Forbidden | None:
     client = call.get("client")
     if not (client and _is_loopback(client[0])):
-        return Forbidden(
-            f"Until a key exists, only loopback callers are served. {_REMEDY}", code="key_needed"
-        )
+        return _keyless_rule("only loopback callers are served")
     # A page whose name resolves to 127.0.0.1 calls from loopback, but names itself as the Host.
     if not _names_loopback(headers.get(b"host", b"")):
-        return Forbidden(
-            f"Until a key exists, the Host must be a loopback one. {_REMEDY}", code="host_refused"
-        )
+        return _keyless_rule("the Host must be a loopback one", code="host_refused")
     if call["http_version"] == "1.0" or any(name.startswith(_PROXY_HEADERS) for name in headers):
-        return Forbidden(
-            f"Until a key exists, nothing is served through a proxy. {_REMEDY}", code="key_needed"
-        )
+        return _keyless_rule("nothing is served through a proxy")
     peer: Peer | None = call["state"].get("peer")  # an application called in process has no connection
     if peer is not None and not await peer.is_own_program():
-        return Forbidden(
-            f"Until a key exists, only the server's own user is served, and through no proxy. {_REMEDY}",
-            code="key_needed",
-        )
+        return _keyless_rule("only the server's own user is served, and through no proxy")
     return None
+
+
+def _keyless_rule(rule: str, code: str = "key_needed") -> Forbidden:
+    remedy = "Create a key with: calibrant keys create NAME --scope admin"
+    return Forbidden(f"Until a key exists, {rule}. {remedy}", code=code)
 
 
 @lru_cache(maxsize=256)

@@ -10,14 +10,12 @@ from starlette.types import Receive
 
 from calibrant.api.access import Headers
 from calibrant.errors import InvalidInput, TooLarge, Unavailable
-from calibrant.schemas.base import (
-    MAX_BODY_BYTES,
-    MAX_ITEM_VALUES,
-    MAX_ITEMS,
-    MAX_NESTING,
-    MAX_STRING_BYTES,
-    MAX_VALUES,
-)
+from calibrant.schemas.base import MAX_BODY_BYTES, MAX_ITEMS
+
+MAX_STRING_BYTES = 4 * 1024 * 1024  # reading and refusing a string takes several copies of it
+MAX_NESTING = 16
+MAX_VALUES = 2_000_000  # parsed, a value takes about 100 bytes however short its JSON is
+MAX_ITEM_VALUES = 60_000  # in one item of a batch, or in any other request; the most outcomes take 50,000
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
 _STEP = np.zeros(256, np.int8)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+import psutil
 from prometheus_client import Metric, disable_created_metrics, generate_latest, multiprocess
 from prometheus_client.core import GaugeMetricFamily
 
@@ -137,17 +138,7 @@ def _of_workers(meters: Meters) -> Iterable[Metric]:
         return meters.registry.collect()
     # A killed worker's counts stay in the totals, but its queue is gone.
     for file in Path(folder).glob("gauge_live*.db"):
-        if not _is_running(int(file.stem.rpartition("_")[2])):
+        if not psutil.pid_exists(int(file.stem.rpartition("_")[2])):
             file.unlink(missing_ok=True)
     merged: Iterable[Metric] = multiprocess.MultiProcessCollector(None).collect()  # type: ignore[no-untyped-call]
     return merged
-
-
-def _is_running(pid: int) -> bool:
-    if os.name != "posix":
-        return True  # on Windows, signal 0 is Ctrl-C
-    try:
-        os.kill(pid, 0)
-    except OSError:
-        return False
-    return True

@@ -63,13 +63,11 @@ class Peer:
         return not proxies or self._held_by(sorted(pids - proxies, reverse=True))
 
     def _held_by(self, pids: Iterable[int]) -> bool:
+        ports = (self._client[1], self._server[1])
         for pid in pids:
             with suppress(psutil.Error):
                 for each in psutil.Process(pid).net_connections("tcp"):
-                    if each.raddr and (each.laddr.port, each.raddr.port) == (
-                        self._client[1],
-                        self._server[1],
-                    ):
+                    if each.raddr and (each.laddr.port, each.raddr.port) == ports:
                         return True
         return False
 

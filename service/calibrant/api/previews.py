@@ -22,14 +22,10 @@ def preview_of(body: bytes) -> BatchRequest | None:
         return None
     for size in _START_BYTES:
         start = _read_start(body[:size])
-        items = start.get("items") if isinstance(start, dict) else None
-        if (
-            not isinstance(start, dict)
-            or not isinstance(items or [], list)
-            or start.keys() - BatchRequest.model_fields
-        ):
+        is_batch = isinstance(start, dict) and start.keys() <= BatchRequest.model_fields.keys()
+        if not is_batch or not isinstance(items := start.get("items") or [], list):
             return parse(BatchRequest, to_json(start))
-        if items and len(items) > 1:  # the last one may be cut off
+        if len(items) > 1:  # the last one may be cut off
             return parse(BatchRequest, to_json(start | _fields_after_items(body) | {"items": items[:1]}))
     return None
 

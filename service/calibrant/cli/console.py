@@ -1,6 +1,8 @@
-"""Writing to the terminal: lines, prose, tables and JSON."""
+"""Writing to the terminal: lines, prose, tables, JSON and progress bars."""
 
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import typer
 from pydantic import BaseModel
@@ -70,3 +72,22 @@ def complain(text: str) -> None:
 
 def print_json(reply: BaseModel) -> None:
     typer.echo(reply.model_dump_json(indent=2))
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float | None], None]]:
+    """Gives a function to call with a stage's name and its share done, if known. Only a terminal shows it."""
+    from rich.progress import Progress, TaskID
+
+    terminal = console(stderr=True)
+    stages: dict[str, TaskID] = {}
+    with Progress(console=terminal, transient=True, disable=not terminal.is_terminal) as bar:
+
+        def report(stage: str, share: float | None) -> None:
+            if stage not in stages:
+                for finished in stages.values():
+                    bar.update(finished, visible=False)
+                stages[stage] = bar.add_task(stage, total=None if share is None else 1)
+            bar.update(stages[stage], completed=share)
+
+        yield report

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from calibrant.cli.command import opened_database
-from calibrant.cli.console import heading, say, tell
-from calibrant.cli.progress import progress_bar
+from calibrant.cli.console import heading, progress_bar, say, tell
 from calibrant.cli.registry_output import show_gate
 from calibrant.cli.serve import Port
 from calibrant.schemas.models import RecalibrateRequest
@@ -35,7 +34,7 @@ def demo(
 ) -> None:
     """Train on real flights, replay eight months, watch the probabilities drift, and keep serving."""
     from calibrant.api.server import check_address, run_server
-    from calibrant.operations.demo.history import clear_earlier_run
+    from calibrant.operations.demo import clear_earlier_run
 
     # A real deployment's database, key and pager must have no part in this.
     for name in [name for name in os.environ if name.upper().startswith("CALIBRANT_")]:
@@ -56,19 +55,19 @@ def demo(
 
 
 def _show_flights(database: "Database") -> None:
-    from calibrant.operations.demo import flights
+    from calibrant.operations.demo import replay_flights, split_at_may, train_flights
 
     say("flights: will a flight from New York arrive 3 hours late? Real data from 2013.", style="bold")
-    to_fit, to_replay, shift = flights.split_at_may()
+    to_fit, to_replay, shift = split_at_may()
     with progress_bar() as progress:
-        fit = flights.train_flights(database, to_fit, progress)
+        fit = train_flights(database, to_fit, progress)
     tell(
         f"Trained on {len(to_fit):,} flights of January to April; held-out AUC {fit.metrics.roc_auc:.2f}. "
         f"Replaying {len(to_replay):,} more, with their dates moved up to end today:"
     )
     say()
     say(f"{'End of':<10} {'Predicted':>9} {'Observed':>9} {'Evidence':>9}  Health")
-    for name, predicted, observed, health in flights.replay_flights(database, to_replay, shift):
+    for name, predicted, observed, health in replay_flights(database, to_replay, shift):
         status = health.status + (", recovering" if health.drift.recovering else "")
         say(f"{name:<10} {predicted:>9.2%} {observed:>9.2%} {health.drift.evidence:>9.1f}  {status}")
     say()
@@ -76,15 +75,15 @@ def _show_flights(database: "Database") -> None:
 
 
 def _show_steady(database: "Database") -> None:
-    from calibrant.operations.demo import steady
+    from calibrant.operations.demo import STEADY_DAYS, build_steady
 
-    heading(f"steady: SYNTHETIC scores from a model that runs elsewhere, over {steady.DAYS} days.")
-    health = steady.build_steady(database)
+    heading(f"steady: SYNTHETIC scores from a model that runs elsewhere, over {STEADY_DAYS} days.")
+    health = build_steady(database)
     tell(f"{health.status}: {health.summary}")
 
 
 def _show_repair(database: "Database") -> None:
-    from calibrant.operations.demo.history import ACTOR
+    from calibrant.operations.demo import ACTOR
     from calibrant.operations.registry.recalibrate import recalibrate
 
     heading("Repair: calibrant recalibrate flights")

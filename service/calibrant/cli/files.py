@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from calibrant.cli.command import CHECK_FAILED, AsJson, ModelArgument, ModelOption, opened_database
-from calibrant.cli.console import complain, print_json, say
+from calibrant.cli.console import complain, print_json, progress_bar, say
 from calibrant.cli.file_options import FORMATS, ReadingGroup
 from calibrant.cli.option_groups import with_groups
-from calibrant.cli.progress import progress_bar
 from calibrant.cli.window_options import TimeOption
 
 if TYPE_CHECKING:

@@ -8,11 +8,10 @@ import typer
 
 from calibrant.cli import fit_options as fit
 from calibrant.cli.command import AsJson, actor, opened_database
-from calibrant.cli.console import print_json
+from calibrant.cli.console import print_json, progress_bar
 from calibrant.cli.fit_output import show_fit
 from calibrant.cli.option_groups import with_groups
 from calibrant.cli.out_folder import prepare_folder, write_fit
-from calibrant.cli.progress import progress_bar
 from calibrant.errors import InvalidInput
 from calibrant.operations.registry.options import Author
 from calibrant.schemas.fitting import FitReport

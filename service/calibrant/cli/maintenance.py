@@ -62,10 +62,7 @@ def check(
             found = repair_database(database, actor()) if repair else check_database(database)
     except Damaged as damage:  # it can stop the check, or even the opening
         found = DatabaseCheck(clean=False, damage=[str(damage.value)], models=[])
-    if as_json:
-        print_json(found)
-    else:
-        _say_checked(found)
+    (print_json if as_json else _say_checked)(found)
     if not found.clean:
         raise typer.Exit(CHECK_FAILED)
 

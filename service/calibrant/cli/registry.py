@@ -12,10 +12,9 @@ from calibrant.cli import file_options as file
 from calibrant.cli import fit_options as fit
 from calibrant.cli import registry_output as output
 from calibrant.cli.command import AsJson, ModelArgument, actor, opened_database
-from calibrant.cli.console import print_json, say
+from calibrant.cli.console import print_json, progress_bar, say
 from calibrant.cli.option_groups import with_groups
 from calibrant.cli.out_folder import prepare_folder, write_fit
-from calibrant.cli.progress import progress_bar
 from calibrant.cli.window_options import TimeOption
 from calibrant.errors import InvalidInput
 from calibrant.operations.registry.options import Author, gate_limits

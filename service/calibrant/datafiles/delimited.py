@@ -21,12 +21,7 @@ _SAMPLE_CHARACTERS = 1_000_000
 class Delimited:
     """A file whose separator and header have been found."""
 
-    def __init__(
-        self,
-        open_content: OpenContent,
-        encoding: str,
-        expect: Sequence[str],
-    ) -> None:
+    def __init__(self, open_content: OpenContent, encoding: str, expect: Sequence[str]) -> None:
         self._open_content, self._encoding = open_content, encoding
         with open_content() as content:
             self._separator, self._header = _find_layout(_head(read_lines(content.stream, encoding)), expect)

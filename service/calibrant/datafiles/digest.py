@@ -50,12 +50,8 @@ class DatasetDigest(Generic[Chunk]):
                 digest.update(chunk.canonical(name, reading, self._read is not None))
         except InvalidInput:
             self._columns[name] = Reading(reading + 1), hashlib.sha256()
-            self._add(
-                name,
-                chain(islice(self._read(), self._chunks) if self._read and self._chunks else (), [last]),
-                0,
-                last,
-            )
+            earlier = islice(self._read(), self._chunks) if self._read and self._chunks else ()
+            self._add(name, chain(earlier, [last]), 0, last)
 
     def hexdigest(self) -> str:
         whole = hashlib.sha256()

@@ -42,11 +42,8 @@ def find_header(sample: Sequence[Record], expect: Sequence[str]) -> Header:
     matches = [len(wanted.intersection(map(name_key, filled[place][:MAX_COLUMNS]))) for place in candidates]
 
     def fitness(place: int) -> tuple[int, bool, bool]:
-        return (
-            matches[place],
-            len(filled[place]) >= min(widest, max(2, widest - 1)),
-            (len(sample[place][1]) >= usual_length - 1),
-        )
+        is_filled = len(filled[place]) >= min(widest, max(2, widest - 1))
+        return matches[place], is_filled, len(sample[place][1]) >= usual_length - 1
 
     best = max(candidates, key=fitness)
     return Header(*sample[best], matches[best], [cells for _, cells in sample[best + 1 :]])

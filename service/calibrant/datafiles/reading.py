@@ -119,11 +119,8 @@ def _chunks(source: Source, wanted: Sequence[str], options: ReadOptions, chunk_r
         source, options, lambda: chain([first], islice(source.batches(wanted), 1, None))
     )
     for batch in chain([first], batches):
-        for start in range(0, max(len(batch.rows), 1), chunk_rows):
-            chunk = Batch(
-                batch.cells.slice(start, chunk_rows), batch.rows[start:][:chunk_rows], batch.progress
-            )
-            yield Table(chunk, source, options, conventions)
+        table = Table(batch, source, options, conventions)
+        yield from table.chunks(chunk_rows) if len(table) else [table]
 
 
 def _no_rows(source: Source) -> Batch:

@@ -9,19 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calibrant.datafiles import features, numbers
+from calibrant.datafiles import features, ids, numbers
 from calibrant.datafiles.column import LARGEST_EXACT_INTEGER, Column, as_bools, as_text, trimmed
 from calibrant.datafiles.conventions import Conventions
 from calibrant.datafiles.dates import read_times
 from calibrant.datafiles.digest import DatasetDigest, Reading
 from calibrant.datafiles.formulas import unguard
-from calibrant.datafiles.ids import (
-    joined,
-    numbers_as_digits,
-    read_ids,
-    refuse_rounded_floats,
-    refuse_totals_row,
-)
 from calibrant.datafiles.labels import find_classes, read_labels
 from calibrant.datafiles.options import ReadOptions
 from calibrant.datafiles.source import Batch, Part, Source
@@ -104,12 +97,12 @@ class Table:
         """Exact text or a whole number's digits, several columns joined with a colon. A blank is refused."""
         parts = [self._id_part(name) for name in names]
         if not self._source.exact_text and len(parts) == 1:
-            refuse_totals_row(parts[0])
-        return read_ids(joined(parts))
+            ids.refuse_totals_row(parts[0])
+        return ids.read_ids(ids.joined(parts))
 
     def ids_as_written(self, names: Sequence[str]) -> list[str]:
         """As `ids`, but 123.0 stays as it is. A case may be stored under that very text."""
-        return list(joined([self._id_text(name) for name in names]).cells.to_pylist())
+        return list(ids.joined([self._id_text(name) for name in names]).cells.to_pylist())
 
     def numbers(self, name: str, *, required: bool = False) -> Floats:
         """NaN for a blank, NA, N/A, NaN, null and the like, unless values are `required`."""
@@ -246,11 +239,13 @@ class Table:
         column = self._id_text(name)
         found, kind = column.name, self._stored_type(column.name)
         if pa.types.is_floating(kind):
-            refuse_rounded_floats(column, self._batch.cells[found].combine_chunks())
+            ids.refuse_rounded_floats(column, self._batch.cells[found].combine_chunks())
         elif not self._source.exact_text or pa.types.is_decimal(kind) or found in self._source.number_columns:
             # Before any guarding apostrophe is removed, since that marks a cell as text.
             written = column.with_cells(trimmed(self._as_written(found).cells))
-            return numbers_as_digits(written, lambda: self._conventions.holds_whole_numbers(found)) or column
+            return (
+                ids.numbers_as_digits(written, lambda: self._conventions.holds_whole_numbers(found)) or column
+            )
         return column
 
     def _read_numbers(self, tidy: Column, required: bool) -> Floats:

@@ -41,11 +41,10 @@ def likelier_order(
     sides = [random.permutation(np.flatnonzero(side))[:_ROWS_A_CLASS] for side in (labels, ~labels)]
     drawn = np.concatenate(sides)
     cells, labels = np.array([rows[row] for row in drawn], dtype=object), labels[drawn]
-    given = np.arange(len(schema.features))
+    given, names = np.arange(len(schema.features)), np.array(schema.names, dtype=object)
     uses = [use for use in column_uses(estimator) if use.is_read]
-    values = np.array(
-        [[row[place] for place in numbers] for row in rows[:: 1 + len(rows) // 5000]], np.float64
-    )
+    sample = rows[:: 1 + len(rows) // 5000]
+    values = np.array([[row[place] for place in numbers] for row in sample], np.float64)
 
     misfit = np.where(np.eye(len(given)), 0.0, np.inf)  # categories stay where they are
     misfit[np.ix_(numbers, numbers)] = _misfits(_remembered([uses[i] for i in numbers]), values)
@@ -54,18 +53,14 @@ def likelier_order(
     if (matched != given).any() and not (
         can_rank and _is_clearly_better(scorer, cells, labels, given, matched)
     ):
-        return [
-            schema.names[i] for i in matched
-        ], "the means or split points that it learnt fit other columns"
+        return names[matched].tolist(), "the means or split points that it learnt fit other columns"
     if not can_rank:
         return None
     # One half chooses the order and the other judges it, or some order would always win by luck.
     best = _climb(scorer, cells[::2], labels[::2], misfit)
     if (best != given).any() and _is_clearly_better(scorer, cells[1::2], labels[1::2], best, given):
         before, after = (_auc(scorer, cells[1::2], labels[1::2], order) for order in (given, best))
-        return [
-            schema.names[i] for i in best
-        ], f"another order lifts its AUC from {before:.2f} to {after:.2f}"
+        return names[best].tolist(), f"another order lifts its AUC from {before:.2f} to {after:.2f}"
     return None
 
 
@@ -137,10 +132,8 @@ def _match(misfit: Floats) -> Ints:
     given = np.arange(len(misfit))
     # A column moves only for a clear gain, so like columns keep their places.
     best: Ints = linear_sum_assignment(misfit - np.eye(len(given)) * _MISFIT / 3)[1]
-    own, new = misfit[given, given], misfit[given, best]
-    return (
-        best if (own > _MISFIT).any() and new[best != given].sum() < own[best != given].sum() / 3 else given
-    )
+    own, new, moved = misfit[given, given], misfit[given, best], best != given
+    return best if (own > _MISFIT).any() and new[moved].sum() < own[moved].sum() / 3 else given
 
 
 def _climb(scorer: Scorer, cells: np.ndarray, labels: Bools, misfit: Floats) -> Ints:

@@ -43,9 +43,8 @@ def other_release(content: bytes) -> str | None:
         if content.startswith(b"PK"):
             text = zipfile.ZipFile(io.BytesIO(content)).read("schema.json")
         else:
-            text = next(unpack for start, unpack in PICKLE_STARTS.items() if content.startswith(start))(
-                content
-            )
+            unpack = next(each for start, each in PICKLE_STARTS.items() if content.startswith(start))
+            text = unpack(content)
     except Exception:  # loading it will say what is wrong with the file
         return None
     stamp = _STAMP.search(text)

@@ -20,25 +20,10 @@ _ROWS_TO_JUDGE_BY_VALUES = 20
 _KEY_WORDS = frozenset({"id", "uuid", "guid", "key", "index", "idx", "rowid", "rownum", "unnamed"})
 # "account_number" is a key and "number_of_calls" is not, so these count only as the last word.
 _KEY_ENDINGS = frozenset({"no", "nr", "num", "number", "code", "ref"})
-_MEASURE_WORDS = frozenset(
-    {
-        "age",
-        "amount",
-        "balance",
-        "cents",
-        "cost",
-        "count",
-        "days",
-        "income",
-        "price",
-        "revenue",
-        "salary",
-        "score",
-        "tenure",
-        "total",
-        "value",
-    }
-)
+_MEASURE_WORDS = frozenset({
+    "age", "amount", "balance", "cents", "cost", "count", "days", "income", "price", "revenue", "salary",
+    "score", "tenure", "total", "value",
+})  # fmt: skip
 _DIGITS_OF_ISSUED_NUMBER = 8
 _GAPS_TO_LEARN = 20  # the smallest leaf of a boosted tree
 _LONGEST_CYCLE = 366  # a day of the year also counts up and starts again
@@ -101,10 +86,9 @@ def _reason_to_leave_out(name: str, column: pd.Series) -> str | None:
         return "has the same value in every row"
     if _holds_numbers(column):
         is_identifier = _is_serial_number(name, present.to_numpy(), distinct)
-    elif len(present) >= _ROWS_TO_JUDGE_BY_VALUES or _is_named_as_key(name):
-        is_identifier = distinct > 0.9 * len(present)
     else:
-        is_identifier = False
+        can_tell = len(present) >= _ROWS_TO_JUDGE_BY_VALUES or _is_named_as_key(name)
+        is_identifier = can_tell and distinct > 0.9 * len(present)
     return "looks like an identifier" if is_identifier else None
 
 

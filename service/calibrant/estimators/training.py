@@ -1,21 +1,30 @@
-"""Fits a recipe to a typed frame: once on all rows, and fold by fold for honest scores."""
+"""The pipelines that `train` fits to a typed frame: once on all rows, and fold by fold for honest scores.
+
+Each recipe is deterministic, and regularised for rare positives.
+"""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
 
 import joblib
 import numpy as np
 import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.features import FeatureSchema
-from calibrant.estimators.recipes import Recipe, TunedRecipe, unfitted
 from calibrant.estimators.schema import columns_of
 
-__all__ = ["POSITIVE_INDEX", "Recipe", "fit_estimator", "out_of_fold_scores", "tune"]
+Recipe = Literal["boosting", "forest", "logistic"]
+TunedRecipe = Recipe | Literal["deep boosting"]
 
 POSITIVE_INDEX = 1  # labels are booleans, so classes_ is [False, True]
 _ROWS_WORTH_THREADS = 20_000  # a smaller fit is mostly Python, and threads would only queue for the GIL
@@ -23,6 +32,8 @@ _ROWS_A_VALUE = 10_000
 _TRIAL_ROWS = 30_000
 _TRIAL_CASES = 40  # of each class among the held-out rows; fewer cannot tell two models apart
 _DEEP_LOSS_SHARE = 0.95  # deep trees give noisier scores, so they must win clearly
+_FOREST_CATEGORIES = 32  # more columns of one-hot would crowd the numbers out of each split's sample
+_FOREST_SAMPLE = 20_000  # rows a tree, which bounds the time to fit and the size of the file
 
 
 def tune(
@@ -45,7 +56,7 @@ def tune(
     shallow, deep = (
         log_loss(
             labels[held],
-            _held_out_scores(unfitted(depth, schema, labels, seed), inputs, labels, held, weights),
+            _held_out_scores(_unfitted(depth, schema, labels, seed), inputs, labels, held, weights),
             sample_weight=_of(weights, held),
         )
         for depth in ("boosting", "deep boosting")
@@ -63,7 +74,7 @@ def fit_estimator(
 ) -> Pipeline:
     """A fitted pipeline, ready for `pack(pipeline, schema, POSITIVE_INDEX, frame)`. Needs both classes."""
     with _one_openmp_thread():
-        return _fit(unfitted(recipe, schema, labels, seed), _inputs(frame, schema), labels, weights)
+        return _fit(_unfitted(recipe, schema, labels, seed), _inputs(frame, schema), labels, weights)
 
 
 def out_of_fold_scores(
@@ -82,7 +93,9 @@ def out_of_fold_scores(
 
     def score_fold(fold: int) -> None:
         held = folds == fold
-        scores[held] = _held_out_scores(unfitted(recipe, schema, labels, seed), inputs, labels, held, weights)
+        scores[held] = _held_out_scores(
+            _unfitted(recipe, schema, labels, seed), inputs, labels, held, weights
+        )
 
     with ThreadPoolExecutor(joblib.cpu_count() if len(labels) >= _ROWS_WORTH_THREADS else 1) as pool:
         for _ in pool.map(score_fold, np.unique(folds)):
@@ -128,3 +141,54 @@ def _inputs(frame: pd.DataFrame, schema: FeatureSchema) -> pd.DataFrame:
         dtype = np.float64 if feature.kind == "number" else object
         columns[feature.name] = pd.Series(np.where(pd.isna(values), np.nan, values), dtype=dtype)
     return pd.DataFrame(columns)
+
+
+def _unfitted(recipe: TunedRecipe, schema: FeatureSchema, labels: Bools, seed: int) -> Pipeline:
+    """`labels` are those of all rows, so that every fold gets the same settings as the final fit."""
+    numbers = [f.name for f in schema.features if f.kind == "number"]
+    names = [f.name for f in schema.features if f.kind == "category"]
+    categories = [[*f.categories, np.nan] for f in schema.features if f.kind == "category"]
+    scale = "passthrough"
+    if recipe == "logistic":
+        encode = OneHotEncoder(categories=categories, handle_unknown="ignore")
+        impute = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+        scale = make_pipeline(impute, StandardScaler())
+        model = LogisticRegression(C=0.3, max_iter=1000)
+    elif recipe == "forest":
+        encode = OneHotEncoder(
+            categories=categories,
+            handle_unknown="ignore",
+            sparse_output=False,
+            max_categories=_FOREST_CATEGORIES,
+        )
+        model = RandomForestClassifier(
+            min_samples_leaf=max(1, _leaf_size(labels) // 4),
+            max_samples=_FOREST_SAMPLE if len(labels) > 2 * _FOREST_SAMPLE else None,
+            random_state=seed,
+        )
+    else:
+        encode = OrdinalEncoder(
+            categories=categories, handle_unknown="use_encoded_value", unknown_value=np.nan
+        )
+        model = _boosting(recipe == "deep boosting", len(names), labels, seed)
+    prepare = ColumnTransformer([("categories", encode, names), ("numbers", scale, numbers)])
+    return Pipeline([("prepare", prepare), ("model", model)])
+
+
+def _boosting(is_deep: bool, categorical: int, labels: Bools, seed: int) -> HistGradientBoostingClassifier:
+    return HistGradientBoostingClassifier(
+        learning_rate=0.1 if is_deep else 0.06,
+        max_depth=8 if is_deep else 4,  # the compiled scorer walks four levels at a time
+        min_samples_leaf=20 if is_deep else _leaf_size(labels),
+        l2_regularization=1.0 if is_deep else 10.0,
+        max_features=0.5,
+        categorical_features=list(range(categorical)) or None,
+        early_stopping=False,  # stopping by chance would put each fold's scores on a scale of its own
+        random_state=seed,
+    )
+
+
+def _leaf_size(labels: Bools) -> int:
+    """Enough rows to expect five of the rarer class, while a small file can still be split."""
+    rarer = max(min(labels.sum(), (~labels).sum()), 1)
+    return int(max(1, min(max(20, 5 * len(labels) / rarer), len(labels) / 20)))

@@ -10,7 +10,7 @@ from calibrant.errors import CalibrantError, Unavailable, database_unavailable
 from calibrant.operations.predictions.predict import Answer, Result, predict_together
 from calibrant.operations.registry.serving import Served
 from calibrant.runtime.alerts import alert_loops
-from calibrant.runtime.catalog import Catalog, Choice
+from calibrant.runtime.catalog import Catalog
 from calibrant.runtime.keyring import Keyring
 from calibrant.runtime.meters import Meters
 from calibrant.runtime.repeater import Repeater
@@ -103,9 +103,6 @@ class Service:
             raise Unavailable(detail, code="database_unavailable")
         if not self.catalog.warm:
             raise Unavailable("Models are still loading.", code="loading")
-
-    async def load(self, choice: Choice) -> Served:
-        return await asyncio.to_thread(self.catalog.load, choice)
 
     async def in_bulk_queue(self, job: Callable[[], T]) -> T:
         reply: T = await self._bulk.submit(job)

@@ -11,10 +11,6 @@ from calibrant.values.times import read_time
 
 MAX_ITEMS = 10_000
 MAX_BODY_BYTES = 32 * 1024 * 1024
-MAX_STRING_BYTES = 4 * 1024 * 1024  # reading and refusing a string takes several copies of it
-MAX_NESTING = 16
-MAX_VALUES = 2_000_000  # parsed, a value takes about 100 bytes however short its JSON is
-MAX_ITEM_VALUES = 60_000  # in one item of a batch, or in any other request; the most outcomes take 50,000
 MAX_AMOUNT = 1e12  # its square still fits the stored sums
 MAX_SEGMENT_TAGS = 5
 MAX_MONITORED_SEGMENTS = 100

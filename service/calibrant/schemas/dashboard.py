@@ -6,11 +6,10 @@ from typing import Any
 from pydantic import field_validator, model_validator
 
 from calibrant.schemas.base import Reply
-from calibrant.schemas.health import ModelHealth
+from calibrant.schemas.health import ModelHealth, Segments
 from calibrant.schemas.history import History
 from calibrant.schemas.models import ModelDetail, VersionDetail
 from calibrant.schemas.reliability import Reliability
-from calibrant.schemas.segments import Segments
 from calibrant.schemas.thresholds import Thresholds
 from calibrant.schemas.windows import WindowQuery
 
@@ -25,11 +24,8 @@ class PageQuery(WindowQuery):
     @classmethod
     def _fill_in(cls, fields: dict[str, Any]) -> dict[str, Any]:
         given = {name: value for name, value in fields.items() if value not in ("", None)}
-        return (
-            given
-            if given.keys() & {"window", "last", "since", "until"}
-            else given | {"window": DEFAULT_WINDOW}
-        )
+        has_window = given.keys() & {"window", "last", "since", "until"}
+        return given if has_window else given | {"window": DEFAULT_WINDOW}
 
     @field_validator("since", "until", "as_of", mode="before")
     @classmethod

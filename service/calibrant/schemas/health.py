@@ -1,4 +1,4 @@
-"""The query and reply of /calibration/health."""
+"""The query and reply of /calibration/health, and the reply of /calibration/segments."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -152,3 +152,21 @@ class Health(Reply):
     summary: str
     models: list[ModelHealth]
     unreadable: list[str] = Field([], description="Models whose active version is damaged: a warning.")
+
+
+class SegmentHealth(Verdict):
+    segment: str = Field(description="As key=value.")
+    counts: CaseCounts
+    metrics: CalibrationMetrics
+    base_rate: BaseRate
+
+
+class Segments(Reply):
+    model: str
+    version: int
+    judged_versions: list[int]
+    as_of: datetime
+    since: datetime | None = Field(description="The window of the counts and metrics, widened to whole days.")
+    until: datetime | None
+    provisional: bool
+    segments: list[SegmentHealth] = Field(description="Worst first.")

@@ -5,15 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, StrictBool, StrictFloat
 
-from calibrant.schemas.base import (
-    MAX_ITEMS,
-    Line,
-    PastTime,
-    Reply,
-    Request,
-    Time,
-    VersionNumber,
-)
+from calibrant.schemas.base import MAX_ITEMS, Line, PastTime, Reply, Request, Time, VersionNumber
 from calibrant.schemas.fitting import FitReport, Method, Origin, Rule, RunMetrics, Scoring, Seed
 from calibrant.schemas.gate import GateResult
 from calibrant.schemas.outcomes import Label

@@ -167,12 +167,8 @@ def _clock(parts: Parts) -> tuple[int, int, int, int]:
         if hour > 12:
             raise ValueError
         hour = hour % 12 + (12 if parts["half"] == "pm" else 0)
-    return (
-        hour,
-        int(parts["minute"] or 0),
-        int(parts["seconds"] or 0),
-        int(parts["fraction"][:6].ljust(6, "0")),
-    )
+    micros = int(parts["fraction"][:6].ljust(6, "0"))
+    return hour, int(parts["minute"] or 0), int(parts["seconds"] or 0), micros
 
 
 def _offset(parts: Parts) -> tzinfo | None:

@@ -11,9 +11,8 @@ from calibrant.analysis.health.verdict import verdict_of
 from calibrant.analysis.windows import Sums, Window
 from calibrant.domain.tally import Feed
 from calibrant.domain.times import format_duration, to_datetime
-from calibrant.schemas.health import BaseRateHealth, LabelDelay, Labels, ModelHealth, Reason
+from calibrant.schemas.health import BaseRateHealth, LabelDelay, Labels, ModelHealth, Reason, SegmentHealth
 from calibrant.schemas.reliability import AmongFlagged, BaseRate
-from calibrant.schemas.segments import SegmentHealth
 from calibrant.stats.drift.coverage import Delay
 from calibrant.stats.drift.feed import last_outcome
 from calibrant.stats.metrics import quality_of_sums

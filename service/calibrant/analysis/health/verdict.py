@@ -54,20 +54,8 @@ def verdict_from(reasons: list[Reason], drift: DriftReport) -> Verdict:
 
 
 def drift_report(drift: Drift) -> DriftReport:
-    if (deviation := drift.deviation) is None:
-        return DriftReport(evidence=drift.evidence, alarm_at=drift.alarm_at, band=drift.band)
-    return DriftReport(
-        evidence=drift.evidence,
-        alarm_at=drift.alarm_at,
-        band=drift.band,
-        recovering=drift.state == "recovering",
-        early_warning=drift.early_warning,
-        since=to_datetime(deviation.since),
-        pattern=deviation.pattern,
-        direction=deviation.direction,
-        score_range=deviation.score_range,
-        labelled=deviation.labelled,
-        observed=deviation.observed,
-        expected=deviation.expected,
-        from_first_day=deviation.from_first_day,
-    )
+    """The reply takes its fields from the drift and its deviation, which have the same names for them."""
+    fields = vars(drift) | {"recovering": drift.state == "recovering"}
+    if drift.deviation is not None:
+        fields |= vars(drift.deviation) | {"since": to_datetime(drift.deviation.since)}
+    return DriftReport.model_validate(fields)

@@ -10,10 +10,9 @@ from calibrant.operations.monitoring.history import read_history
 from calibrant.operations.monitoring.reliability import read_reliability
 from calibrant.operations.monitoring.segments import read_segments
 from calibrant.operations.monitoring.thresholds import read_thresholds
-from calibrant.schemas.health import Health, HealthQuery, is_at_least
+from calibrant.schemas.health import Health, HealthQuery, Segments, is_at_least
 from calibrant.schemas.history import History, HistoryQuery
 from calibrant.schemas.reliability import Reliability, ReliabilityQuery
-from calibrant.schemas.segments import Segments
 from calibrant.schemas.thresholds import Thresholds, ThresholdsQuery
 from calibrant.schemas.windows import WindowQuery
 

@@ -11,7 +11,7 @@ from calibrant.api.openapi import json_body
 from calibrant.api.previews import preview_of
 from calibrant.api.problems import parse, within_list
 from calibrant.errors import CalibrantError
-from calibrant.operations.predictions.predict import PinnedItems, Result, check_items
+from calibrant.operations.predictions.predict import Answer, PinnedItems, Result, check_items
 from calibrant.operations.registry.serving import Served
 from calibrant.runtime.service import Service
 from calibrant.schemas.predictions import BatchReply, BatchRequest, Prediction, PredictItem, PredictRequest
@@ -27,10 +27,8 @@ async def answer_one(service: Service, body: bytes, model: str | None = None) ->
         request = parse(PredictRequest, body)
     else:
         request = await asyncio.to_thread(parse, PredictRequest, body)
-    choice = (one_model(request.model, model), request.version)
-    served = service.catalog.find(choice) or await service.load(choice)
     try:
-        answers = await service.predictions.submit((served, _items((request,), request.version)))
+        answers = await _join_group(service, request, (request,), model)
     except CalibrantError as error:
         raise within_list(error, None) from None
     return to_json(answers[0])
@@ -49,16 +47,20 @@ async def predict_batch(request: Request, service: Running, model: ModelQuery = 
     try:
         if len(body) <= _SMALL_BODY_BYTES:
             batch = parse(BatchRequest, body)
-            choice = (one_model(batch.model, model), batch.version)
-            served = service.catalog.find(choice) or await service.load(choice)
-            reply = _batch_reply(
-                await service.predictions.submit((served, _items(batch.items, batch.version)))
-            )
+            reply = _batch_reply(await _join_group(service, batch, batch.items, model))
         else:
             reply = await service.in_bulk_queue(lambda: _answer_large_batch(service, body, model))
     except CalibrantError as error:
         raise within_list(error, "items") from None
     return Response(reply, media_type="application/json")
+
+
+async def _join_group(
+    service: Service, request: PredictRequest | BatchRequest, items: Sequence[PredictItem], model: str | None
+) -> list[Answer]:
+    choice = (one_model(request.model, model), request.version)
+    served = service.catalog.find(choice) or await asyncio.to_thread(service.catalog.load, choice)
+    return await service.predictions.submit((served, _items(items, request.version)))
 
 
 def _answer_large_batch(service: Service, body: bytes, model: str | None) -> bytes:

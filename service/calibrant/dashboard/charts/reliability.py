@@ -3,8 +3,18 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from calibrant.dashboard.charts.figure import Chart, Json, Key, axis, paint, series, stroke, vertical_line
-from calibrant.dashboard.charts.scale import Scale, is_lopsided
+from calibrant.dashboard.charts.figure import (
+    Chart,
+    Json,
+    Key,
+    Scale,
+    axis,
+    is_lopsided,
+    paint,
+    series,
+    stroke,
+    vertical_line,
+)
 from calibrant.dashboard.formats import count, percent
 from calibrant.schemas.reliability import Bin
 

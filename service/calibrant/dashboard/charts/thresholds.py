@@ -4,9 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from calibrant.dashboard import formats
-from calibrant.dashboard.charts.figure import Chart, Json, Key, axis, series, vertical_line
+from calibrant.dashboard.charts.figure import (
+    Chart,
+    Json,
+    Key,
+    Scale,
+    axis,
+    is_lopsided,
+    series,
+    vertical_line,
+)
 from calibrant.dashboard.charts.reliability import THRESHOLD
-from calibrant.dashboard.charts.scale import Scale, is_lopsided
 from calibrant.schemas.fitting import RunMetrics
 from calibrant.schemas.thresholds import Thresholds
 

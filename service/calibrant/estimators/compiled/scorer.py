@@ -6,10 +6,9 @@ import numpy as np
 
 from calibrant.domain.arrays import Floats
 from calibrant.domain.estimator import EstimatorSpec
-from calibrant.domain.features import Feature, Row, Value
-from calibrant.estimators.compiled.check_rows import check_rows
+from calibrant.domain.features import LARGEST_NUMBER, Feature, Row, Value
 from calibrant.estimators.compiled.models import members_of
-from calibrant.estimators.compiled.plan import Choice, Formula, Member, NotCompilable, Op, Step
+from calibrant.estimators.compiled.plan import Choice, Formula, Member, NotCompilable, Op, Step, Trees
 from calibrant.estimators.compiled.program import assemble
 from calibrant.estimators.compiled.transformers import Table
 from calibrant.estimators.layout import Layout
@@ -21,6 +20,9 @@ TOLERANCE = 1e-9
 _NANOSECONDS_WORTH_RELEASING = 1e6
 _NANOSECONDS_A_COLUMN = 10
 _NANOSECONDS_A_LEVEL = 2
+_CHECK_ROWS = 512
+_SPLITS_A_MEMBER = 256
+_ODD_SHARE = 0.1
 
 
 class CompiledScorer:
@@ -95,9 +97,44 @@ def compile_scorer(estimator: Any, spec: EstimatorSpec, reference: LibraryScorer
         complement = Step(Op.ADD, 1.0 if spec.response == "predict_proba" else 0.0)
         members = [member.then(Step(Op.MULTIPLY, -1.0), complement) for member in members]
     scorer = CompiledScorer(members, spec.schema.features)
-    rows = check_rows(spec, members)
+    rows = _check_rows(spec, members)
     expected, scores = reference.score(rows), scorer.score(rows)
     if not np.allclose(scores, expected, rtol=1e-12, atol=TOLERANCE):
         difference = np.abs(scores - expected).max()
         raise NotCompilable(f"its compiled form differed from scikit-learn by {difference:.1e} in the check")
     return scorer
+
+
+def _check_rows(spec: EstimatorSpec, members: list[Member]) -> list[Row]:
+    """Returns the probes, then mixtures of all categories, gaps, and numbers on and beside split points."""
+    rng = np.random.default_rng(0)
+    split_points = _split_points(members, rng)
+    columns = []
+    for position, feature in enumerate(spec.schema.features):
+        usual: list[Value] = list(feature.categories)
+        if feature.kind == "number":
+            usual += split_points.get(position, [])
+        usual = usual or [row[position] for row in spec.probe_rows]
+        column = [usual[i % len(usual)] for i in rng.permutation(max(_CHECK_ROWS, len(usual)))[:_CHECK_ROWS]]
+        if odd := odd_values(feature):
+            for turn, row in enumerate(np.flatnonzero(rng.random(_CHECK_ROWS) < _ODD_SHARE)):
+                column[row] = odd[turn % len(odd)]
+        columns.append(column)
+    return spec.probe_rows + list(map(list, zip(*columns, strict=True)))
+
+
+def _split_points(members: list[Member], rng: np.random.Generator) -> dict[int, list[float]]:
+    """Returns split points by feature. The roots are among them, because every row meets a root."""
+    points: dict[int, list[float]] = {}
+    for member in members:
+        trees = member.body
+        if not isinstance(trees, Trees):
+            continue
+        nodes = np.append(trees.roots[:_SPLITS_A_MEMBER], rng.choice(len(trees.is_leaf), _SPLITS_A_MEMBER))
+        for node in nodes[~trees.is_leaf[nodes]]:
+            formula = member.columns[trees.column[node]]
+            point = formula.input_for(float(trees.threshold[node]))
+            if abs(point) < LARGEST_NUMBER:
+                beside = np.nextafter(point, [-np.inf, np.inf]).tolist()
+                points.setdefault(formula.feature, []).extend([point, *beside])
+    return points

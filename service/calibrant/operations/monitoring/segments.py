@@ -9,8 +9,7 @@ from calibrant.domain.times import to_datetime
 from calibrant.operations.monitoring.commands import with_commands
 from calibrant.operations.monitoring.snapshot import open_snapshot, read_segment
 from calibrant.operations.monitoring.windows import find_window, read_sums
-from calibrant.schemas.health import STATUSES
-from calibrant.schemas.segments import Segments
+from calibrant.schemas.health import STATUSES, Segments
 from calibrant.schemas.windows import WindowQuery
 from calibrant.storage.database import Database
 

@@ -93,13 +93,8 @@ class Counts:
         """The other buckets keep their predictions, and lose their labels."""
         if buckets.all():
             return self
-        kept = buckets[:, None]
-        labelled, labelled_sum, positives = (
-            self.labelled * kept,
-            self.labelled_sum * kept,
-            self.positives * kept,
-        )
-        return replace(self, labelled=labelled, labelled_sum=labelled_sum, positives=positives)
+        names = ("labelled", "labelled_sum", "positives")
+        return replace(self, **{name: getattr(self, name) * buckets[:, None] for name in names})
 
     def missing_as_negative(self) -> Self:
         return replace(self, labelled=self.untreated, labelled_sum=self.untreated_sum)

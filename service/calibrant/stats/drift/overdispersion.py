@@ -58,12 +58,8 @@ class Overdispersion:
         if first >= len(earlier):
             earlier = ()
         else:
-            excess, variance, days_before, first = (
-                excess[first:],
-                variance[first:],
-                days_before[first:] - first,
-                0,
-            )
+            excess, variance = excess[first:], variance[first:]
+            days_before, first = days_before[first:] - first, 0
         squares = np.diff(np.concatenate([earlier, residuals(excess, variance)])) ** 2
         last = len(earlier) + days_before
         known = np.maximum(last - 1, 0)
