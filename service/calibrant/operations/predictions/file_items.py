@@ -85,7 +85,7 @@ class ItemColumns:
             table.column(column).refuse_any(
                 (amounts < 0) | (amounts > MAX_AMOUNT), "an amount lies from 0 to 1e12"
             )
-        if column := self.shadow_score or (served.shadow and table.find_optional("shadow_score")):
+        if column := self.shadow_score or (table.find_optional("shadow_score") if served.shadow else None):
             numbers["shadow_score"] = table.scores(column)
         for field, values in numbers.items():
             for item, value in zip(items, values.tolist(), strict=True):
