@@ -97,10 +97,7 @@ def outcomes(
     columns = OutcomeColumns(id_column or ("id",), label_column, time_column)
     with opened_database() as database, progress_bar() as progress:
         counts = import_outcomes(database, model, file, columns, options, progress)
-    if as_json:
-        print_json(counts)
-    else:
-        _say_imported(counts)
+    (print_json if as_json else _say_imported)(counts)
     if counts.nothing_matched and not allow_pending:
         complain(f"{NOTHING_MATCHED} If they are meant to come first, pass --allow-pending.")
         raise typer.Exit(CHECK_FAILED)

@@ -10,9 +10,9 @@ from calibrant.cli import fit_options as fit
 from calibrant.cli import window_options as within
 from calibrant.cli.command import BAD_INPUT, CHECK_FAILED, AsJson, opened_database
 from calibrant.cli.console import print_json, say, tell
+from calibrant.cli.option_groups import with_groups
 from calibrant.cli.out_folder import prepare_folder, write_check
 from calibrant.cli.verdicts import show_check, show_health
-from calibrant.datafiles.options import ReadOptions
 from calibrant.domain.model import Policy
 from calibrant.schemas.health import HealthQuery, Status, is_at_least
 from calibrant.schemas.reliability import ReliabilityQuery
@@ -23,6 +23,7 @@ _TABLE_ROWS = 6
 
 
 @commands.command()
+@with_groups
 def check(
     data: Annotated[
         Path, typer.Argument(metavar="FILE", help=f"Rows of probabilities and their outcomes. {file.FORMATS}")
@@ -39,11 +40,8 @@ def check(
         float, typer.Option(help="The factor by which the true odds may differ from the stated ones.")
     ] = Policy().tolerance,
     out: fit.OutOption = None,
-    timezone: file.TimezoneOption = None,
-    date_order: file.DateOrderOption = None,
-    decimal: file.DecimalOption = None,
-    encoding: file.EncodingOption = None,
-    sheet: file.SheetOption = None,
+    *,
+    reading: file.ReadingGroup,
     as_json: AsJson = False,
 ) -> None:
     """Audit a file of probabilities and labels, with no set-up.
@@ -54,7 +52,6 @@ def check(
     from calibrant.library.audit import Request
     from calibrant.operations.monitoring.check import check_file
 
-    reading = ReadOptions(timezone, date_order, decimal, encoding, sheet)
     request = Request(score_column, target, time_column, weight_column, group_column, positive, tolerance)
     report = check_file(data, request, reading)
     (print_json if as_json else show_check)(report)

@@ -11,8 +11,6 @@ from calibrant.values.times import read_time
 
 MAX_ITEMS = 10_000
 MAX_BODY_BYTES = 32 * 1024 * 1024
-MAX_AMOUNT = 1e12  # its square still fits the stored sums
-MAX_SEGMENT_TAGS = 5
 MAX_MONITORED_SEGMENTS = 100
 MAX_CLOCK_LEAD = timedelta(minutes=5)
 

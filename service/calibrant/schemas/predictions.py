@@ -6,20 +6,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError, WrapValidator
 
-from calibrant.schemas.base import (
-    MAX_AMOUNT,
-    MAX_ITEMS,
-    MAX_SEGMENT_TAGS,
-    CaseId,
-    ModelName,
-    PastTime,
-    Reply,
-    Request,
-    VersionNumber,
-)
+from calibrant.schemas.base import MAX_ITEMS, CaseId, ModelName, PastTime, Reply, Request, VersionNumber
 from calibrant.values.ids import FIRST_ROUNDED
 from calibrant.values.numbers import read_score
 
+MAX_AMOUNT = 1e12  # its square still fits the stored sums
+MAX_SEGMENT_TAGS = 5
 _BOOLEAN_WORDS = ("True", "TRUE", "False", "FALSE")
 
 

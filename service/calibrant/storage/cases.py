@@ -1,7 +1,8 @@
-"""Reading stored cases: whole, or as the columns that statistics need."""
+"""Reading stored cases, with no lock: whole, as the columns that statistics need, or only their ids."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ _ACTION = case(
     else_=int(Action.PASS),
 )
 _POSITION = tuple_(cases.c.predicted_at, cases.c.seq)
+_IDS_AT_ONCE = 2000  # well inside both databases' limits on a statement's parameters
 
 
 class StoredCase(NamedTuple):
@@ -165,3 +167,18 @@ def scan_cases(
                     np.array(action, np.int64), np.array(amount, np.float64), np.array(weight, np.float64)
                 ),
             )
+
+
+def predicted_among(connection: Connection, model_id: int, ids: Iterable[str]) -> set[str]:
+    # The model is checked here, or SQLite may scan the model's index rather than look up each id.
+    query, remaining = select(cases.c.id, cases.c.model_id, cases.c.version), iter(ids)
+    found: set[str] = set()
+    while part := list(islice(remaining, _IDS_AT_ONCE)):
+        rows = connection.execute(query.where(cases.c.id.in_(part)))
+        found.update(case_id for case_id, model, version in rows if model == model_id and version is not None)
+    return found
+
+
+def has_predictions(connection: Connection, model_id: int) -> bool:
+    query = select(cases.c.seq).where(cases.c.model_id == model_id, cases.c.predicted_at.is_not(None))
+    return connection.execute(query.limit(1)).first() is not None

@@ -1,43 +1,82 @@
-"""Dropping what no statistic needs: old features, and old idempotency keys."""
+"""Dropping what no statistic needs, in small steps: old features and keys, and deleted models' cases."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 from sqlalchemy import delete, select, tuple_, update
 
 from calibrant.domain.selection import Selection
 from calibrant.storage.cases import Position, in_order, matching
-from calibrant.storage.database import Connection
-from calibrant.storage.tables import cases, idempotency_keys
+from calibrant.storage.database import Connection, Database
+from calibrant.storage.tables import cases, idempotency_keys, models
+
+Key = TypeVar("Key")
 
 _BATCH_ROWS = 1000  # a transaction of a few milliseconds, which predictions hardly notice
 
 
-def next_with_features(
-    connection: Connection, selection: Selection, after: Position | None
-) -> list[Position]:
-    """Call it outside any write, since passing the rows that were pruned before can take long."""
-    query = select(cases.c.predicted_at, cases.c.seq)
-    query = query.where(*matching(selection), cases.c.features.is_not(None))
-    if after is not None:
-        query = query.where(tuple_(cases.c.predicted_at, cases.c.seq) > tuple_(*after))
-    rows = connection.execute(in_order(query, newest_first=False).limit(_BATCH_ROWS))
-    return [(predicted_at, seq) for predicted_at, seq in rows]
+def _in_batches(
+    database: Database,
+    find: Callable[[Connection, Key | None], list[Key]],
+    change: Callable[[list[Key], Connection], int],
+) -> int:
+    """Each batch is found outside any write, since passing the rows that are to stay can take long."""
+    changed, after = 0, None
+    while True:
+        with database.read() as connection:
+            batch = find(connection, after)
+        if not batch:
+            return changed
+        changed += database.write(partial(change, batch))
+        after = batch[-1]
+        database.let_others_write()
 
 
-def drop_features(connection: Connection, model_id: int, positions: list[Position]) -> int:
-    # SQLite can give an erased case's seq to a new one, so the rest is checked again. "+ 0" keeps the
-    # planner on the primary key.
-    chosen = update(cases).where(
-        cases.c.seq.in_([seq for _, seq in positions]),
-        cases.c.model_id + 0 == model_id,
-        cases.c.predicted_at <= positions[-1][0],
-    )
-    return connection.execute(chosen.values(features=None)).rowcount
+def drop_features(database: Database, old: Selection) -> int:
+    def find(connection: Connection, after: Position | None) -> list[Position]:
+        query = select(cases.c.predicted_at, cases.c.seq).where(*matching(old), cases.c.features.is_not(None))
+        if after is not None:
+            query = query.where(tuple_(cases.c.predicted_at, cases.c.seq) > tuple_(*after))
+        rows = connection.execute(in_order(query, newest_first=False).limit(_BATCH_ROWS))
+        return [(predicted_at, seq) for predicted_at, seq in rows]
+
+    def drop(positions: list[Position], connection: Connection) -> int:
+        # SQLite can give an erased case's seq to a new one, so the rest is checked again. "+ 0" keeps the
+        # planner on the primary key.
+        chosen = update(cases).where(
+            cases.c.seq.in_([seq for _, seq in positions]),
+            cases.c.model_id + 0 == old.model_id,
+            cases.c.predicted_at <= positions[-1][0],
+        )
+        return connection.execute(chosen.values(features=None)).rowcount
+
+    return _in_batches(database, find, drop)
 
 
-def drop_idempotency_keys(connection: Connection, model_id: int, prefix: str, before: int) -> int:
-    """Deletes one batch and returns its size. Call it until it returns 0."""
+def erase_orphans(database: Database) -> int:
+    """Erases the cases of deleted models. They have no foreign key, so that they can go in small steps."""
+    is_orphan = cases.c.model_id.not_in(select(models.c.id))
+
+    def find(connection: Connection, after: int | None) -> list[int]:
+        query = select(cases.c.seq).where(cases.c.seq > (after or 0), is_orphan)
+        return list(connection.scalars(query.order_by(cases.c.seq).limit(_BATCH_ROWS)))
+
+    def erase(seqs: list[int], connection: Connection) -> int:
+        # SQLite can give a deleted case's seq to a new one, so each is checked again.
+        return connection.execute(delete(cases).where(cases.c.seq.in_(seqs), is_orphan)).rowcount
+
+    return _in_batches(database, find, erase)
+
+
+def drop_idempotency_keys(database: Database, model_id: int, prefix: str, before: int) -> int:
     keys = idempotency_keys.c
     old = select(keys.key).where(
         keys.model_id == model_id, keys.key.startswith(prefix, autoescape=True), keys.created_at < before
     )
     batch = delete(idempotency_keys).where(keys.model_id == model_id, keys.key.in_(old.limit(_BATCH_ROWS)))
-    return connection.execute(batch).rowcount
+    dropped = 0
+    while more := database.write(lambda connection: connection.execute(batch).rowcount):
+        dropped += more
+        database.let_others_write()
+    return dropped

@@ -29,6 +29,10 @@ def _of_model(*, key: bool) -> Column[int]:
     )
 
 
+def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+
+
 models = Table(
     "models",
     metadata,
@@ -121,22 +125,8 @@ cases = Table(
     Column("shadow_action", SmallInteger),
     # No index can serve another's query, so stale statistics cannot lead a planner to scan a whole model.
     Index("cases_by_id", "id", "model_id", unique=True),
-    Index(
-        "cases_by_time",
-        "model_id",
-        "predicted_at",
-        "seq",
-        sqlite_where=text("predicted_at IS NOT NULL"),
-        postgresql_where=text("predicted_at IS NOT NULL"),
-    ),
-    Index(
-        "labelled_cases_by_time",
-        "model_id",
-        "predicted_at",
-        "seq",
-        sqlite_where=text("label IS NOT NULL"),
-        postgresql_where=text("label IS NOT NULL"),
-    ),
+    _partial_index("cases_by_time", "model_id", "predicted_at", "seq", where="predicted_at IS NOT NULL"),
+    _partial_index("labelled_cases_by_time", "model_id", "predicted_at", "seq", where="label IS NOT NULL"),
 )
 
 segments = Table(
@@ -191,13 +181,7 @@ api_keys = Table(
     Column("scopes", Text, nullable=False),
     Column("created_at", BigInteger, nullable=False),
     Column("revoked_at", BigInteger),
-    Index(
-        "live_keys_by_name",
-        "name",
-        unique=True,
-        sqlite_where=text("revoked_at IS NULL"),
-        postgresql_where=text("revoked_at IS NULL"),
-    ),
+    _partial_index("live_keys_by_name", "name", unique=True, where="revoked_at IS NULL"),
 )
 
 status_changes = Table(

@@ -19,7 +19,7 @@ from calibrant.operations.progress import Progress
 from calibrant.operations.registry.serving import load_model
 from calibrant.schemas.base import MAX_ITEMS
 from calibrant.schemas.outcomes import OutcomeCounts
-from calibrant.storage import lookup
+from calibrant.storage import cases
 from calibrant.storage.database import Database
 from calibrant.values.outcomes import OutcomeColumns
 
@@ -111,7 +111,7 @@ def import_outcomes(
             progress("Storing", number / commits.chunks)
     counts += OutcomeCounts(received=repeated, unchanged=repeated)
     with database.read() as connection:
-        nothing_matched = counts.received > 0 and not matched and lookup.has_predictions(connection, model.id)
+        nothing_matched = counts.received > 0 and not matched and cases.has_predictions(connection, model.id)
     return ImportCounts(
         **dict(counts),
         skipped=rows - counts.received,

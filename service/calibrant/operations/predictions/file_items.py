@@ -1,4 +1,4 @@
-"""A file's rows as the items that `/predict/batch` would be sent."""
+"""A file's rows as the items that `/predict/batch` would be sent, and their scores."""
 
 import math
 from collections.abc import Sequence
@@ -8,15 +8,17 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from calibrant.datafiles.table import Table
+from calibrant.domain.arrays import Floats, Ints
+from calibrant.domain.estimator import Scorer
+from calibrant.domain.features import Row
 from calibrant.domain.model import Model
 from calibrant.domain.times import to_datetime
 from calibrant.domain.version import Version
 from calibrant.errors import InvalidInput
-from calibrant.operations.predictions.file_scores import read_scores
 from calibrant.operations.predictions.predict import predicted_ids
+from calibrant.operations.predictions.scores import first_unscorable
 from calibrant.operations.registry.serving import Served
-from calibrant.schemas.base import MAX_AMOUNT, MAX_SEGMENT_TAGS
-from calibrant.schemas.predictions import TagKey, TagValue
+from calibrant.schemas.predictions import MAX_AMOUNT, MAX_SEGMENT_TAGS, TagKey, TagValue
 from calibrant.storage.database import Database
 
 _TAG_KEYS = TypeAdapter(list[TagKey])
@@ -123,3 +125,21 @@ def _read_tag(text: str) -> str:
         return _TAG_VALUE.validate_python(text)
     except ValidationError:
         raise ValueError("a segment must have at most 128 characters, and no control character") from None
+
+
+def score_rows(scorer: Scorer, rows: list[Row], row_numbers: Ints) -> Floats:
+    try:
+        return scorer.score(rows)
+    except InvalidInput:
+        row = row_numbers[first_unscorable(scorer, rows)]
+        raise InvalidInput(
+            f"The estimator has no finite score for row {row}; check its values.", code="unscorable_features"
+        ) from None
+
+
+def read_scores(table: Table, column: str, version: Version) -> Floats:
+    scores = table.scores(column, required=True)
+    if version.calibrator.bounded:
+        rule = f"must lie in [0, 1], as the scores did that version {version.number} was fitted on"
+        table.column(column).refuse_any((scores < 0) | (scores > 1), rule)
+    return scores

@@ -20,7 +20,7 @@ from calibrant.operations.predictions.scores import scores_or_refusal
 from calibrant.operations.predictions.shadow import add_shadow
 from calibrant.operations.registry.serving import Served
 from calibrant.schemas.predictions import PredictItem
-from calibrant.storage import lookup, registry
+from calibrant.storage import cases, registry
 from calibrant.storage.cases import StoredCase
 from calibrant.storage.database import Connection, Database
 from calibrant.storage.ledger import Held, IdTaken, Ledger, NewPrediction
@@ -71,7 +71,7 @@ def check_items(database: Database, served: Served, items: Sequence[PredictItem]
 def predicted_ids(database: Database, model: Model, ids: Iterable[str]) -> set[str]:
     """Those of the ids that name a stored prediction."""
     with database.read() as connection:
-        return lookup.predicted_among(connection, model.id, ids)
+        return cases.predicted_among(connection, model.id, ids)
 
 
 def is_retry(earlier: Held | NewPrediction, digest: int, amount: float | None) -> bool:

@@ -23,8 +23,7 @@ from calibrant.domain.version import Version
 from calibrant.errors import CalibrantError, Conflict, InvalidInput
 from calibrant.operations.maintenance.segments import settle_segments
 from calibrant.operations.outcomes.import_file import COMMIT_ROWS
-from calibrant.operations.predictions.file_items import ItemColumns, stored_ids
-from calibrant.operations.predictions.file_scores import score_rows
+from calibrant.operations.predictions.file_items import ItemColumns, score_rows, stored_ids
 from calibrant.operations.predictions.inputs import read_input
 from calibrant.operations.predictions.predict import (
     Answer,

@@ -16,7 +16,7 @@ from calibrant.domain.model import Model
 from calibrant.domain.rows import ScoredRows
 from calibrant.domain.version import Version
 from calibrant.errors import InvalidInput
-from calibrant.operations.predictions.file_scores import read_scores, score_rows
+from calibrant.operations.predictions.file_items import read_scores, score_rows
 from calibrant.operations.registry.serving import Loader
 
 

@@ -1,7 +1,6 @@
 """Changing a model as a whole: its policy, whether it is the default, and deleting it."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from calibrant.domain.model import Policy
@@ -11,7 +10,7 @@ from calibrant.operations.registry import audit
 from calibrant.operations.registry.describe import policy_reply
 from calibrant.operations.registry.options import Author
 from calibrant.schemas.models import Deleted, PolicyChange, PolicyReply
-from calibrant.storage import orphans, registry
+from calibrant.storage import pruning, registry
 from calibrant.storage.database import Connection, Database
 
 _SMALLEST_HOLDOUT = 0.001  # the stored sums have room for a weight of 1,000
@@ -94,20 +93,8 @@ def delete_model(database: Database, name: str) -> Deleted:
         return model is not None
 
     existed = database.write(drop)
-    erased = _erase_cases(database)
+    erased = pruning.erase_orphans(database)
     if not (existed or erased):
         raise registry.no_such_model(name)
     database.drop_old_pages()
     return Deleted(model=name, cases=erased)
-
-
-def _erase_cases(database: Database) -> int:
-    erased = after = 0
-    while True:
-        with database.read() as connection:
-            batch = orphans.next_orphans(connection, after)
-        if not batch:
-            return erased
-        erased += database.write(partial(orphans.delete_orphans, seqs=batch))
-        after = batch[-1]
-        database.let_others_write()

@@ -17,7 +17,7 @@ from calibrant.estimators.columns import input_names
 from calibrant.estimators.order import likelier_order
 from calibrant.estimators.overlap import find_overlap
 from calibrant.estimators.schema import lenient, rows_of
-from calibrant.operations.predictions.file_scores import score_rows
+from calibrant.operations.predictions.file_items import score_rows
 from calibrant.operations.progress import Progress, silently
 from calibrant.operations.registry.dataset import Data, Dataset, read_dataset
 from calibrant.operations.registry.options import Author, FitOptions
