@@ -48,15 +48,15 @@ def test_every_setting_of_the_policy_can_be_turned_on_and_off(calibrant):
     default = policy()
     changed = policy(
         "--tolerance 1.5 --label-maturity 2w --missing-label negative --flagged-are-treated "
-        "--stale-after 36h --no-store-features"
+        "--stale-after 36h --no-store-features --auto-recalibrate"
     )
-    assert list(changed.values()) == [1.5, "14d", "negative", True, "36h", False]
+    assert list(changed.values()) == [1.5, "14d", "negative", True, "36h", False, True, 0.0]
     for options in ("--label-maturity auto", "--tolerance 0.2", "--tolerance nan", "--stale-after 0d"):
         assert calibrant("policy", "m", *options.split()).returncode == 2
     assert policy() == changed
     assert default == policy(
         "--tolerance 1.2 --label-maturity auto --missing-label ignore --no-flagged-are-treated "
-        "--stale-after auto --store-features"
+        "--stale-after auto --store-features --no-auto-recalibrate"
     )
 
 

@@ -65,6 +65,7 @@ def report_history(
             VersionChange(at=to_datetime(start), version=new, origin=snapshot.lineage.summaries[new].origin)
             for (_, before), (start, during) in pairwise(serving.items())
             for new in sorted(during - before)
+            if snapshot.lineage.summaries[new].origin != "track"  # there may be one a day
         ],
     )
 

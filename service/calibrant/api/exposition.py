@@ -31,6 +31,10 @@ _OF_A_MODEL: dict[str, tuple[str, Callable[[ModelHealth], float | None]]] = {
     "drift_band": ("The odds ratio that is tolerated for a typical case.", lambda h: h.drift.band),
     "ece": ("Expected calibration error, over 30 days.", lambda h: h.metrics.ece),
     "ece_noise_floor": ("The ECE that a perfect model would average.", lambda h: h.metrics.ece_noise_floor),
+    "tracking_odds_ratio": (
+        "A typical case's served odds over its fitted odds.",
+        lambda h: h.tracking.odds_ratio if h.tracking else None,
+    ),
     "pending_outcomes": ("Outcomes that await their prediction.", lambda h: h.labels.pending),
     "newest_label_age_seconds": (
         "Since a label was last observed.",

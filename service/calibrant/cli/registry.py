@@ -92,13 +92,17 @@ def promote(
 def rollback(model: ModelArgument, reason: fit.ReasonOption = None, as_json: AsJson = False) -> None:
     """Restore the version that was active before."""
     from calibrant.operations.registry.activation import roll_back
+    from calibrant.operations.registry.serving import load_model
 
     with opened_database() as database:
+        was_tracked = load_model(database, model).policy.auto_recalibrate
         result = roll_back(database, model, Author(actor(), reason))
     if as_json:
         print_json(result)
     else:
         say(f"Version {result.version} is active again; version {result.previous_version} is retired.")
+        if was_tracked:
+            say(f"Tracking is now off. To turn it on again: calibrant policy {model} --auto-recalibrate")
 
 
 @commands.command()
@@ -199,6 +203,9 @@ def policy(
         float | None,
         typer.Option(metavar="SHARE", help="Let this share of flagged cases through at random; 0 for none."),
     ] = None,
+    auto_recalibrate: Annotated[
+        bool | None, typer.Option(help="Let a running server correct the probabilities, a step a day.")
+    ] = None,
     reason: fit.ReasonOption = None,
     as_json: AsJson = False,
 ) -> None:
@@ -214,6 +221,7 @@ def policy(
         flagged_are_treated=flagged_are_treated,
         stale_after=stale_after,
         store_features=store_features,
+        auto_recalibrate=auto_recalibrate,
         holdout=holdout,
         reason=reason,
     )
@@ -239,6 +247,7 @@ def models(
         int | None,
         typer.Option(metavar="N", min=1, max=_LARGEST_NUMBER, help="Show this version's evaluation."),
     ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="List every step of tracking too.")] = False,
     make_default: Annotated[
         bool, typer.Option("--make-default", help="Let this model answer calls that name none.")
     ] = False,
@@ -271,7 +280,9 @@ def models(
         if model is None or make_default:
             (print_json if as_json else output.show_models)(describe.list_models(database))
         elif version is None:
-            (print_json if as_json else output.show_model)(describe.describe_model(database, model, load))
+            (print_json if as_json else output.show_model)(
+                describe.describe_model(database, model, load, everything=everything)
+            )
         else:
             (print_json if as_json else output.show_version)(
                 describe.describe_version(database, model, version, load)

@@ -29,6 +29,7 @@ _SETTINGS = {
     "flagged_are_treated": "whether acting on a flag changes its outcome",
     "stale_after": "the silence after which outcomes count as stopped",
     "store_features": "whether predictions keep their features",
+    "auto_recalibrate": "whether a server corrects the probabilities by itself",
     "holdout": "the share of flagged cases that is let through at random",
 }
 
@@ -159,8 +160,13 @@ def show_model(model: ModelDetail) -> None:
         )
     show_table(rows)
     listed = {each.version: each.scoring for each in model.versions}
-    for number in sorted(set(range(1, model.latest_version + 1)) - listed.keys()):
-        tell(f"Version {number} is stored in a form that cannot be read.", style="red")
+    # Only the steps of tracking that are left out have no entry in the trail.
+    audited = {event.version for event in model.audit_trail}
+    for number in range(1, model.latest_version + 1):
+        if number not in listed and (number in audited or not model.unlisted_versions):
+            tell(f"Version {number} is stored in a form that cannot be read.", style="red")
+    if model.unlisted_versions:
+        tell(f"Earlier steps of tracking: {model.unlisted_versions:,}. Add --all to list them.")
     if (scoring := listed.get(model.active_version)) is not None:
         tell(f"Version {model.active_version}: {scoring.reason}", style="red" * (scoring.path == "refused"))
     say()

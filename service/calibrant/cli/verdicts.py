@@ -24,6 +24,9 @@ def show_health(health: ModelHealth, bins: Sequence[Bin]) -> None:
     segment = "" if health.segment is None else f", {health.segment}"
     why = f" ({health.reasons[0].code})" if health.status != "ok" else ""
     _show_verdict(f"{health.model} version {health.version}{segment}: {health.status}{why}", health)
+    if health.tracking:
+        say()
+        tell(health.tracking.summary)
     if not health.counts.predictions:
         return
     say()

@@ -1,11 +1,13 @@
 """Reports as single HTML files, which need neither a server nor a network."""
 
+from calibrant.dashboard.charts.backtest import rates_chart, savings_chart, strategy_table
 from calibrant.dashboard.charts.reliability import Curve, reliability_chart
 from calibrant.dashboard.charts.thresholds import fitted_threshold_chart
 from calibrant.dashboard.charts.timeline import Timeline
 from calibrant.dashboard.rendering import render_file
 from calibrant.schemas.check import CheckReport
 from calibrant.schemas.fitting import FitReport
+from calibrant.schemas.tracking import BacktestSummary
 
 
 def render_check(report: CheckReport) -> str:
@@ -16,6 +18,16 @@ def render_check(report: CheckReport) -> str:
         curve=curve,
         diagram=reliability_chart(curve),
         timeline=Timeline(report.periods, report.episodes),
+    )
+
+
+def render_backtest(report: BacktestSummary) -> str:
+    return render_file(
+        "backtest.html",
+        report=report,
+        rows=strategy_table(report),
+        rates=rates_chart(report.days),
+        savings=savings_chart(report.days),
     )
 
 

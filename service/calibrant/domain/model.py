@@ -16,6 +16,7 @@ class Policy:
     flagged_are_treated: bool = False
     stale_after: int | None = None
     store_features: bool = True
+    auto_recalibrate: bool = False
     holdout: float = 0.0  # the share of flagged cases that is let through; the others then count as treated
 
 

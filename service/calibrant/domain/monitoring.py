@@ -1,7 +1,7 @@
 """What monitoring reads of a model's versions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from calibrant.domain.arrays import Ints
 from calibrant.domain.calibrator import Calibrator
 from calibrant.domain.reference import FittedRanking, Reference
 from calibrant.domain.tally import Series, Sum
+from calibrant.domain.times import HOUR
 
 
 class VersionSummary(NamedTuple):
@@ -41,6 +42,12 @@ class Rollups:
     sizes: Ints  # how many of `slots` and `values` are its own
     slots: Ints
     values: Ints
+
+    def by_version(self, versions: Sequence[int], since: int, until: int) -> tuple[Series, Ints]:
+        """Returns a row for each bucket and version, and each row's version. `until` is a whole hour."""
+        # A bucket starts on the hour, so its microseconds are free to tell the versions apart.
+        rows = replace(self, starts=self.starts + self.versions).series(versions, since, until)
+        return replace(rows, starts=rows.starts // HOUR * HOUR), rows.starts % HOUR
 
     def series(self, versions: Sequence[int], since: int, until: int) -> Series:
         """Adds up the versions in each bucket that starts in [since, until) and has predictions."""

@@ -40,7 +40,8 @@ class Version:
     origin: Origin
     created_at: int
     # Versions with the same `scores_of` give a case the same score; with the same `probabilities_of`, the
-    # same probability, so they differ only in threshold. Each is the number of the first version that did.
+    # same fitted probability, so they differ only in threshold and in tracking's correction. Each is the
+    # number of the first version that did.
     scores_of: int
     probabilities_of: int
     estimator: EstimatorSpec | None  # None for a score-only version
@@ -66,6 +67,9 @@ class Version:
         assert amounts is not None or not self.rule.needs_amount
         at_stake = amounts if amounts is not None and self.rule.needs_amount else np.zeros(1)
         return cheapest_thresholds(self.rule, self.adjustment, at_stake)
+
+    def has_probabilities_of(self, other: "Version") -> bool:
+        return self.probabilities_of == other.probabilities_of and self.calibrator == other.calibrator
 
     def run_metrics(self) -> RunMetrics | None:
         return RunMetrics.model_validate(self.evaluation) if self.evaluation else None

@@ -17,6 +17,25 @@ class StatusChanged(Verdict):
     sequence: int = Field(description="Rises with each event of this model.")
 
 
+class Recalibrated(Reply):
+    model: str
+    version: int
+    previous_version: int
+    fitted_version: int
+    odds_ratio: float = Field(description="A typical case's served odds over its fitted odds.")
+    slope: float
+    threshold: float
+    previous_threshold: float
+    summary: str
+
+
+class RecalibratedEvent(Reply):
+    type: Literal["model.recalibrated"] = "model.recalibrated"
+    timestamp: datetime
+    text: str
+    data: Recalibrated
+
+
 class StatusEvent(Reply):
     type: Literal["model.status_changed", "model.reason_added"] = "model.status_changed"
     timestamp: datetime

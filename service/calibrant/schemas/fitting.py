@@ -9,7 +9,7 @@ from calibrant.schemas.base import Reply
 from calibrant.schemas.reliability import Bin
 
 Method = Literal["beta", "sigmoid", "isotonic", "temperature", "none"]
-Origin = Literal["train", "register", "recalibrate", "threshold"]
+Origin = Literal["train", "register", "recalibrate", "threshold", "track"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 

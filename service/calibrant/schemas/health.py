@@ -8,6 +8,7 @@ from pydantic import Field
 
 from calibrant.schemas.base import ModelName, Reply
 from calibrant.schemas.reliability import AmongFlagged, BaseRate, CalibrationMetrics
+from calibrant.schemas.tracking import Tracking
 from calibrant.schemas.windows import CaseCounts, WindowQuery
 
 Status = Literal["drift", "stale", "warning", "insufficient_data", "ok"]
@@ -24,6 +25,8 @@ ReasonCode = Literal[
     "over_capacity",
     "ranking_fell",
     "predictions_stopped",
+    "tracking_paused",
+    "large_correction",
     "small_fit",
     "few_labels",
     "labels_immature",
@@ -33,6 +36,8 @@ STATUS_OF_REASON: dict[ReasonCode, Status] = {  # in the order in which reasons 
     "miscalibrated": "drift",
     "outcomes_stopped": "stale",
     "ranking_fell": "warning",
+    "tracking_paused": "warning",
+    "large_correction": "warning",
     "segment_drift": "warning",
     "small_fit": "warning",
     "suspected": "warning",
@@ -138,6 +143,7 @@ class ModelHealth(Verdict):
     segment: str | None
     base_rate: BaseRateHealth
     labels: Labels
+    tracking: Tracking | None = Field(None, description="Null unless it is on, or has made this version.")
     since: datetime | None = Field(description="The window of the counts, metrics and rates.")
     until: datetime | None
     provisional: bool

@@ -31,6 +31,7 @@ class PolicyReply(Reply):
     flagged_are_treated: bool
     stale_after: str = Field(description="auto, or a duration such as 7d.")
     store_features: bool
+    auto_recalibrate: bool
     holdout: float = 0.0
 
 
@@ -92,6 +93,7 @@ class ModelList(Reply):
 class ModelDetail(ModelBrief):
     rollback_version: int | None = Field(description="The version that a rollback would restore.")
     versions: list[VersionBrief]
+    unlisted_versions: int = Field(0, description="Earlier steps of tracking, which `all` lists too.")
     audit_trail: list[AuditEvent] = Field(description="Oldest first.")
 
 
@@ -227,6 +229,7 @@ class PolicyChange(Request):
     flagged_are_treated: StrictBool | None = None
     stale_after: Line | None = Field(None, description="auto, or a duration such as 7d.")
     store_features: StrictBool | None = None
+    auto_recalibrate: StrictBool | None = Field(None, description="Let a server correct the probabilities.")
     holdout: StrictFloat | None = Field(
         None, description="The share of flagged cases to let through at random."
     )

@@ -77,6 +77,12 @@ def _repair(snapshot: Snapshot, assessment: ModelAssessment, deviation: Deviatio
         return "One calibrator serves all segments: check its inputs, or make it a feature.", "health"
     if assessment.drift.state == "recovering":
         return "Wait, since recalibrating now would fit a spell that may be over.", "report"
+    if snapshot.policy.auto_recalibrate and not snapshot.is_pinned:
+        advice = (
+            "Tracking is on, and corrects this a step a day unless it is paused. Rule out broken inputs or "
+            "labels. The alarm clears after a calm week of labels."
+        )
+        return advice, "report"
     if assessment.drift.early_warning:
         advice = "Find what changed in the traffic or the inputs. Recalibrate once these labels are mature."
         return advice, "report"

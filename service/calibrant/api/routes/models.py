@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path
+from fastapi import APIRouter, Path, Query
 
 from calibrant.api.dependencies import Actor, Running
 from calibrant.domain.threshold import ThresholdRule
@@ -41,9 +41,13 @@ def list_models(service: Running) -> wire.ModelList:
 
 
 @router.get("/models/{name}")
-def get_model(name: Name, service: Running) -> wire.ModelDetail:
+def get_model(
+    name: Name,
+    service: Running,
+    everything: Annotated[bool, Query(alias="all", description="List every step of tracking too.")] = False,
+) -> wire.ModelDetail:
     """A model's versions, and the trail of who changed what, when and why."""
-    return describe.describe_model(service.database, name, _loader(service))
+    return describe.describe_model(service.database, name, _loader(service), everything=everything)
 
 
 @router.get("/models/{name}/versions/{n}")

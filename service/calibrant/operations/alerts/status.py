@@ -22,12 +22,17 @@ _REASON_MEMORY = times.DAY
 _AWAITING_LABELS: tuple[ReasonCode, ...] = ("few_labels", "labels_immature")
 
 
-def record_status(database: Database, model: Model, segment_drift: SegmentDrift, *, announce: bool) -> None:
-    """The last change is read before health is, so a verdict never follows one that saw newer data."""
+def record_status(
+    database: Database, model: Model, segment_drift: SegmentDrift, *, announce: bool
+) -> ModelHealth | None:
+    """Returns the health that it read.
+
+    The last change is read before health is, so a verdict never follows one that saw newer data.
+    """
     with database.read() as connection:
         last = status_changes.latest_change(connection, model.id)
     if last and 0 < last.at - times.now() < _CLOCK_SKEW:
-        return  # a replica whose clock runs ahead may have judged an hour that has not begun here
+        return None  # a replica whose clock runs ahead may have judged an hour that has not begun here
     previous, known = (last.status, _remembered(last.reasons)) if last else (_AT_BIRTH, {})
     query = HealthQuery(model=model.name)
     # Replicas' caches differ in age. One may say that nothing changed, but never that something did.
@@ -35,7 +40,7 @@ def record_status(database: Database, model: Model, segment_drift: SegmentDrift,
         (health,) = read_health(database, query, cache).models
         reasons = _updated(known, health)
         if last and health.status == previous and reasons == known:
-            return
+            return health
     new = [reason for reason in health.reasons if reason.code in reasons.keys() - known.keys()]
     is_news = health.status != previous or bool(new)
     change = Change(
@@ -56,6 +61,7 @@ def record_status(database: Database, model: Model, segment_drift: SegmentDrift,
     if database.write(store):
         codes = "".join(f" New reason: {reason.code}." for reason in new)
         _log.info("The status of %s is now %s.%s", model.name, health.status, codes)
+    return health
 
 
 def _remembered(reasons: KnownReasons) -> KnownReasons:

@@ -115,11 +115,13 @@ def roll_back(
     require_loadable(database, model, restored, author, load or partial(load_served, database))
 
     def restore(connection: Connection) -> None:
-        lock_unchanged(connection, model)
+        policy = lock_unchanged(connection, model).policy
         registry.set_activations(connection, model.id, model.activations[:-1])
-        audit.record(
-            connection, model, author, "rollback", restored, f"Restored in place of version {current}."
-        )
+        summary = f"Restored in place of version {current}."
+        if policy.auto_recalibrate:  # or its next step would undo the rollback
+            registry.set_policy(connection, model.id, replace(policy, auto_recalibrate=False))
+            summary += " Tracking is now off."
+        audit.record(connection, model, author, "rollback", restored, summary)
 
     database.write(restore)
     return Activation(model=model.name, version=restored, active_version=restored, previous_version=current)

@@ -8,6 +8,8 @@ from calibrant.schemas.models import Action, AuditEvent
 from calibrant.storage import registry
 from calibrant.storage.database import Connection
 
+TRACKER = Author("tracker")
+
 
 def record(
     connection: Connection,

@@ -30,14 +30,20 @@ def list_models(database: Database) -> ModelList:
     return ModelList(models=[_model_brief(model, default_id) for model in models])
 
 
-def describe_model(database: Database, name: str | None, load: Loader | None = None) -> ModelDetail:
-    """With `load`, the active version's scoring path is that of this installation, not the stored one."""
+def describe_model(
+    database: Database, name: str | None, load: Loader | None = None, *, everything: bool = False
+) -> ModelDetail:
+    """With `load`, the active version's scoring path is that of this installation, not the stored one.
+
+    Unless `everything` is asked for, tracking's earlier steps are left out, since it may take one a day.
+    """
     with database.read() as connection:
         model = registry.get_model(connection, name)
         trail, default_id = audit.read_trail(connection, model), registry.default_model_id(connection)
         served = _ever_active(model, trail)
-        versions = []
-        for number in range(1, model.latest_version + 1):
+        steps = {each.version for each in trail if each.action == "track" and not everything}
+        unlisted, versions = steps - {*model.activations[-2:], model.shadow_version}, []
+        for number in sorted(set(range(1, model.latest_version + 1)) - unlisted):
             with suppress(Unloadable):  # one that cannot be read must not hide the others
                 versions.append(
                     _version_brief(model, registry.get_version(connection, model.id, number), served)
@@ -49,7 +55,10 @@ def describe_model(database: Database, name: str | None, load: Loader | None = N
         **dict(_model_brief(model, default_id)),
         rollback_version=model.activations[-2] if len(model.activations) > 1 else None,
         versions=versions,
-        audit_trail=trail,
+        unlisted_versions=len(unlisted),
+        audit_trail=[
+            each for each in trail if each.actor != audit.TRACKER.actor or each.version not in unlisted
+        ],
     )
 
 

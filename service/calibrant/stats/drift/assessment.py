@@ -1,6 +1,6 @@
 """Everything that a health verdict and its explanation need, from rollups."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -56,6 +56,7 @@ def assess(
     maturity: Maturity | None = None,
     pool: Sequence[ServingPeriod] = (),
     predecessors: Series | None = None,
+    as_fitted: Callable[[Counts], Counts] = lambda counts: counts,
 ) -> Assessment:
     """Judges `days`, the finished UTC days, and `hours`, those of the day of `as_of`, as they are stored.
 
@@ -70,6 +71,7 @@ def assess(
       band among the versions that served on it.
     - `predecessors`: the days of earlier versions. They are not judged, but overdispersion and overlap belong
       to the stream, or a team that retrains weekly would be in its first week for ever.
+    - `as_fitted`: takes tracking's corrections out again, for what is compared with the fit rows.
     """
     unflagged, flagged = (side.between(None, as_of) for side in Counts.by_side(days, hours))
     sides, counts = (unflagged, flagged), unflagged + flagged
@@ -92,7 +94,7 @@ def assess(
     calibration = CalibrationTest(
         schedule, reference, policy.tolerance, pool, from_the_start, earlier.with_labels()
     )
-    base_rate = BaseRateTest(schedule, reference, policy.tolerance, pool, earlier)
+    base_rate = BaseRateTest(schedule, reference, policy.tolerance, pool, as_fitted(earlier))
     drift = calibration.judge(judged, _lower_bound(sides, maturity, counted).between(since, None))
     coverage = measure_coverage(
         [side.take(replayed) for side in sides],
@@ -106,8 +108,10 @@ def assess(
         drift=drift,
         shortfall=_shortfall(information, maturity, coverage),
         information=information,
-        base_rate_shift=None if segments else base_rate.of_labels(judged, drift.overlap),
-        score_shift=None if segments else base_rate.of_scores(counts.between(_replay_start(counts), None)),
+        base_rate_shift=None if segments else base_rate.of_labels(as_fitted(judged), drift.overlap),
+        score_shift=None
+        if segments
+        else base_rate.of_scores(as_fitted(counts.between(_replay_start(counts), None))),
         coverage=coverage,
         labels=counted,
         judged=judged,
