@@ -60,11 +60,9 @@ class Stakes:
     def __getitem__(self, rows: Bools | Ints) -> "Stakes":
         return Stakes(self.action[rows], self.amount[rows], self.holdout_weight[rows])
 
-    def summands(
-        self, cell: Ints, arm: Ints, state: Ints, probability: Floats, counted: Bools
-    ) -> tuple[Ints, Ints]:
-        """Returns slots and scaled values, one row a case. Those that are not `counted` add zeros."""
-        weight = np.where(counted, np.where(arm == Arm.WEIGHTED, self.holdout_weight, 1.0), 0.0)
+    def summands(self, cell: Ints, arm: Ints, state: Ints, probability: Floats) -> tuple[Ints, Ints]:
+        """Returns slots and scaled values, one row a case."""
+        weight = np.where(arm == Arm.WEIGHTED, self.holdout_weight, 1.0)
         has_amount = ~np.isnan(self.amount)
         amount = np.where(has_amount, self.amount * weight, 0.0)
         counts = (weight, weight * probability, weight * weight, weight * has_amount)

@@ -91,7 +91,7 @@ class Cases:
             return slots, values
         cell, weight = cell_of(self.probability), stakes.holdout_weight
         held_out = weight > 0
-        arm = np.select([held_out, weight == 0], [Arm.HELD_OUT, Arm.BLOCKED], self.decision)
+        arm = np.where(held_out, Arm.HELD_OUT, np.where(weight == 0, Arm.BLOCKED, self.decision))
         # The tally alone tells all of a plain case, so what a case adds never depends on its companions.
         has_stakes = ~np.isnan(stakes.amount) | ~np.isnan(weight) | (self.decision != stakes.action)
         slots[held_out, :-1] = (SLOTS + (cell * len(State) + self.state) * len(Sum))[
@@ -100,8 +100,12 @@ class Cases:
         blocks = [(slots, values)]
         for arms, counted in ((arm, has_stakes), (np.full(len(arm), Arm.WEIGHTED), held_out)):
             if counted.any():
-                places, sums = stakes.summands(cell, arms, self.state, self.probability, counted)
-                blocks.append((FIRST_STAKE_SLOT + places, sums))
+                places, sums = stakes[counted].summands(
+                    cell[counted], arms[counted], self.state[counted], self.probability[counted]
+                )
+                block = np.zeros((2, len(self), sums.shape[1]), np.int64)  # the other cases add zeros
+                block[:, counted] = FIRST_STAKE_SLOT + places, sums
+                blocks.append((block[0], block[1]))
         return np.hstack([each for each, _ in blocks]), np.hstack([each for _, each in blocks])
 
 

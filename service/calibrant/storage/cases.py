@@ -78,7 +78,7 @@ def matching(selection: Selection, labelled: bool | None = None) -> list[ColumnE
 
 def _shadowed(selection: Selection) -> ColumnElement[bool] | None:
     shadows = [-number for number in selection.versions or () if number < 0]
-    return cases.c.shadow_version.in_(shadows) if shadows else None
+    return cases.c.shadow_version.in_(shadows) & cases.c.shadow_probability.is_not(None) if shadows else None
 
 
 def as_scored(selection: Selection, name: Literal["score", "probability", "action"]) -> ColumnElement[Any]:

@@ -96,9 +96,12 @@ Entry = tuple[int, NewPrediction | Held, Settled | Held]
 
 _PREDICTION_COLUMNS = tuple(field.name for field in fields(NewPrediction) if field.name != "tags")
 _SEEN = ("id", "version", "predicted_at", "segment_ids", "reports", "digest")  # the rest follows from these
-_PLAIN_COLUMNS = _PREDICTION_COLUMNS[: _PREDICTION_COLUMNS.index("amount")]
-_stakes_of = attrgetter("amount", "review_threshold", "holdout_weight", "shadow_version")
-_NO_STAKES = (None, None, None, None)
+# An insert names only the groups of columns that are in use, since each one slows it.
+_STAKE_COLUMNS = ("amount", "threshold", "review_threshold", "holdout_weight")
+_SHADOW_COLUMNS = tuple(name for name in _PREDICTION_COLUMNS if name.startswith("shadow_"))
+_PLAIN_COLUMNS = tuple(name for name in _PREDICTION_COLUMNS if name not in _STAKE_COLUMNS + _SHADOW_COLUMNS)
+_stakes_of = attrgetter("amount", "review_threshold", "holdout_weight")
+_NO_STAKES = (None, None, None)
 _prediction_row, _seen_of = attrgetter(*_PREDICTION_COLUMNS), attrgetter(*_SEEN)
 _STATE_OF_LABEL = {None: int(State.UNLABELLED), 0: int(State.NEGATIVE), 1: int(State.POSITIVE)}
 _NO_OUTCOME = Settled(None, 0, None, None, "[]")
@@ -118,7 +121,7 @@ def settle(history: list[Report]) -> Settled:
 
 def change_of(entries: Sequence[Entry]) -> rollups.Change:
     """A case that a shadow version scored is counted again, with the shadow's probability and action."""
-    shadowed = [entry for entry in entries if entry[1].shadow_version is not None]
+    shadowed = [entry for entry in entries if entry[1].shadow_probability is not None]
     signs, predictions, outcomes = zip(*entries, *shadowed, strict=True)
     answered, shadows = predictions[: len(entries)], predictions[len(entries) :]
     predicted_at = np.array([each.predicted_at for each in predictions], np.int64)
@@ -127,8 +130,8 @@ def change_of(entries: Sequence[Entry]) -> rollups.Change:
     decision = np.array([each.decision for each in predictions], bool)
     state = np.array([State.TREATED if each.treated else _STATE_OF_LABEL[each.label] for each in outcomes])
     stakes = None
-    if _have_stakes(answered):
-        amount, review_threshold, weight, _ = np.array(list(map(_stakes_of, predictions)), np.float64).T
+    if _have_stakes(answered) or any(each.shadow_action != each.decision for each in shadows):
+        amount, review_threshold, weight = np.array(list(map(_stakes_of, predictions)), np.float64).T
         action = np.where(~decision & (probability >= review_threshold), Action.REVIEW, decision)
         action[len(entries) :] = [each.shadow_action for each in shadows]
         state[weight == 0] = State.TREATED
@@ -236,7 +239,8 @@ class Ledger:
         # writer, and keeping the caller's order puts cases that are labelled together on the same pages.
         if self._connection.dialect.name != "sqlite":
             predictions = sorted(predictions, key=attrgetter("id"))
-        columns = _PREDICTION_COLUMNS if _have_stakes(predictions) else _PLAIN_COLUMNS
+        columns = _PLAIN_COLUMNS + _STAKE_COLUMNS * _have_stakes(predictions)
+        columns += _SHADOW_COLUMNS * any(map(attrgetter("shadow_version"), predictions))
         rows = [(*row, self._model_id) for row in map(attrgetter(*columns), predictions)]
         return (*columns, "model_id"), rows
 

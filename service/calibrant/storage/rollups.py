@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement
 
 from calibrant.domain.arrays import Ints
 from calibrant.domain.selection import ALL_TRAFFIC, Selection
-from calibrant.domain.tally import ALL_SLOTS, SLOTS, Cases, slots_as_read
+from calibrant.domain.tally import ALL_SLOTS, Cases, slots_as_read
 from calibrant.domain.times import DAY, HOUR
 from calibrant.storage import bulk
 from calibrant.storage.database import Connection, shard_of
@@ -41,7 +41,9 @@ class Change(NamedTuple):
         slots, values = self.cases.all_summands()
         values *= self.signs[:, None]
         for bucket, rows in sorted(self._rows_by_bucket().items()):
-            yield bucket, (slots.take(rows, axis=0).ravel(), values.take(rows, axis=0).ravel())
+            added = values.take(rows, axis=0)
+            used = added != 0
+            yield bucket, (slots.take(rows, axis=0)[used], added[used])
 
     def _rows_by_bucket(self) -> dict[Bucket, list[int]]:
         hours: dict[tuple[int, int, Sequence[int]], list[int]] = {}
@@ -62,16 +64,27 @@ def apply(connection: Connection, model_id: int, change: Change) -> None:
     touched = {(model_id, shard, *bucket): added for bucket, added in change.by_bucket()}
     found = bulk.select_locked(connection, rollups, _KEY, list(touched), (*_KEY, "slots"))
     stored = {tuple(row[:-1]): row[-1] for row in found}
-    updates, inserts = [], []
+    updates: list[tuple[object, ...]] = []
+    inserts: list[tuple[object, ...]] = []
     for key, (slots, values) in touched.items():
-        sums = unpack(stored.get(key, b""), SLOTS if change.cases.stakes is None else ALL_SLOTS)
-        np.add.at(sums, slots, values)
-        if key in stored:
-            updates.append((*key, pack(sums)))
-        else:
-            inserts.append((*key, pack(sums)))
+        row = (*key, _added(stored.get(key, b""), slots, values))
+        (updates if key in stored else inserts).append(row)
     bulk.update_locked(connection, rollups, _KEY, ("slots",), updates)
     bulk.insert_absent(connection, rollups, (*_KEY, "slots"), inserts)
+
+
+def _added(packed: bytes, slots: Ints, values: Ints) -> bytes:
+    """Adds in place where the rollup has every slot already, as it soon does in a busy hour."""
+    pairs = np.frombuffer(packed, PAIR).copy()
+    known = pairs["slot"].astype(np.int64)
+    places = known.searchsorted(slots)
+    if len(known) and (known.take(places, mode="clip") == slots).all():
+        np.add.at(pairs["value"], places, values)
+        return (pairs if pairs["value"].all() else pairs[pairs["value"] != 0]).tobytes()
+    sums = np.zeros(max(known.max(initial=0), slots.max(initial=0)) + 1, np.int64)
+    sums[known] = pairs["value"]
+    np.add.at(sums, slots, values)
+    return pack(sums)
 
 
 def pack(sums: Ints) -> bytes:
@@ -81,10 +94,9 @@ def pack(sums: Ints) -> bytes:
     return pairs.tobytes()
 
 
-def unpack(packed: bytes, size: int = ALL_SLOTS) -> Ints:
-    """Returns `size` slots, or all of them if the rollup uses a later one."""
+def unpack(packed: bytes) -> Ints:
     pairs = np.frombuffer(packed, PAIR)
-    sums = np.zeros(ALL_SLOTS if len(pairs) and pairs["slot"][-1] >= size else size, np.int64)
+    sums = np.zeros(ALL_SLOTS, np.int64)
     sums[pairs["slot"]] = pairs["value"]
     return sums
 

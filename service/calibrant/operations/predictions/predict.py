@@ -161,7 +161,7 @@ def _score(served: Served, items: list[PredictItem]) -> list[_Scored]:
     _keep_thresholds(version, thresholds, cases)
     if served.model.policy.holdout:
         _draw_holdout(served.model, cases)
-    if served.shadow is not None and cases:
+    if served.shadow_number is not None and cases:
         add_shadow(served, items, inputs, cases)
     return list(map(_Scored, items, cases, [each.warnings for each in inputs]))
 

@@ -22,8 +22,11 @@ _log = logging.getLogger(__name__)
 def add_shadow(
     served: Served, items: Sequence[PredictItem], inputs: Sequence[Input], cases: Sequence[NewPrediction]
 ) -> None:
-    """Fills in the shadow's answer to each case that it can score. Reports count the others."""
-    assert served.shadow is not None
+    """Fills in the shadow's answer to each case that it can score. The others get only its number."""
+    for case in cases:
+        case.shadow_version = served.shadow_number
+    if served.shadow is None:
+        return
     version = served.shadow.version
     try:
         if version.scores_of == served.version.scores_of:
@@ -45,19 +48,18 @@ def add_shadow(
     columns = (np.flatnonzero(usable), scores[usable], probabilities, actions)
     for place, score, probability, action in zip(*(column.tolist() for column in columns), strict=True):
         case = cases[place]
-        case.shadow_version, case.shadow_score = version.number, score
-        case.shadow_probability, case.shadow_action = probability, action
+        case.shadow_score, case.shadow_probability, case.shadow_action = score, probability, action
 
 
 def _scores(served: Served, shadow: Served, items: Sequence[PredictItem], inputs: Sequence[Input]) -> Floats:
     """Returns NaN for a case that the shadow cannot read or score."""
     if shadow.scorer is None:
         return np.array([item.shadow_score for item in items], np.float64)
-    own, other = served.version.estimator, shadow.version.estimator
-    assert other is not None
-    if own is not None and own.schema == other.schema:
+    if served.shadow_reads_alike:
         rows: list[Any] = [each.value for each in inputs]
         return scores_or_nan(shadow.scorer, rows)
+    other = shadow.version.estimator
+    assert other is not None
     bound: dict[int, Any] = {}
     for place, item in enumerate(items):
         try:

@@ -100,7 +100,7 @@ def _describe(connection: Connection, model: Model, stored: list[cases.StoredCas
 
 
 def _shadow_of(case: cases.StoredCase) -> ShadowPrediction | None:
-    if case.shadow_version is None:
+    if case.shadow_probability is None:
         return None
     return ShadowPrediction(
         version=case.shadow_version,

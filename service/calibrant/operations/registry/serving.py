@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from calibrant.domain.estimator import EstimatorSpec, Scorer, Unloadable
 from calibrant.domain.model import Model
@@ -19,6 +20,19 @@ class Served:
     version: Version
     scorer: Scorer | None  # None for a score-only version
     shadow: "Served | None" = None  # it scores the active version's cases too
+
+    @cached_property
+    def shadow_number(self) -> int | None:
+        """The version that should score these cases too, even if it could not be loaded."""
+        if self.shadow is not None:
+            return self.shadow.version.number
+        return self.model.shadow_version if self.version.number == self.model.active_version else None
+
+    @cached_property
+    def shadow_reads_alike(self) -> bool:
+        """Whether the shadow's estimator takes the very rows that this version's does."""
+        own, other = self.version.estimator, self.shadow.version.estimator if self.shadow else None
+        return own is not None and other is not None and own.schema == other.schema
 
 
 # Gives a model's version ready to score. A server passes its catalog, so that nothing is loaded twice.
