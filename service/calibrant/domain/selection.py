@@ -23,5 +23,13 @@ class Selection:
     until: int | None = None
     flagged_are_treated: bool = False  # reads every flagged case as treated, but for the held-out ones
 
+    @property
+    def numbers(self) -> list[int]:
+        """The selected versions, whether they answered or were the shadow."""
+        return sorted({abs(number) for number in self.versions or ()})
+
+    def overlaps(self, since: int, until: int) -> bool:
+        return (self.until is None or since < self.until) and (self.since is None or until > self.since)
+
     def during(self, since: int | None, until: int | None) -> Self:
         return replace(self, since=since, until=until)

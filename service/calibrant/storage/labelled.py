@@ -13,6 +13,7 @@ from calibrant.domain.tally import TALLY_SHAPE, Sum
 from calibrant.storage.cases import (
     CHUNK_ROWS,
     Position,
+    as_scored,
     in_order,
     is_treated,
     matching,
@@ -56,7 +57,7 @@ def scan(
 ) -> Iterator[tuple[Floats, Bools]]:
     """Yields probabilities and labels in chunks of bounded size, in order of probability if `ascending`."""
     query = _pairs(labelled)
-    return _chunks(connection, query.order_by(cases.c.probability) if ascending else query)
+    return _chunks(connection, query.order_by("probability") if ascending else query)
 
 
 def read_newest(
@@ -75,7 +76,8 @@ def read_newest(
 
 
 def _pairs(labelled: Labelled) -> Select[float, int]:
-    return select(cases.c.probability, func.coalesce(cases.c.label, 0)).where(*labelled.conditions())
+    probability = as_scored(labelled.selection, "probability").label("probability")
+    return select(probability, func.coalesce(cases.c.label, 0)).where(*labelled.conditions())
 
 
 def _chunks(connection: Connection, query: Select[float, int]) -> Iterator[tuple[Floats, Bools]]:
@@ -89,12 +91,11 @@ def sum_between(
     connection: Connection, selection: Selection, lowest: float, highest: float, first: Position | None
 ) -> Floats:
     """Returns the counts and probabilities of the cases in a closed range, shaped as one cell of a tally."""
-    conditions = [*matching(selection), cases.c.probability.between(float(lowest), float(highest))]
+    probability = as_scored(selection, "probability")
+    conditions = [*matching(selection), probability.between(float(lowest), float(highest))]
     if first is not None:
         conditions.append(starting_at(first))
-    query = select(
-        cases.c.decision, state_of(selection).label("state"), func.count(), func.sum(cases.c.probability)
-    )
+    query = select(cases.c.decision, state_of(selection).label("state"), func.count(), func.sum(probability))
     sums = np.zeros(TALLY_SHAPE[1:])
     for decision, state, *values in connection.execute(
         query.where(*conditions).group_by("decision", "state")

@@ -1,14 +1,22 @@
 """Which versions are read together, and which was active when."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 from calibrant.domain.monitoring import VersionSummary
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import DAY
 
 Versions = tuple[int, ...]
+
+
+class Shadowing(NamedTuple):
+    """A version that scored cases as the shadow, from its first such day to the end of its last."""
+
+    number: int
+    since: int
+    until: int
 
 
 @dataclass(frozen=True)
@@ -18,6 +26,37 @@ class Lineage:
     summaries: dict[int, VersionSummary]
     activations: Versions
     served: dict[int, tuple[int, int]]  # for each version with predictions, from its first day to its last
+    shadowing: Shadowing | None = None  # of the version that was asked for by number
+
+    def with_shadowing(self, shadowing: Shadowing) -> Self:
+        """The version then counts as having served while it was the shadow."""
+        number, since, until = shadowing
+        first, end = self.served.get(number, (since, until))
+        served = self.served | {number: (min(first, since), max(end, until))}
+        return replace(self, served=served, shadowing=shadowing)
+
+    def stored_as(self, versions: Versions) -> Versions:
+        """Returns the numbers to select. A version read alone has the cases that it shadowed too."""
+        is_shadow = self.shadowing and versions == (self.shadowing.number,)
+        return (versions[0], -versions[0]) if is_shadow else versions
+
+    def shadowed(self) -> Versions:
+        """Returns the versions that answered on the days of the shadowing."""
+        if self.shadowing is None:
+            return ()
+        number, since, until = self.shadowing
+        spans = self.served.items()
+        return tuple(each for each, (first, end) in spans if each != number and first < until and since < end)
+
+    def shadows_other_scores(self, selection: Selection | None = None) -> bool:
+        """Returns whether another model's flags may have decided which of the shadow's cases have labels."""
+        if self.shadowing is None:
+            return False
+        number, since, until = self.shadowing
+        if selection and not selection.overlaps(since, until):
+            return False
+        own = self.summaries[number].scores_of
+        return any(self.summaries[each].scores_of != own for each in self.shadowed())
 
     def with_same_probabilities(self, number: int) -> Versions:
         """Returns the version, and those that served and differ from it only in threshold."""
@@ -47,12 +86,12 @@ class Lineage:
 
     def decided_at(self, threshold: float, selection: Selection) -> bool:
         """Returns whether every selected case was decided at this threshold, so that the rollups tell."""
+        if any(number < 0 for number in selection.versions or ()):
+            return False  # a shadow's sums are divided by what the active version decided
         return all(
             self.summaries[number].threshold == threshold
             for number, (first, end) in self.served.items()
-            if number in (selection.versions or self.served)
-            and (selection.until is None or first < selection.until)
-            and (selection.since is None or end > selection.since)
+            if number in (selection.versions or self.served) and selection.overlaps(first, end)
         )
 
     def _group(self, always: int, members: Iterable[int]) -> Versions:

@@ -30,6 +30,7 @@ def read_history(database: Database, query: HistoryQuery) -> History:
         # From one bucket earlier, to tell whether the first one brought a new version.
         buckets = window.selection.during(floor_to(since, span) - span, until)
         serving = version_history.versions_by_bucket(connection, buckets, span)
+        serving = {start: set(map(abs, numbers)) for start, numbers in serving.items()}
         stored: dict[int, Floats] = defaultdict(lambda: np.zeros((len(Part), *TALLY_SHAPE)))
         for part, selection in window.parts():
             for start, sums in windows.read_periods(connection, selection, origin_of(length), length).items():

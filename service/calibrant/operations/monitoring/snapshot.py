@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from calibrant.analysis.health.assessment import UsableLabels, usable_labels
-from calibrant.analysis.health.lineage import Activations, Lineage, Versions, activations_at
+from calibrant.analysis.health.lineage import Activations, Lineage, Shadowing, Versions, activations_at
 from calibrant.analysis.health.snapshot import Segment, Snapshot, history_length
 from calibrant.domain import times
 from calibrant.domain.model import Model
@@ -45,6 +45,11 @@ def read_snapshot(
     version = registry.get_version(connection, model.id, query.version or lineage.activations[-1])
 
     number = version.number
+    if query.version is not None:
+        as_shadow = replace(traffic, versions=(-number,), until=stated)
+        if days := version_history.days_served(connection, as_shadow).get(-number):
+            lineage = lineage.with_shadowing(Shadowing(number, *days))
+            served, traffic = lineage.served, replace(traffic, versions=(*summaries, -number))
     ends = (end for _, end in served.values())
     if not retired:
         groups = ((number,), lineage.pool(number), lineage.ancestry(number), served)
@@ -81,9 +86,10 @@ def read_segment(connection: Connection, snapshot: Snapshot, tag: str) -> Segmen
             code="segment_not_found",
             value=tag,
         )
+    lineage = snapshot.lineage
     days = Selection(
         snapshot.model.id,
-        None,
+        lineage.shadowing and (*lineage.summaries, -lineage.shadowing.number),
         number,
         snapshot.since,
         snapshot.today + DAY,
