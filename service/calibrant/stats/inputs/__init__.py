@@ -1,0 +1,1 @@
+"""Finding the inputs that have broken, without labels."""
