@@ -5,6 +5,7 @@ from typing import Literal, Protocol
 
 from calibrant.domain.arrays import Floats
 from calibrant.domain.features import FeatureSchema, Row
+from calibrant.domain.inputs import FeatureProfile
 from calibrant.errors import Unavailable
 from calibrant.schemas.fitting import Scoring
 
@@ -21,6 +22,7 @@ class EstimatorSpec:
     packages: dict[str, str]
     probe_rows: list[Row]  # synthetic; the version serves only while their scores reproduce
     probe_scores: list[float]
+    profiles: tuple[FeatureProfile, ...] = ()  # of the fit rows, in schema order; format 1 has none
 
 
 class Unloadable(Unavailable):

@@ -11,6 +11,7 @@ from calibrant.operations.predictions.predict import Answer, Result, predict_tog
 from calibrant.operations.registry.serving import Served
 from calibrant.runtime.alerts import alert_loops
 from calibrant.runtime.catalog import Catalog
+from calibrant.runtime.input_keeper import InputKeeper
 from calibrant.runtime.keyring import Keyring
 from calibrant.runtime.meters import Meters
 from calibrant.runtime.repeater import Repeater
@@ -29,6 +30,7 @@ T = TypeVar("T")
 REFRESH_SECONDS = 0.25  # well inside the 2 seconds promised for a promotion or a revocation
 _PROBE_SECONDS = 1
 _SEGMENTS_SECONDS = 0.5
+_INPUTS_SECONDS = 1
 _GROUP_SIZE = 256
 
 PredictJob = tuple[Served, Sequence[PredictItem]]
@@ -46,6 +48,7 @@ class Service:
         self._answered_at: float | None = None
         self._last_refresh_failed = False
         self._segment_keeper = SegmentKeeper(self.database)
+        self._input_keeper = InputKeeper(self.database)
         self._writes = WriteMonitor(self.database)
         self.predictions: WriteQueue[PredictJob, list[Answer]] = WriteQueue(
             "predictions", self.predict_group, limit=settings.queue_limit, group_size=_GROUP_SIZE
@@ -65,7 +68,8 @@ class Service:
             await asyncio.to_thread(repeater.run_once)
         alerts = alert_loops(service.database, settings, service.segment_cache.drifting)
         keeper = Repeater("segments", service._keep_segments, _SEGMENTS_SECONDS)
-        repeaters = [refresher, prober, keeper, *alerts]
+        inputs = Repeater("inputs", service._keep_inputs, _INPUTS_SECONDS)
+        repeaters = [refresher, prober, keeper, inputs, *alerts]
         for repeater in repeaters:
             repeater.start()
         try:
@@ -135,6 +139,10 @@ class Service:
     def _keep_segments(self) -> None:
         if self.opened:
             self._segment_keeper.run_once()
+
+    def _keep_inputs(self) -> None:
+        if self.opened:
+            self._input_keeper.take_turn()
 
     def _refresh(self) -> None:
         self.meters.queue_depth.labels("predictions").set(self.predictions.depth)

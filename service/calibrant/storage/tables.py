@@ -152,6 +152,19 @@ rollups = Table(
     Column("slots", LargeBinary, nullable=False),
 )
 
+# What each day's cases showed of an estimator's inputs. It holds no value of any case.
+input_days = Table(
+    "input_days",
+    metadata,
+    _of_model(key=True),
+    Column("scores_of", Integer, primary_key=True),  # the first version with that estimator
+    Column("day", BigInteger, primary_key=True),
+    Column("cases", BigInteger, nullable=False),
+    Column("with_features", Integer, nullable=False),
+    Column("sightings", Text, nullable=False),
+    Column("summaries", Text, nullable=False),
+)
+
 feed_days = Table(
     "feed_days",
     metadata,

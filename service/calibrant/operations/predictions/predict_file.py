@@ -22,6 +22,7 @@ from calibrant.domain.identity import digest_of
 from calibrant.domain.version import Version
 from calibrant.errors import CalibrantError, Conflict, InvalidInput
 from calibrant.operations.maintenance.segments import settle_segments
+from calibrant.operations.monitoring.inputs import summarise_inputs
 from calibrant.operations.outcomes.import_file import COMMIT_ROWS
 from calibrant.operations.predictions.file_items import ItemColumns, score_rows, stored_ids
 from calibrant.operations.predictions.inputs import read_input
@@ -112,6 +113,7 @@ def predict_file(
                     write([[answer.get(name) for name in written] for answer in answers])
                 progress("Scoring", number / commits.chunks)
     settle_segments(database, served.model.id)
+    summarise_inputs(database, served.model, served.version)
     return counts
 
 

@@ -1,6 +1,6 @@
 """`register --estimator`: a version around a scikit-learn classifier that the user fitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from calibrant.operations.registry.dataset import Data, Dataset, read_dataset
 from calibrant.operations.registry.options import Author, FitOptions
 from calibrant.operations.registry.register import FittedEstimator, store_fit
 from calibrant.schemas.fitting import FitReport
+from calibrant.stats.inputs.profile import profile_of
 from calibrant.storage.database import Database
 from calibrant.values.labels import Classes
 
@@ -67,6 +68,7 @@ def register_estimator(
         if name not in used
     }
     warnings = (*unseen_categories(schema, rows), *saved_by_other_release(release))
+    spec = replace(spec, profiles=profile_of(schema, rows, dataset.sample.times))
     fitted = FittedEstimator(spec, skops, scorer, left_out, warnings, release)
     unseen = FitScores.of_unseen_rows(scores, dataset.sample, options.seed)
     return store_fit(database, "register", dataset, unseen, options, author, fitted)

@@ -23,7 +23,9 @@ def share_moved(
     """The share of `rows` whose decision changes when the broken values are drawn from the fit rows."""
     values = Values(feature, [row[position] for row in rows])
     # Where the unit has changed or the value is stuck, any value may be wrong.
-    broken = values.missing if symptom == "missing" else values.unseen if symptom == "unseen" else ~values.missing
+    broken = (
+        values.missing if symptom == "missing" else values.unseen if symptom == "unseen" else ~values.missing
+    )
     chosen = [rows[at] for at in np.flatnonzero(broken).tolist()]
     if not chosen or not draws:
         return 0.0

@@ -41,8 +41,12 @@ def _profile(values: Values, days: Ints | None) -> FeatureProfile:
         symptom: _highest_share(shown, could, days)
         for symptom, (shown, could) in symptoms_of(values, profile, Usual()).items()
     }
-    if "unseen" in shares:  # new rows bring a new category as often as a fit row had one to itself (Good 1953)
-        shares["unseen"] = min(shares["unseen"] + float((np.bincount(values.codes) == 1).sum()) / len(values), 1)
+    if (
+        "unseen" in shares
+    ):  # new rows bring a new category as often as a fit row had one to itself (Good 1953)
+        shares["unseen"] = min(
+            shares["unseen"] + float((np.bincount(values.codes) == 1).sum()) / len(values), 1
+        )
     usual = Usual(ENOUGH_ROWS, {symptom: round(share, 3) for symptom, share in shares.items()})
     if present.any():
         code, share = values.commonest(present)

@@ -52,7 +52,9 @@ def find_stuck(
         kept = [span for span in followed.spans if not _is_harmless(span, shown, share, values, code)]
         spans += [(span, shown, share) for span in kept]
         if not followed.spans or not followed.spans[-1].is_open or followed.spans[-1] in kept:
-            ends.append(followed if limits.to_begin < math.inf else replace(followed, suspect_from=len(values)))
+            ends.append(
+                followed if limits.to_begin < math.inf else replace(followed, suspect_from=len(values))
+            )
         harmless = _longest_run(values, code, round(_length(evidence)), kept)
         if harmless >= LONG_RUN and share**harmless < 1e-6:
             runs.append((evidence.checksum, harmless))
@@ -91,7 +93,9 @@ def _is_harmless(span: Span, shown: Bools, share: float, values: Values, code: i
     ):
         return True
     elsewhere = np.delete(shown, slice(span.start, span.end))
-    return bool(len(elsewhere) and shown.mean() < share + 0.1 and elsewhere.mean() < share / 4 and share > 0.02)
+    return bool(
+        len(elsewhere) and shown.mean() < share + 0.1 and elsewhere.mean() < share / 4 and share > 0.02
+    )
 
 
 def _length(evidence: Evidence) -> float:

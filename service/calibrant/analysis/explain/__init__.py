@@ -1,0 +1,1 @@
+"""Why the probabilities went wrong, and which repair fits."""

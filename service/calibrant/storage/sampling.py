@@ -1,0 +1,42 @@
+"""Reading a bounded number of a model's cases: an even sample, or the newest."""
+
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, select
+
+from calibrant.domain.selection import Selection
+from calibrant.storage.cases import in_order, matching
+from calibrant.storage.database import Connection
+from calibrant.storage.tables import cases
+
+# A prime, and its golden section: their multiples spread evenly, whatever pattern the cases arrive in.
+_MODULUS, _STEP = 1_000_003, 618_036
+
+
+class SampledCase(NamedTuple):
+    predicted_at: int
+    seq: int
+    version: int
+    features: str | None  # JSON
+
+
+_SAMPLED = select(*(cases.c[name] for name in SampledCase._fields))
+
+
+def evenly_sampled(share: float) -> ColumnElement[bool]:
+    """Holds for about this share of any cases. The indexes by time have all that it reads."""
+    return cases.c.seq % _MODULUS * _STEP % _MODULUS <= int(_MODULUS * share)
+
+
+def sample_cases(connection: Connection, selection: Selection, share: float) -> list[SampledCase]:
+    """An even sample, oldest first. Only the cases in it are read; the others are passed in an index."""
+    query = _SAMPLED.where(*matching(selection))
+    if share < 1:
+        query = query.where(evenly_sampled(share))
+    return list(map(SampledCase._make, connection.execute(in_order(query, newest_first=False))))
+
+
+def newest_cases(connection: Connection, selection: Selection, limit: int) -> list[SampledCase]:
+    """Oldest first."""
+    query = in_order(_SAMPLED.where(*matching(selection)), newest_first=True).limit(limit)
+    return list(map(SampledCase._make, connection.execute(query)))[::-1]
