@@ -9,14 +9,13 @@ from calibrant.domain.selection import Selection
 from calibrant.domain.times import DAY
 from calibrant.storage.cases import Position, in_order, matching
 from calibrant.storage.database import Connection
+from calibrant.storage.sampling import evenly_sampled
 from calibrant.storage.segments import tags_of
 from calibrant.storage.tables import cases
 
 _RECENT = 90 * DAY  # holds several monthly batches
 _SAMPLE_CASES = 20_000
 _PAGE_CASES = 1000  # a transaction that predictions hardly notice
-# A prime, and its golden section: their multiples spread evenly, whatever pattern the tags arrive in.
-_MODULUS, _STEP = 1_000_003, 618_036
 
 
 class TaggedCase(NamedTuple):
@@ -44,7 +43,7 @@ def count_recent_tags(connection: Connection, model_id: int) -> Counter[str]:
         newest = connection.execute(newest_first).scalar_one()
         seqs = seqs.where(cases.c.predicted_at >= min(enough_since, newest - _RECENT))
         total = connection.execute(select(func.count()).select_from(seqs.subquery())).scalar_one()
-        seqs = seqs.where(cases.c.seq % _MODULUS * _STEP % _MODULUS <= _MODULUS * _SAMPLE_CASES // total)
+        seqs = seqs.where(evenly_sampled(_SAMPLE_CASES / total))
     # The inner query reads only an index.
     query = select(cases.c.segments, func.count()).where(cases.c.seq.in_(seqs)).group_by(cases.c.segments)
     counts: Counter[str] = Counter()
