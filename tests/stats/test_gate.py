@@ -5,13 +5,14 @@ from scipy.stats import ttest_rel
 from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 
 from calibrant.analysis.gate.checks import (
-    Forecast,
     Outcomes,
     compare_costs,
     compare_ece,
     compare_means,
     compare_probabilities,
 )
+from calibrant.domain.decision import Choice
+from calibrant.domain.threshold import ThresholdRule
 from calibrant.operations.registry.options import gate_limits
 from calibrant.settings import Settings
 from tests.support.gate_simulation import (
@@ -91,9 +92,9 @@ def test_a_shift_passes_if_the_baselines_is_larger():
 
 def test_a_probability_equal_to_the_threshold_is_flagged():
     probability, labels = np.full(10, 0.25), np.zeros(10, bool)
-    check = compare_costs(
-        Forecast(probability, 0.26), Forecast(probability, 0.25), Outcomes.of(labels), (2, 5), LIMITS
-    )
+    rule, amounts = ThresholdRule(2, 5), np.zeros(10)
+    actions = (Choice(rule, threshold).actions(probability, amounts) for threshold in (0.26, 0.25))
+    check = compare_costs(*actions, Outcomes.of(labels), rule.prices(amounts), LIMITS)
     assert (check.baseline, check.candidate, check.status) == (0, 2, "failed")
 
 

@@ -4,14 +4,14 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
-from calibrant.analysis.gate.checks import Forecast, Outcomes, compare_costs, compare_probabilities
+from calibrant.analysis.gate.checks import Outcomes, compare_costs, compare_probabilities
 from calibrant.analysis.gate.comparison import compare
 from calibrant.analysis.gate.rows import GateRows
 from calibrant.analysis.traffic import WeightedRows
 from calibrant.domain.calibrator import Calibrator
 from calibrant.domain.reference import Reference
 from calibrant.domain.rows import ScoredRows
-from calibrant.domain.threshold import ThresholdRule
+from calibrant.domain.threshold import Prices, ThresholdRule
 from calibrant.domain.version import Version
 from calibrant.operations.registry.options import gate_limits
 from calibrant.settings import Settings
@@ -57,11 +57,8 @@ def fitted_model(random, seen):
 def is_refused(baseline, candidate, labels, limits):
     threshold = COSTS[0] / sum(COSTS)
     checks = compare_probabilities(baseline, candidate, labels, limits)
-    checks.append(
-        compare_costs(
-            Forecast(baseline, threshold), Forecast(candidate, threshold), Outcomes.of(labels), COSTS, limits
-        )
-    )
+    flagged = baseline >= threshold, candidate >= threshold
+    checks.append(compare_costs(*flagged, Outcomes.of(labels), Prices(*COSTS), limits))
     return any(check.status == "failed" for check in checks)
 
 

@@ -1,17 +1,16 @@
 """How labelled rows stand for the traffic that they came from, for the fit and the gate alike."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.calibrator import Calibrator
-from calibrant.domain.rows import ScoredRows, StoredRows
-from calibrant.domain.tally import decide
+from calibrant.domain.decision import Action
+from calibrant.domain.rows import ScoredRows, StoredRows, WeightedCases
 from calibrant.domain.times import to_datetime
 from calibrant.domain.version import Version
-from calibrant.stats.thresholds import Sweep
 from calibrant.stats.weights import count_strata, stratum_of, weigh
 
 # Given rows were picked by the decision if one side has under this part of its share of the traffic.
@@ -27,8 +26,17 @@ class Traffic:
     rows: ScoredRows
     per_day: float
 
-    def flag_rate(self, version: Version) -> float:
-        return float(decide(version.calibrator(self.rows.scores), version.threshold).mean())
+    def cases(self, calibrator: Calibrator) -> WeightedCases:
+        """Their labels mean nothing, since most are still to come."""
+        return WeightedCases(self.rows.labels, calibrator(self.rows.scores), amounts=self.rows.amounts)
+
+    def shares(self, version: Version) -> list[float]:
+        """Returns the share of the predictions that the version would give each Action."""
+        cases = self.cases(version.calibrator)
+        if version.decides_by_case and cases.has_amount.any():
+            cases = cases.with_amounts()
+        actions = version.choice.actions(cases.probability, cases.amounts)
+        return [float((actions == action).mean()) for action in Action]
 
 
 @dataclass(frozen=True)
@@ -51,18 +59,30 @@ class WeightedRows(Generic[Rows_co]):
         labelled = np.ones(len(self.rows)) if self.weights is None else self.weights
         return np.append(labelled, np.full(len(self.unchecked), self.unchecked_weight))
 
-    def sweep(self, calibrator: Calibrator) -> Sweep:
+    def cases(self, calibrator: Calibrator) -> WeightedCases:
         """An unchecked case counts as positive and as negative, each by its probability."""
-        probability, labels = calibrator(self.rows.scores), self.rows.labels
+        probability, labels, amounts = calibrator(self.rows.scores), self.rows.labels, self.rows.amounts
         if self.weights is None:
-            return Sweep.of(probability, labels)
+            return WeightedCases(labels, probability, amounts=amounts)
         others, each = calibrator(self.unchecked.scores), self.unchecked_weight
         weights = np.concatenate([self.weights, each * others, each * (1 - others)])
-        return Sweep.of(
-            np.concatenate([probability, others, others]),
+        return WeightedCases(
             np.concatenate([labels, np.repeat([True, False], len(others))]),
+            np.concatenate([probability, others, others]),
             # Scaled so that the stored errors are those of as many cases as there are rows.
             weights * len(labels) / (self.weights.sum() + self.unchecked_cases),
+            amounts=np.concatenate([amounts, self.unchecked.amounts, self.unchecked.amounts]),
+        )
+
+    def with_amounts(self) -> "WeightedRows[Rows_co]":
+        """Returns those of the cases that have an amount."""
+        known, unchecked = self.rows.has_amount, self.unchecked.take(self.unchecked.has_amount)
+        return replace(
+            self,
+            rows=self.rows.take(known),
+            weights=None if self.weights is None else self.weights[known],
+            unchecked=unchecked,
+            unchecked_cases=self.unchecked_weight * (len(unchecked) if len(self.unchecked) else 1),
         )
 
 
@@ -73,8 +93,8 @@ def weight_to_traffic(
     if traffic is None or not len(rows):
         return WeightedRows(rows)
     given, served = (
-        stratum_of(probability, decide(probability, active.threshold))
-        for probability in (active.calibrator(rows.scores), active.calibrator(traffic.rows.scores))
+        stratum_of(each.probability, active.choice.actions(each.probability, each.amounts) == Action.FLAG)
+        for each in (WeightedRows(rows).cases(active.calibrator), traffic.cases(active.calibrator))
     )
     labels, cases = count_strata(given), count_strata(served)
     if (labels.sum(axis=0) / len(given) >= _LOPSIDED * cases.sum(axis=0) / len(served)).all():

@@ -28,6 +28,9 @@ GroupColumnOption = Annotated[
 WeightColumnOption = Annotated[
     str | None, Option(metavar="COL", help="How many cases each row stands for, or none.")
 ]
+AmountColumnOption = Annotated[
+    str | None, Option(metavar="COL", help="What was at stake in each case, for costs per amount.")
+]
 OutOption = Annotated[
     Path | None, Option("--out", metavar="DIR", help="A folder for report.html and run_metrics.json.")
 ]
@@ -37,15 +40,42 @@ ReasonOption = Annotated[str | None, Option("--reason", metavar="TEXT", help="Wh
 def _rule(
     fp_cost: Annotated[float | None, Option(metavar="A", help="The cost of flagging a negative.")] = None,
     fn_cost: Annotated[float | None, Option(metavar="B", help="The cost of missing a positive.")] = None,
+    fp_cost_per_amount: Annotated[
+        float | None,
+        Option(metavar="X", help="What flagging a negative also costs, for each unit of amount."),
+    ] = None,
+    fn_cost_per_amount: Annotated[
+        float | None, Option(metavar="X", help="What missing a positive also costs, for each unit of amount.")
+    ] = None,
+    review_cost: Annotated[
+        float | None, Option(metavar="C", help="The cost of a person's look, which adds review as an action.")
+    ] = None,
     sweep: Annotated[
         bool, Option("--sweep", help="Take the cheapest threshold on the fit rows, not A/(A+B).")
     ] = False,
     max_flag_rate: Annotated[
         float | None, Option(metavar="R", help="Flag at most this share of cases.")
     ] = None,
+    max_flags_per_day: Annotated[
+        float | None, Option(metavar="N", help="Flag at most this many a day, going by recent predictions.")
+    ] = None,
+    max_reviews_per_day: Annotated[
+        float | None, Option(metavar="N", help="Review at most this many a day, going by recent predictions.")
+    ] = None,
     threshold: Annotated[float | None, Option(metavar="T", help="Flag from this probability on.")] = None,
 ) -> ThresholdRule:
-    return ThresholdRule(fp_cost, fn_cost, sweep, max_flag_rate, fixed=threshold)
+    return ThresholdRule(
+        fp_cost,
+        fn_cost,
+        sweep,
+        max_flag_rate,
+        max_flags_per_day,
+        threshold,
+        fp_cost_per_amount,
+        fn_cost_per_amount,
+        review_cost,
+        max_reviews_per_day,
+    )
 
 
 RuleGroup = Annotated[ThresholdRule, Group(_rule)]
@@ -64,6 +94,7 @@ def _fit(
     ] = None,
     group_column: GroupColumnOption = None,
     weight_column: WeightColumnOption = None,
+    amount_column: AmountColumnOption = None,
     calibration: Annotated[
         Method | None, Option(help="The default is beta; sigmoid for unbounded scores.")
     ] = None,
@@ -89,6 +120,7 @@ def _fit(
         time_column=time_column,
         group_column=group_column,
         weight_column=weight_column,
+        amount_column=amount_column,
         calibration=calibration,
         true_base_rate=true_base_rate,
         seed=seed,

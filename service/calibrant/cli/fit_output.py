@@ -52,33 +52,46 @@ def show_evaluation(report: RunMetrics, title: str, estimator: str | None, featu
     show_warnings(report)
 
 
-def show_warnings(report: RunMetrics) -> None:
-    if report.warnings:
+def show_warnings(report: RunMetrics, only: tuple[str, ...] | None = None) -> None:
+    warnings = [each for each in report.warnings if only is None or each.code in only]
+    if warnings:
         say()
-    for warning in report.warnings:
+    for warning in warnings:
         tell(f"Warning: {with_options(warning.detail)}", style="yellow")
 
 
 def show_threshold(report: RunMetrics) -> None:
-    chosen = report.threshold
-    heading(f"Threshold {figure(chosen.threshold)}: {chosen.chosen_by}")
+    chosen, rows = report.threshold, report.data.rows
+    review = "" if chosen.review_threshold is None else f", review from {figure(chosen.review_threshold)}"
+    amount = f", at an amount of {chosen.typical_amount:,.6g}" if chosen.varies else ""
+    heading(f"Threshold {figure(chosen.threshold)}{review}{amount}: {chosen.chosen_by}")
     _show_sweep(report)
-    sentence = f"The sweep is over the {report.data.rows:,} fit rows."
+    sentence = f"The sweep is over the {rows:,} fit rows"
+    sentence += "." if chosen.is_single else ", with one threshold for all cases and no review."
+    if chosen.cost_on_fit_rows is not None:
+        sentence += f" There the rule itself costs {figure(chosen.cost_on_fit_rows / rows)} a case."
     if chosen.flag_rate is not None:
         errors = (
             f"false positives {chosen.false_positives:,.0f}, false negatives {chosen.false_negatives:,.0f}"
         )
-        sentence += f" Of the held-out rows the rule flagged {chosen.flag_rate:.1%} ({errors})"
+        sentence += f" Of the held-out rows the rule flagged {chosen.flag_rate:.1%}"
+        if chosen.reviews is not None:
+            sentence += f" and sent {chosen.review_rate:.1%} to review"
+            errors += f", reviews {chosen.reviews:,.0f}"
         cost = chosen.expected_cost
-        sentence += "." if cost is None else f", costing {figure(cost / report.n_val)} a case."
+        sentence += f" ({errors})" + (
+            "." if cost is None else f", costing {figure(cost / report.n_val)} a case."
+        )
     tell(sentence)
 
 
 def _show_sweep(report: RunMetrics) -> None:
     sweep, threshold = report.sweep, report.threshold.threshold
-    priced = report.threshold.rule.fp_cost is not None
-    own = min(sweep, key=lambda point: abs(point.threshold - threshold))
-    marks = [(own, "chosen" if own.threshold == threshold else "nearest")]
+    priced = sweep[0].expected_cost is not None
+    own = (
+        min(sweep, key=lambda point: abs(point.threshold - threshold)) if report.threshold.is_single else None
+    )
+    marks = [(own, "chosen" if own.threshold == threshold else "nearest")] if own else []
     if priced:
         marks.append((min(reversed(sweep), key=lambda point: point.expected_cost or 0), "cheapest"))
     spread = [min(sweep, key=lambda point: abs(point.flag_rate - rate)) for rate in _SHOWN_FLAG_RATES]

@@ -1,7 +1,6 @@
 """The commands that act on a model once it exists."""
 
 import sys
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -61,6 +60,7 @@ def promote(
     baseline_score_column: Annotated[
         str | None, typer.Option(metavar="COL", help="A score-only active version's scores.")
     ] = None,
+    amount_column: fit.AmountColumnOption = None,
     force: Annotated[
         bool, typer.Option("--force", help="Promote whatever the gate says. Needs --reason.")
     ] = False,
@@ -76,9 +76,11 @@ def promote(
     if data is not None:
         from calibrant.operations.registry.gate_file import GateFile
 
-        rows = GateFile(data, target, score_column, baseline_score_column, reading)
-    elif target or score_column or baseline_score_column:
-        raise InvalidInput("--target and the score columns name columns of a file; give it with --data.")
+        rows = GateFile(data, target, score_column, baseline_score_column, reading, amount_column)
+    elif target or score_column or baseline_score_column or amount_column:
+        raise InvalidInput(
+            "--target and the score and amount columns name columns of a file; give it with --data."
+        )
     with opened_database() as database, progress_bar() as progress:
         progress("Running the gate", None)
         author = Author(actor(), reason)
@@ -150,10 +152,7 @@ def recalibrate(
 def threshold(
     model: ModelArgument,
     rule: fit.RuleGroup,
-    max_flags_per_day: Annotated[
-        float | None,
-        typer.Option(metavar="N", help="Flag at most this many a day, going by recent predictions."),
-    ] = None,
+    amount_column: Annotated[str | None, typer.Option(hidden=True)] = None,
     promote: PromoteFlag = False,
     reason: fit.ReasonOption = None,
     as_json: AsJson = False,
@@ -161,7 +160,8 @@ def threshold(
     """Store a version that differs from the active one only in its threshold. It keeps the drift evidence."""
     from calibrant.operations.registry.threshold import change_threshold
 
-    rule = replace(rule, max_flags_per_day=max_flags_per_day)
+    if amount_column is not None:
+        raise InvalidInput("threshold reads no file: it uses the stored amounts. Leave out --amount-column.")
     with opened_database() as database:
         candidate = change_threshold(
             database, model, rule, Author(actor(), reason), load_settings(), promote=promote

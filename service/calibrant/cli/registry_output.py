@@ -15,9 +15,18 @@ from calibrant.cli.console import (
     tell,
     with_options,
 )
-from calibrant.cli.fit_output import show_evaluation, show_threshold
+from calibrant.cli.fit_output import show_evaluation, show_threshold, show_warnings
+from calibrant.schemas.fitting import RULE_CODES
 from calibrant.schemas.gate import CHECK_TITLES, GateCheck, GateResult
-from calibrant.schemas.models import Activation, Candidate, ModelDetail, ModelList, PolicyReply, VersionDetail
+from calibrant.schemas.models import (
+    Activation,
+    Candidate,
+    ModelDetail,
+    ModelList,
+    PolicyReply,
+    VersionDetail,
+    Workload,
+)
 
 EXIT_STATUS = {"passed": 0, "failed": CHECK_FAILED, "no_verdict": BAD_INPUT}
 
@@ -86,13 +95,14 @@ def show_candidate(candidate: Candidate) -> None:
         )
         if fit is not None:
             show_threshold(fit)
+            show_warnings(fit, RULE_CODES)
     if (load := candidate.workload) is not None:
-        new, old = (
-            f"{rate:.1%} ({rate * load.predictions_per_day:,.1f} a day)"
-            for rate in (load.flag_rate, load.previous_flag_rate)
-        )
+        new, old = (_daily(rate, load) for rate in (load.flag_rate, load.previous_flag_rate))
         say()
         tell(f"Of the {load.predictions:,} latest predictions it flags {new}; the old one, {old}.")
+        if load.review_rate is not None and load.previous_review_rate is not None:
+            new, old = (_daily(rate, load) for rate in (load.review_rate, load.previous_review_rate))
+            tell(f"It sends {new} to review; the old one, {old}.")
     say()
     show_gate(candidate.gate)
     say()
@@ -102,6 +112,10 @@ def show_candidate(candidate: Candidate) -> None:
         say(f"Stored as a candidate. Next: calibrant promote {candidate.model} {candidate.version}")
     else:
         _say_refused(candidate.model, candidate.version, candidate.active_version)
+
+
+def _daily(rate: float, load: Workload) -> str:
+    return f"{rate:.1%} ({rate * load.predictions_per_day:,.1f} a day)"
 
 
 def _say_active(model: str, version: int, how: str) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calibrant.domain.arrays import Floats, Ints
-from calibrant.domain.threshold import ThresholdRule
+from calibrant.domain.threshold import Prices, ThresholdRule
 
 # Flags nothing, and is still seen to be above the highest probability when both are printed.
 JUST_ABOVE = 1e-4
@@ -71,6 +71,38 @@ def _as_served(true: Floats, adjustment: Adjustment) -> Floats:
     if adjustment.odds_factor != 1:
         served = within / (within + (1 - within) * adjustment.odds_factor)
     return np.where(true > 1, 1 + JUST_ABOVE, served)
+
+
+class Choice(NamedTuple):
+    """A rule, and what was found for it. A version needs no more to turn probabilities into actions."""
+
+    rule: ThresholdRule
+    threshold: float  # from which a case is flagged; that of `typical_amount` where it varies
+    adjustment: Adjustment = Adjustment()
+    typical_amount: float | None = None
+
+    @property
+    def review_threshold(self) -> float | None:
+        review = self.thresholds(np.array([self.typical_amount or 0.0])).review
+        return None if review is None else float(review[0])
+
+    def thresholds(self, amounts: Floats | None = None) -> Thresholds:
+        """`amounts` may be None unless the rule needs them."""
+        if self.rule.has_one_threshold:
+            return Thresholds(np.array([self.threshold]), None)
+        assert amounts is not None or not self.rule.needs_amount
+        at_stake = amounts if amounts is not None and self.rule.needs_amount else np.zeros(1)
+        return cheapest_thresholds(self.rule, self.adjustment, at_stake)
+
+    def actions(self, probability: Floats, amounts: Floats) -> Ints:
+        """A case whose amount is NaN counts as a typical one."""
+        return self.thresholds(np.nan_to_num(amounts, nan=self.typical_amount or 0.0)).actions(probability)
+
+
+def losses(actions: Ints, positive: Floats, prices: Prices) -> Floats:
+    """Returns what each action costs. `positive` is 1 or 0, or a probability for the expected cost."""
+    passed, flagged = prices.false_negative * positive, prices.false_positive * (1 - positive)
+    return np.where(actions == Action.FLAG, flagged, np.where(actions == Action.PASS, passed, prices.review))
 
 
 def is_held_out(key: bytes, case_id: str, share: float) -> bool:

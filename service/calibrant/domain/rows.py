@@ -27,7 +27,47 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class ScoredRows(Rows):
+class StakedRows(Rows):
+    """Rows with what was at stake in each. That is NaN where unknown, and throughout if it is left out."""
+
+    amounts: Floats = field(default_factory=_empty(np.float64), kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not len(self.amounts):
+            object.__setattr__(self, "amounts", np.full(len(self), np.nan))
+
+    @property
+    def has_amount(self) -> Bools:
+        return ~np.isnan(self.amounts)
+
+    @property
+    def stakes(self) -> Floats:
+        """The amounts with 0 for the unknown ones, for a rule that needs none."""
+        return np.nan_to_num(self.amounts)
+
+
+@dataclass(frozen=True)
+class WeightedCases(StakedRows):
+    """What a rule is chosen or evaluated on."""
+
+    probability: Floats = field(default_factory=_empty(np.float64))
+    weights: Floats | None = None
+
+    @property
+    def counts(self) -> Floats:
+        """How many cases each row stands for."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def with_amounts(self) -> Self:
+        """Returns the cases that have an amount, weighted to stand for the others too."""
+        if self.has_amount.all():
+            return self
+        known = self.take(self.has_amount & (self.counts > 0))
+        return replace(known, weights=known.counts * self.counts.sum() / (known.counts.sum() or 1.0))
+
+
+@dataclass(frozen=True)
+class ScoredRows(StakedRows):
     """Rows with the raw scores of the active version and of a candidate. A missing label reads as False."""
 
     scores: Floats = field(default_factory=_empty(np.float64))
@@ -36,7 +76,8 @@ class ScoredRows(Rows):
     @classmethod
     def join(cls, parts: Iterable[Self]) -> Self:
         listed = [cls(), *parts]
-        return cls(*(np.concatenate([getattr(part, each.name) for part in listed]) for each in fields(cls)))
+        names = [each.name for each in fields(cls)]
+        return cls(**{name: np.concatenate([getattr(part, name) for part in listed]) for name in names})
 
 
 @dataclass(frozen=True)
@@ -49,3 +90,7 @@ class StoredRows(ScoredRows):
     probabilities: Floats = field(default_factory=_empty(np.float64))
     decisions: Bools = field(default_factory=_empty(np.bool_))
     features: NDArray[np.object_] = field(default_factory=_empty(object))  # JSON, if stored and asked for
+    # 1 / share for a held-out case, and 1 for any other.
+    holdout_weights: Floats = field(default_factory=_empty(np.float64))
+    shadow_versions: Ints = field(default_factory=_empty(np.int64))  # 0 where no shadow scored the case
+    shadow_scores: Floats = field(default_factory=_empty(np.float64))

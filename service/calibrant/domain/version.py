@@ -1,14 +1,13 @@
 """An immutable version of a model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
-import numpy as np
 from pydantic import Field
 
 from calibrant.domain.arrays import Floats
 from calibrant.domain.calibrator import Calibrator
-from calibrant.domain.decision import Adjustment, Thresholds, cheapest_thresholds
+from calibrant.domain.decision import Adjustment, Choice, Thresholds
 from calibrant.domain.estimator import EstimatorSpec
 from calibrant.domain.reference import Reference
 from calibrant.domain.threshold import ThresholdRule
@@ -54,6 +53,14 @@ class Version:
     packages: dict[str, str]
     fit_rows: FitRows = FitRows()
     adjustment: Adjustment = field(default_factory=Adjustment)
+    typical_amount: float | None = None  # None unless the rule needs amounts
+
+    @property
+    def choice(self) -> Choice:
+        return Choice(self.rule, self.threshold, self.adjustment, self.typical_amount)
+
+    def deciding_by(self, choice: Choice) -> "Version":
+        return replace(self, **choice._asdict())
 
     @property
     def decides_by_case(self) -> bool:
@@ -61,12 +68,7 @@ class Version:
         return self.rule.needs_amount and self.rule.fixed is None
 
     def thresholds(self, amounts: Floats | None = None) -> Thresholds:
-        """`amounts` may be None unless the rule needs them."""
-        if self.rule.review_cost is None and not self.decides_by_case:
-            return Thresholds(np.array([self.threshold]), None)
-        assert amounts is not None or not self.rule.needs_amount
-        at_stake = amounts if amounts is not None and self.rule.needs_amount else np.zeros(1)
-        return cheapest_thresholds(self.rule, self.adjustment, at_stake)
+        return self.choice.thresholds(amounts)
 
     def has_probabilities_of(self, other: "Version") -> bool:
         return self.probabilities_of == other.probabilities_of and self.calibrator == other.calibrator

@@ -12,6 +12,9 @@ Method = Literal["beta", "sigmoid", "isotonic", "temperature", "none"]
 Origin = Literal["train", "register", "recalibrate", "threshold", "track"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
+# These warnings are about the rule, so a version with another rule does not inherit them.
+RULE_CODES = ("flags_nothing", "flags_everything", "review_never_pays", "no_amounts", "cases_per_day")
+
 
 class FitMetrics(Reply):
     """Null where undefined: with no held-out rows, with one class among them, or for unbounded scores."""
@@ -43,12 +46,18 @@ class Rule(Reply):
     max_flag_rate: float | None = None
     max_flags_per_day: float | None = None
     fixed: float | None = None
+    fp_cost_per_amount: float | None = None
+    fn_cost_per_amount: float | None = None
+    review_cost: float | None = None
+    max_reviews_per_day: float | None = None
 
 
 class ThresholdReport(Reply):
     """Errors and cost are totals over the `n_val` held-out rows, and null if none were scored with it."""
 
     threshold: float
+    review_threshold: float | None = None
+    typical_amount: float | None = Field(None, description="The amount that the thresholds are for.")
     rule: Rule
     chosen_by: str = Field(description="The rule in words.")
     evaluated_threshold: float | None = Field(
@@ -57,16 +66,32 @@ class ThresholdReport(Reply):
     flag_rate: float | None = None
     false_positives: float | None = None
     false_negatives: float | None = None
+    false_positive_amount: float | None = Field(None, description="Their amounts, summed.")
+    false_negative_amount: float | None = None
+    review_rate: float | None = None
+    reviews: float | None = None
     expected_cost: float | None = None
+    cost_on_fit_rows: float | None = Field(None, description="Given where no point of the sweep is the rule.")
+
+    @property
+    def varies(self) -> bool:
+        """Whether each case has the thresholds of its own amount."""
+        return self.typical_amount is not None and self.rule.fixed is None
+
+    @property
+    def is_single(self) -> bool:
+        return not self.varies and self.review_threshold is None
 
 
 class SweepPoint(Reply):
-    """Totals over the fit rows. With weights or a true base rate, counts are fractional."""
+    """One threshold for all the fit rows, and its totals. With weights, counts are fractional."""
 
     threshold: float
     flag_rate: float
     false_positives: float
     false_negatives: float
+    false_positive_amount: float | None = None
+    false_negative_amount: float | None = None
     expected_cost: float | None
 
 
@@ -109,6 +134,7 @@ class FitData(Design):
     until: datetime | None = None
     target: str | None = None
     score_column: str | None = None
+    amount_column: str | None = None
     left_out: dict[str, str] = Field(
         {}, description="Each unused column, with a phrase that follows its name."
     )

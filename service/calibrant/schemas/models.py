@@ -9,6 +9,7 @@ from calibrant.schemas.base import MAX_ITEMS, Line, PastTime, Reply, Request, Ti
 from calibrant.schemas.fitting import FitReport, Method, Origin, Rule, RunMetrics, Scoring, Seed
 from calibrant.schemas.gate import GateResult
 from calibrant.schemas.outcomes import Label
+from calibrant.schemas.predictions import Amount
 from calibrant.schemas.windows import Duration
 from calibrant.values.ids import refuse_control_characters
 
@@ -43,6 +44,8 @@ class VersionBrief(Reply):
     estimator: str | None = Field(description="Null for a score-only version.")
     calibration: Method
     threshold: float
+    review_threshold: float | None = None
+    typical_amount: float | None = Field(None, description="The amount that the thresholds are for.")
     rule: Rule
     base_rate: float = Field(description="The fitted base rate.")
     scoring: Scoring | None
@@ -120,6 +123,8 @@ class Workload(Reply):
     predictions_per_day: float
     flag_rate: float
     previous_flag_rate: float
+    review_rate: float | None = None
+    previous_review_rate: float | None = None
 
 
 class Candidate(Reply):
@@ -130,6 +135,7 @@ class Candidate(Reply):
     active_version: int
     promoted: bool
     threshold: float
+    review_threshold: float | None = None
     previous_threshold: float
     workload: Workload | None
     fit: FitReport | None
@@ -141,15 +147,19 @@ class RuleRequest(Request):
 
     fp_cost: StrictFloat | None = Field(None, description="The cost of flagging a negative.")
     fn_cost: StrictFloat | None = Field(None, description="The cost of missing a positive.")
+    fp_cost_per_amount: StrictFloat | None = Field(None, description="Added for each unit of the amount.")
+    fn_cost_per_amount: StrictFloat | None = Field(None, description="Added for each unit of the amount.")
+    review_cost: StrictFloat | None = Field(None, description="It adds review as a third action.")
     sweep: StrictBool = Field(False, description="Take the cheapest threshold on the fit rows.")
     max_flag_rate: StrictFloat | None = None
+    max_flags_per_day: StrictFloat | None = Field(None, description="Measured on recent predictions.")
+    max_reviews_per_day: StrictFloat | None = Field(None, description="Measured on recent predictions.")
     threshold: StrictFloat | None = None
 
 
 class ThresholdRequest(RuleRequest):
     model_config = _example(fp_cost=1, fn_cost=10, promote=False, reason="A miss now costs ten reviews")
 
-    max_flags_per_day: StrictFloat | None = Field(None, description="Measured on recent predictions.")
     promote: StrictBool = False
     reason: Reason = None
 
@@ -158,6 +168,7 @@ class ScoredRow(Request):
     score: StrictFloat
     label: ClassName
     predicted_at: PastTime | None = Field(None, description="In every row or in none.")
+    amount: Amount | None = Field(None, description="In every row or in none.")
 
 
 class RegisterRequest(RuleRequest):
@@ -179,6 +190,7 @@ class PairedRow(Request):
     score: StrictFloat = Field(description="The candidate's.")
     baseline_score: StrictFloat = Field(description="The active version's.")
     label: ClassName
+    amount: Amount | None = Field(None, description="Needed if either version has costs per amount.")
 
 
 class PromoteRequest(Request):

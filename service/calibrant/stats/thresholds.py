@@ -1,15 +1,15 @@
 """What each threshold would do to a set of rows, and the one that a rule chooses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from calibrant.domain.arrays import Bools, Floats, Ints
+from calibrant.domain.decision import JUST_ABOVE
+from calibrant.domain.rows import WeightedCases
 from calibrant.domain.threshold import ThresholdRule
 
-# Flags nothing, and is still seen to be above the highest probability when both are printed.
-_JUST_ABOVE = 1e-4
 # Even steps show the whole range, and geometric ones the top, where rare positives are.
 _KEPT_FLAG_RATES = np.union1d(np.linspace(0, 1, 51), np.geomspace(1e-4, 0.5, 70))
 
@@ -22,6 +22,8 @@ class Sweep:
     flag_rate: Floats
     false_positives: Floats
     false_negatives: Floats
+    false_positive_amount: Floats | None = None  # these two are sums, known if every row had an amount
+    false_negative_amount: Floats | None = None
 
     @classmethod
     def of(cls, probability: Floats, labels: Bools, weights: Floats | None = None) -> Self:
@@ -31,8 +33,44 @@ class Sweep:
         flagged, false_positives = (
             np.append(cases[::-1].cumsum()[::-1], 0.0) for cases in (positives + negatives, negatives)
         )
-        thresholds = np.append(values, values[-1] + _JUST_ABOVE)
+        thresholds = np.append(values, values[-1] + JUST_ABOVE)
         return cls(thresholds, flagged / flagged[0], false_positives, np.append(0.0, positives.cumsum()))
+
+    @classmethod
+    def with_amounts(cls, cases: WeightedCases) -> Self:
+        sweep = cls.of(cases.probability, cases.labels, cases.weights)
+        if not cases.has_amount.all():
+            return sweep
+        tie = sweep.thresholds.searchsorted(cases.probability)
+        positives, negatives = (
+            np.bincount(tie, cases.counts * cases.amounts * side) for side in (cases.labels, ~cases.labels)
+        )
+        return replace(
+            sweep,
+            false_positive_amount=np.append(negatives[::-1].cumsum()[::-1], 0.0),
+            false_negative_amount=np.append(0.0, positives.cumsum()),
+        )
+
+    def cases(self) -> WeightedCases:
+        """Returns a positive and a negative for each step, at its top, so that a cap is never passed."""
+        tops = np.clip(np.nextafter(self.thresholds[1:], 0), 0, 1)
+        weights = np.append(np.diff(self.false_negatives), -np.diff(self.false_positives))
+        return WeightedCases(np.repeat([True, False], len(tops)), np.tile(tops, 2), weights).take(weights > 0)
+
+    def labelling(self, cases: WeightedCases) -> WeightedCases:
+        """Returns each case as a positive and a negative, weighted as the rows of its step turned out."""
+        positives, negatives = np.diff(self.false_negatives), -np.diff(self.false_positives)
+        filled, rate = positives + negatives > 0, cases.probability
+        if filled.any():
+            step = np.maximum(self.thresholds[:-1][filled].searchsorted(cases.probability, "right") - 1, 0)
+            rate = (positives[filled] / (positives + negatives)[filled])[step]
+        twice = cases.take(np.tile(np.arange(len(cases)), 2))
+        labels = np.repeat([True, False], len(cases))
+        return replace(twice, labels=labels, weights=twice.counts * np.append(rate, 1 - rate))
+
+    def priced(self, rule: ThresholdRule) -> Floats | None:
+        amounts = self.false_positive_amount, self.false_negative_amount
+        return rule.cost_of(self.false_positives, self.false_negatives, *amounts)
 
     def costs(self, fp_cost: float, fn_cost: float) -> Floats:
         return fp_cost * self.false_positives + fn_cost * self.false_negatives
@@ -57,9 +95,8 @@ class Sweep:
         spread: Ints = np.unique((-self.flag_rate).searchsorted(-_KEPT_FLAG_RATES))
         thresholds = np.union1d(self.thresholds[spread], kept)
         rows = [self.position(threshold) for threshold in thresholds]
-        return type(self)(
-            thresholds, self.flag_rate[rows], self.false_positives[rows], self.false_negatives[rows]
-        )
+        columns = {name: values[rows] for name, values in vars(self).items() if values is not None}
+        return type(self)(**columns | {"thresholds": thresholds})
 
 
 def choose_threshold(rule: ThresholdRule, labelled: Sweep, traffic: Sweep, flag_rate: float | None) -> float:

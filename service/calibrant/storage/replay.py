@@ -29,6 +29,10 @@ def read_page(
         "versions": cases.c.version,
         "probabilities": cases.c.probability,
         "decisions": cases.c.decision,
+        "amounts": cases.c.amount,
+        "holdout_weights": func.coalesce(cases.c.holdout_weight, 1.0),
+        "shadow_versions": func.coalesce(cases.c.shadow_version, 0),
+        "shadow_scores": cases.c.shadow_score,
         "features": cases.c.features if features else null(),
     }
     query = in_order(select(*columns.values()).where(*conditions), newest_first=True)

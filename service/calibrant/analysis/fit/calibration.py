@@ -1,18 +1,20 @@
 """Fitting a calibrator and a threshold to labelled scores, for the commands and the library alike."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+from calibrant.analysis.fit.choice import choose_thresholds
 from calibrant.analysis.fit.sample import Sample
 from calibrant.analysis.traffic import Traffic
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.calibrator import Calibrator
+from calibrant.domain.decision import Choice
+from calibrant.domain.rows import WeightedCases
 from calibrant.domain.threshold import ThresholdRule
-from calibrant.errors import Conflict, InvalidInput
+from calibrant.errors import InvalidInput
 from calibrant.schemas.fitting import Method
 from calibrant.stats.calibrators import fit_calibrator, is_bounded, runs_backwards
-from calibrant.stats.thresholds import Sweep, choose_threshold
-
-_FEWEST_PREDICTIONS = 100  # with fewer, the fit rows are the better guide to a flag rate
+from calibrant.stats.thresholds import Sweep
 
 
 @dataclass(frozen=True)
@@ -20,9 +22,12 @@ class FitResult:
     sample: Sample
     scores: Floats
     calibrator: Calibrator
-    rule: ThresholdRule
-    threshold: float
-    sweep: Sweep
+    choice: Choice
+    cases: WeightedCases  # the rows, as they stand for all traffic
+
+    @cached_property
+    def sweep(self) -> Sweep:
+        return Sweep.with_amounts(self.cases)
 
 
 def calibrator_for(
@@ -60,33 +65,20 @@ def choose_method(
 
 
 def fit_scores(
-    sample: Sample, scores: Floats, method: Method | None, rule: ThresholdRule, *, bounded: bool
+    sample: Sample,
+    scores: Floats,
+    method: Method | None,
+    rule: ThresholdRule,
+    traffic: Traffic | None = None,
+    *,
+    bounded: bool,
 ) -> FitResult:
     calibrator = calibrate(sample, scores, method, bounded=bounded)
-    rule = rule_for(rule, calibrator.method)
-    sweep = Sweep.of(calibrator(scores), sample.labels, sample.weights)
-    return FitResult(sample, scores, calibrator, rule, threshold_for(rule, calibrator, sweep, None), sweep)
+    cases = sample.cases(calibrator(scores))
+    choice = choose_thresholds(rule_for(rule, calibrator.method), calibrator, cases, traffic)
+    return FitResult(sample, scores, calibrator, choice, cases)
 
 
 def rule_for(rule: ThresholdRule, method: Method) -> ThresholdRule:
     """The cost formula holds only for true probabilities, so uncalibrated scores are swept."""
-    return replace(rule, sweep=True) if method == "none" and rule.costs and rule.fixed is None else rule
-
-
-def threshold_for(
-    rule: ThresholdRule, calibrator: Calibrator, labelled: Sweep, traffic: Traffic | None
-) -> float:
-    """Caps are held on recent predictions, since the labelled rows may be older, or only the flagged ones."""
-    caps = [] if rule.max_flag_rate is None else [rule.max_flag_rate]
-    if rule.max_flags_per_day is not None:
-        if traffic is None:
-            raise Conflict(
-                "`max_flags_per_day` is measured on recent predictions, and the active version has made "
-                "none. Use `max_flag_rate` until it has.",
-                code="no_predictions",
-            )
-        caps.append(rule.max_flags_per_day / traffic.per_day)
-    measured = labelled
-    if caps and traffic is not None and len(traffic.rows) >= _FEWEST_PREDICTIONS:
-        measured = Sweep.of(calibrator(traffic.rows.scores), traffic.rows.labels)  # for its flag rates only
-    return choose_threshold(rule, labelled, measured, min(caps, default=None))
+    return replace(rule, sweep=True) if method == "none" and rule.has_costs and rule.fixed is None else rule

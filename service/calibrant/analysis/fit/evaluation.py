@@ -1,14 +1,18 @@
 """What a fit is found to do on rows that it never saw."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from calibrant.analysis.figures import listed_bins
 from calibrant.analysis.fit.calibration import FitResult
 from calibrant.analysis.fit.sample import Sample
 from calibrant.analysis.fit.warnings import warnings_for
 from calibrant.domain.arrays import Floats
+from calibrant.domain.decision import Action, Choice
 from calibrant.domain.estimator import EstimatorSpec
+from calibrant.domain.rows import WeightedCases
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import to_datetime
 from calibrant.schemas.fitting import (
@@ -39,9 +43,17 @@ class HeldOut:
     description: str
     before: Floats  # the raw scores, or for a recalibration the active version's probabilities
     after: Floats
-    threshold: float
+    choice: Choice
     before_is_probability: bool = True
-    sweep: Sweep | None = None  # for rows that are weighted to traffic; else the sample gives it
+    weighted: WeightedCases | None = None  # for rows that are weighted to traffic
+
+    @property
+    def cases(self) -> WeightedCases:
+        """Their weights add up to the number of rows."""
+        if self.weighted is not None:
+            return self.weighted
+        cases = self.sample.cases(self.after)
+        return replace(cases, weights=cases.counts / cases.counts.mean())
 
 
 @dataclass(frozen=True)
@@ -64,16 +76,17 @@ class _Measured(NamedTuple):
 
 
 def evaluate(fit: FitResult, held: HeldOut | None, provenance: Provenance) -> RunMetrics:
-    rule = fit.rule
+    choice, rule = fit.choice, fit.choice.rule
     after = before = _Measured(FitMetrics(), [], [])
     if held is not None:
         after = _measure(held.after, held.sample, is_probability=True)
         before = _measure(held.before, held.sample, is_probability=held.before_is_probability)
-    cheapest = [fit.sweep.cheapest(*rule.costs)] if rule.costs else []
+    costs = fit.sweep.priced(rule)
+    cheapest = [] if costs is None else [float(fit.sweep.thresholds[::-1][costs[::-1].argmin()])]
     evaluation = RunMetrics(
         metrics=after.metrics,
         metrics_before=before.metrics,
-        threshold=report_threshold(fit.threshold, rule, held),
+        threshold=report_threshold(choice, held),
         n_val=len(held.sample) if held else 0,
         positive_rate_val=held.sample.base_rate if held else None,
         held_out=held.description if held else "none, because the rest would have lacked a class",
@@ -86,42 +99,76 @@ def evaluate(fit: FitResult, held: HeldOut | None, provenance: Provenance) -> Ru
         bins_before=before.bins,
         cells=after.cells,
         cells_before=before.cells,
-        sweep=sweep_points(fit.sweep.thinned(fit.threshold, *cheapest), rule),
+        sweep=sweep_points(fit.sweep.thinned(choice.threshold, *cheapest), rule),
         warnings=[],
     )
+    on_fit_rows = _count_errors(report_threshold(choice, None), choice, fit.cases)
+    if not rule.has_one_threshold:
+        evaluation.threshold.cost_on_fit_rows = on_fit_rows.expected_cost
     evaluation.warnings = [
-        *warnings_for(fit, held.sample if held else None, evaluation),
+        *warnings_for(fit, held.sample if held else None, evaluation, on_fit_rows),
         *provenance.warnings,
     ]
     return evaluation
 
 
-def report_threshold(threshold: float, rule: ThresholdRule, held: HeldOut | None) -> ThresholdReport:
-    report = ThresholdReport(threshold=threshold, rule=Rule(**asdict(rule)), chosen_by=rule.in_words())
-    if held is None:
+def report_threshold(choice: Choice, held: HeldOut | None) -> ThresholdReport:
+    report = ThresholdReport(
+        threshold=choice.threshold,
+        review_threshold=choice.review_threshold,
+        typical_amount=choice.typical_amount,
+        rule=Rule(**asdict(choice.rule)),
+        chosen_by=choice.rule.in_words(),
+    )
+    return report if held is None else _count_errors(report, held.choice, held.cases)
+
+
+def _count_errors(report: ThresholdReport, choice: Choice, cases: WeightedCases) -> ThresholdReport:
+    """Fills in what the choice does to the cases, unless that depends on amounts which they lack."""
+    rule = choice.rule
+    if rule.needs_amount and cases.has_amount.any():
+        cases = cases.with_amounts()
+    elif rule.needs_amount and not rule.has_one_threshold:
         return report
-    sweep = held.sweep
-    if sweep is None:
-        labels, weights = held.sample.labels, held.sample.weights
-        sweep = Sweep.of(held.after, labels, None if weights is None else weights / weights.mean())
-    place = sweep.position(held.threshold)
-    report.evaluated_threshold, report.flag_rate = held.threshold, float(sweep.flag_rate[place])
-    report.false_positives = round(float(sweep.false_positives[place]), 6)
-    report.false_negatives = round(float(sweep.false_negatives[place]), 6)
-    if rule.costs:
-        report.expected_cost = rule.costs[0] * report.false_positives + rule.costs[1] * report.false_negatives
+    actions, counts = choice.actions(cases.probability, cases.amounts), cases.counts
+    flagged, reviewed = actions == Action.FLAG, actions == Action.REVIEW
+    errors = np.array([flagged & ~cases.labels, (actions == Action.PASS) & cases.labels])
+    report.evaluated_threshold = choice.threshold
+    report.flag_rate = float(np.average(flagged, weights=counts))
+    false_positives, false_negatives = (errors @ counts).round(6).tolist()
+    report.false_positives, report.false_negatives = false_positives, false_negatives
+    if cases.has_amount.all():
+        amounts = (errors @ (counts * cases.amounts)).round(6).tolist()
+        report.false_positive_amount, report.false_negative_amount = amounts
+    if rule.review_cost is not None:
+        report.reviews = round(float(counts @ reviewed), 6)
+        report.review_rate = float(np.average(reviewed, weights=counts))
+    report.expected_cost = rule.cost_of(
+        false_positives,
+        false_negatives,
+        report.false_positive_amount,
+        report.false_negative_amount,
+        report.reviews,
+    )
     return report
 
 
 def sweep_points(sweep: Sweep, rule: ThresholdRule) -> list[SweepPoint]:
-    costs = sweep.costs(*rule.costs) if rule.costs else [None] * len(sweep.thresholds)
-    columns = (sweep.thresholds, sweep.flag_rate, sweep.false_positives, sweep.false_negatives, costs)
+    columns = {name.replace("thresholds", "threshold"): values for name, values in vars(sweep).items()}
+    columns["expected_cost"] = sweep.priced(rule)
     return [
-        SweepPoint(
-            threshold=threshold, flag_rate=rate, false_positives=fp, false_negatives=fn, expected_cost=cost
-        )
-        for threshold, rate, fp, fn, cost in zip(*columns, strict=True)
+        SweepPoint(**{name: None if values is None else values[place] for name, values in columns.items()})
+        for place in range(len(sweep.thresholds))
     ]
+
+
+def stored_sweep(points: list[SweepPoint]) -> Sweep:
+    def column(name: str) -> Floats:
+        return np.array([getattr(point, name) for point in points], np.float64)
+
+    counts = map(column, ("threshold", "flag_rate", "false_positives", "false_negatives"))
+    amounts = map(column, ("false_positive_amount", "false_negative_amount"))
+    return Sweep(*counts, *(each for each in amounts if not np.isnan(each).any()))
 
 
 def _measure(values: Floats, sample: Sample, *, is_probability: bool) -> _Measured:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calibrant.analysis.fit.calibration import FitResult, choose_method, rule_for, threshold_for
+from calibrant.analysis.fit.calibration import FitResult, choose_method, rule_for
+from calibrant.analysis.fit.choice import choose_thresholds
 from calibrant.analysis.fit.evaluation import HeldOut, Provenance, evaluate
 from calibrant.analysis.fit.sample import Sample
 from calibrant.analysis.fit.versions import draft_version
@@ -22,6 +23,7 @@ from calibrant.errors import Conflict
 from calibrant.schemas.fitting import Method
 from calibrant.stats.batches import split_in_time
 from calibrant.stats.calibrators import fit_calibrator
+from calibrant.stats.design import as_independent
 from calibrant.stats.extrapolation import corrected, labels_for
 from calibrant.stats.fingerprints import fingerprint_of, scrambled
 from calibrant.stats.splits import FOLDS
@@ -114,8 +116,10 @@ def recalibrated(
         hashlib.sha256(rows.scores.astype("<f8").tobytes() + rows.labels.tobytes()).hexdigest(),
         columns=earlier.data.model_dump(include={"target", "score_column"}) if earlier else {},
     )
-    sweep = held.sweep(fit.calibrator)
-    held_out = HeldOut(_sample_of(held.rows), description, before, after, fit.threshold, sweep=sweep)
+    if fit.sample.row_weights is not None:
+        provenance.columns["weight_column"] = "holdout_weight"
+    weighted = held.cases(fit.calibrator)
+    held_out = HeldOut(_sample_of(held), description, before, after, fit.choice, weighted=weighted)
     evaluation = evaluate(fit, held_out, provenance)
     if fitted.weights is not None:
         # The labelled cases are a risky or a safe part of the traffic, and health compares with all of it.
@@ -135,21 +139,32 @@ def _refit(
     method = choose_method(asked or kept, rows.scores, rows.labels, bounded=bounded)
     # A sweep that stood in for a calibrator has done its job.
     rule = rule_for(replace(active.rule, sweep=False) if inherited == "none" else active.rule, method)
-    calibrator = fit_calibrator(method, *_with_imputed_labels(fitted, active.calibrator), bounded=bounded)
-    sweep = fitted.sweep(calibrator)
-    threshold = threshold_for(rule, calibrator, sweep, traffic)
-    return FitResult(_sample_of(rows), rows.scores, calibrator, rule, threshold, sweep)
+    sample = _sample_of(fitted)
+    scores, labels = _with_imputed_labels(fitted, active.calibrator)
+    weights = None
+    if sample.row_weights is not None:
+        imputed = len(labels) - len(rows)
+        each = np.full(imputed, fitted.unchecked_cases / max(imputed, 1))
+        weights = as_independent(np.append(sample.row_weights, each), labels)
+    calibrator = fit_calibrator(method, scores, labels, bounded=bounded, weights=weights)
+    cases = fitted.cases(calibrator)
+    choice = choose_thresholds(rule, calibrator, cases, traffic, active.choice)
+    return FitResult(sample, rows.scores, calibrator, choice, cases)
 
 
-def _sample_of(rows: StoredRows) -> Sample:
-    return Sample(rows.labels, rows.times)
+def _sample_of(labelled: WeightedRows[StoredRows]) -> Sample:
+    """Cases that were picked by their score keep their odds at each score, and so need no weights.
+
+    Held-out cases do need them: their amount picked them too, and their share may have changed.
+    """
+    rows, weights = labelled.rows, None
+    if labelled.weights is not None and (rows.holdout_weights != 1).any():
+        weights = np.where(labelled.weights > 0, labelled.weights, 1.0)
+    return Sample(rows.labels, rows.times, row_weights=weights, amounts=rows.amounts)
 
 
 def _with_imputed_labels(fitted: WeightedRows[StoredRows], active: Calibrator) -> tuple[Floats, Bools]:
-    """Returns scores and labels to fit on, with imputed ones that hold the curve where real labels lack.
-
-    They need no weights, since cases that were picked by their score keep their odds at each score.
-    """
+    """Returns scores and labels to fit on, with imputed ones that hold the curve where real labels lack."""
     scores, labels = fitted.rows.scores, fitted.rows.labels
     if not (count := min(len(fitted.unchecked), len(labels))):
         return scores, labels

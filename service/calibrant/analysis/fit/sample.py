@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 
 from calibrant.domain.arrays import Bools, Floats, Ints
-from calibrant.domain.rows import Rows
+from calibrant.domain.rows import StakedRows, WeightedCases
 from calibrant.stats.design import as_independent, design_effect
 
 
 @dataclass(frozen=True)
-class Sample(Rows):
+class Sample(StakedRows):
     times: Ints | None = None
     groups: Ints | None = None
     true_base_rate: float | None = None
@@ -40,6 +40,9 @@ class Sample(Rows):
 
     def with_design_effect(self, scores: Floats) -> Self:
         return replace(self, design_effect=design_effect(scores, self.labels, self.weights, self.groups))
+
+    def cases(self, probability: Floats) -> WeightedCases:
+        return WeightedCases(self.labels, probability, self.weights, amounts=self.amounts)
 
     @property
     def positives(self) -> int:

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from calibrant.analysis.fit.calibration import FitResult
 from calibrant.analysis.fit.sample import Sample
+from calibrant.domain.decision import Choice
 from calibrant.domain.features import FeatureSchema, Row
-from calibrant.schemas.fitting import FitWarning, RunMetrics
+from calibrant.schemas.fitting import FitWarning, RunMetrics, ThresholdReport
+from calibrant.schemas.predictions import MAX_AMOUNT
 from calibrant.stats.calibrators import runs_backwards
 
 # With fewer of the rarer class, two standard errors of the level exceed the default tolerance of 1.2.
@@ -18,14 +22,28 @@ _AUC_NO_USE = 0.53
 _AUC_TOO_GOOD = 0.999
 _MOST_UNSEEN = 0.05
 
-FLAG_RATE_CODES = ("flags_nothing", "flags_everything")
-
 _Found = tuple[str, str]  # a warning's code and detail
 
 
-def warnings_for(fit: FitResult, held_out: Sample | None, evaluation: RunMetrics) -> list[FitWarning]:
-    found = (*_of_rows(fit, held_out), *_of_ranking(fit, held_out, evaluation), *_of_flag_rate(fit))
-    return [FitWarning(code=code, detail=detail) for code, detail in found]
+def warnings_for(
+    fit: FitResult, held_out: Sample | None, evaluation: RunMetrics, on_fit_rows: ThresholdReport
+) -> list[FitWarning]:
+    found = (*_of_rows(fit, held_out), *_of_ranking(fit, held_out, evaluation), *_of_actions(on_fit_rows))
+    return [*(FitWarning(code=code, detail=detail) for code, detail in found), *needless_review(fit.choice)]
+
+
+def needless_review(choice: Choice) -> Iterator[FitWarning]:
+    """A review pays most at the largest amount, or where a cap turns flags away."""
+    rule = choice.rule
+    if rule.review_cost is None or choice.adjustment.flag_charge:
+        return
+    fp, fn = (float(cost[0]) for cost in rule.costs_of(np.array([MAX_AMOUNT])))
+    if rule.review_cost >= (most := fp * fn / (fp + fn)):
+        yield FitWarning(
+            code="review_never_pays",
+            detail=f"No case will be sent to review. It costs {rule.review_cost:,g}, and passing or flagging "
+            f"is never expected to cost more than {most:,.4g}. Check `review_cost` and the other costs.",
+        )
 
 
 def unseen_categories(schema: FeatureSchema, rows: Sequence[Row]) -> Iterator[FitWarning]:
@@ -49,11 +67,16 @@ def saved_by_other_release(release: str | None) -> Iterator[FitWarning]:
         )
 
 
-def _of_flag_rate(fit: FitResult) -> Iterator[_Found]:
-    flag_rate = fit.sweep.flag_rate[fit.sweep.position(fit.threshold)]
-    if flag_rate == 0:
+def _of_actions(on_fit_rows: ThresholdReport) -> Iterator[_Found]:
+    if on_fit_rows.expected_cost is None and on_fit_rows.typical_amount is not None:
+        yield (
+            "no_amounts",
+            "The rows have no amounts, so what the rule costs was not evaluated. A file's amounts are named "
+            "with `amount_column`.",
+        )
+    if on_fit_rows.flag_rate == 0:
         yield "flags_nothing", "No row reaches the threshold, so expect no case to be flagged. See the sweep."
-    elif flag_rate == 1:
+    elif on_fit_rows.flag_rate == 1:
         yield "flags_everything", "Every row reaches the threshold, so expect every case to be flagged."
 
 

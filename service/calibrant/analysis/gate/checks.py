@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibrant.analysis.gate.limits import GateLimits
-from calibrant.domain.arrays import Bools, Floats
-from calibrant.domain.tally import decide
+from calibrant.domain.arrays import Bools, Floats, Ints
+from calibrant.domain.decision import losses
+from calibrant.domain.threshold import Prices
 from calibrant.schemas.gate import CHECK_TITLES, CheckName, GateCheck, GateResult
 from calibrant.stats.calibrators import log_odds_shift
 from calibrant.stats.metrics import log_losses, quality_of, squared_errors
@@ -23,19 +24,6 @@ _RULING_Z = 2.33  # one-sided 1%, since a few heavy weights give the cost a long
 _ROUNDING = 1e-12
 
 NO_COSTS = GateCheck(name="cost", status="skipped", detail="The candidate has no costs to price errors with.")
-
-
-@dataclass(frozen=True)
-class Forecast:
-    probability: Floats
-    threshold: float
-
-    @property
-    def flagged(self) -> Bools:
-        return decide(self.probability, self.threshold)
-
-    def losses(self, outcomes: "Outcomes", costs: tuple[float, float]) -> Floats:
-        return np.where(self.flagged, costs[0] * (1 - outcomes.positive), costs[1] * outcomes.positive)
 
 
 @dataclass(frozen=True)
@@ -77,31 +65,28 @@ def compare_probabilities(
     """Compares two versions on the same rows, so that most of the sampling noise cancels."""
     ece = [quality_of(probability, labels, weights).error.ece for probability in (baseline, candidate)]
     briers = (squared_errors(baseline, labels), squared_errors(candidate, labels))
-    losses = (log_losses(baseline, labels), log_losses(candidate, labels))
+    logs = (log_losses(baseline, labels), log_losses(candidate, labels))
     outcomes = Outcomes.of(labels, weights)
     return [
         compare_ece(ece[0], ece[1], limits),
         _paired("brier", *briers, outcomes, limits.brier_increase),
-        _paired("log_loss", *losses, outcomes, limits.log_loss_increase),
+        _paired("log_loss", *logs, outcomes, limits.log_loss_increase),
         _shift(baseline, candidate, labels, weights),
     ]
 
 
 def compare_costs(
-    baseline: Forecast,
-    candidate: Forecast,
-    outcomes: Outcomes,
-    costs: tuple[float, float] | None,
-    limits: GateLimits,
+    baseline: Ints, candidate: Ints, outcomes: Outcomes, prices: Prices | None, limits: GateLimits
 ) -> GateCheck:
-    if costs is None:
+    """Takes each version's Action for each row."""
+    if prices is None:
         return NO_COSTS
-    before, after = (each.losses(outcomes, costs) for each in (baseline, candidate))
+    before, after = (losses(actions, outcomes.positive, prices) for actions in (baseline, candidate))
     return _paired("cost", before, after, outcomes, limits.cost_increase)
 
 
 def highest_cost(
-    check: GateCheck, changed: Bools, risk: Floats, outcomes: Outcomes, costs: tuple[float, float]
+    check: GateCheck, baseline: Ints, candidate: Ints, risk: Floats, outcomes: Outcomes, prices: Prices
 ) -> float | None:
     """Returns the top of the candidate's plausible cost if it is far past the limit, and None otherwise.
 
@@ -110,9 +95,12 @@ def highest_cost(
     assert check.baseline is not None
     assert check.candidate is not None
     assert check.limit is not None
-    rows = changed & outcomes.has_label
-    squares = costs[0] ** 2 * (1 - risk[rows]) + costs[1] ** 2 * risk[rows]
-    modelled = math.sqrt(outcomes.weights[rows] ** 2 @ squares) / outcomes.weights.sum()
+    if_negative, if_positive = (
+        losses(candidate, positive, prices) - losses(baseline, positive, prices)
+        for positive in (np.zeros(len(risk)), np.ones(len(risk)))
+    )
+    squares = (if_negative**2 * (1 - risk) + if_positive**2 * risk) * outcomes.has_label
+    modelled = math.sqrt(outcomes.weights**2 @ squares) / outcomes.weights.sum()
     measured = (check.candidate - check.baseline) / check.z if check.z else 0.0
     highest = check.candidate + _RULING_Z * max(modelled, measured)
     return highest if highest > check.limit + _RULED_OUT * check.baseline else None
@@ -149,7 +137,7 @@ def _against(
 
 def _paired(name: CheckName, baseline: Floats, candidate: Floats, rows: Outcomes, share: float) -> GateCheck:
     """Diebold and Mariano's (1995) test of two forecasts' losses on the same cases. Only labels add noise."""
-    before, after = (float(np.average(losses, weights=rows.weights)) for losses in (baseline, candidate))
+    before, after = (float(np.average(each, weights=rows.weights)) for each in (baseline, candidate))
     check = compare_means(name, before, after, share)
     difference, weights = (candidate - baseline)[rows.has_label], rows.weights[rows.has_label]
     if len(difference) > 1 and np.ptp(difference) > 0:

@@ -1,11 +1,10 @@
 """The paired gate: a candidate against the active version, on the same labelled rows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from calibrant.analysis.gate.checks import (
-    Forecast,
     Outcomes,
     compare_costs,
     compare_probabilities,
@@ -14,10 +13,12 @@ from calibrant.analysis.gate.checks import (
 )
 from calibrant.analysis.gate.limits import GateLimits
 from calibrant.analysis.gate.rows import GateRows
-from calibrant.analysis.traffic import WeightedRows
-from calibrant.domain.arrays import Bools
+from calibrant.analysis.traffic import Traffic, WeightedRows
+from calibrant.domain.arrays import Bools, Ints
+from calibrant.domain.decision import losses
 from calibrant.domain.features import Feature
 from calibrant.domain.rows import ScoredRows
+from calibrant.domain.threshold import Prices, ThresholdRule
 from calibrant.domain.version import Version
 from calibrant.schemas.gate import GateCheck, GateResult
 from calibrant.stats.extrapolation import corrected
@@ -37,10 +38,13 @@ class _Decisions:
     is_blind: bool = False  # another model decides differently on cases that no label stands for
 
 
-def compare(baseline: Version, candidate: Version, given: GateRows, limits: GateLimits) -> GateResult:
-    same_probabilities = baseline.probabilities_of == candidate.probabilities_of
-    decisions = _compare_decisions(baseline, candidate, given, limits)
-    checks = [_check_inputs(baseline, candidate, given.refused), *filter(None, [decisions.cost])]
+def compare(
+    baseline: Version, candidate: Version, given: GateRows, limits: GateLimits, traffic: Traffic | None = None
+) -> GateResult:
+    """`traffic` shows whether callers send amounts, and stands in for labelled rows that have none."""
+    same_probabilities = candidate.has_probabilities_of(baseline)
+    decisions = _compare_decisions(baseline, candidate, given, limits, traffic)
+    checks = [_check_inputs(baseline, candidate, given.refused, traffic), *filter(None, [decisions.cost])]
     rows, weights = given.sample.rows, given.sample.weights
     if weights is not None:
         rows, weights = rows.take(weights > 0), weights[weights > 0]
@@ -65,59 +69,97 @@ def compare(baseline: Version, candidate: Version, given: GateRows, limits: Gate
 
 
 def _compare_decisions(
-    baseline: Version, candidate: Version, given: GateRows, limits: GateLimits
+    baseline: Version, candidate: Version, given: GateRows, limits: GateLimits, traffic: Traffic | None
 ) -> _Decisions:
-    """Cases that no label stands for are priced at the active version's probabilities."""
-    if baseline.probabilities_of == candidate.probabilities_of and candidate.rule.is_capped:
-        detail = "A cap on flags sets this threshold, whatever it costs."
+    """Where amounts count, only the cases that have one are priced."""
+    same_probabilities = candidate.has_probabilities_of(baseline)
+    if same_probabilities and candidate.rule.is_capped:
+        capped = "flags" if candidate.rule.caps_flags else "reviews"
+        detail = f"A cap on {capped} sets this threshold, whatever it costs."
         return _Decisions(GateCheck(name="cost", status="skipped", detail=detail))
-    sample, labels = given.sample, given.sample.rows.labels
-    if not len(rows := ScoredRows.join([sample.rows, sample.unchecked])):
-        return _Decisions()
-    before = Forecast(baseline.calibrator(rows.scores), baseline.threshold)
-    after = Forecast(candidate.calibrator(rows.candidate_scores), candidate.threshold)
-    if sample.weights is None and not sample.unchecked_cases:
-        return _Decisions(compare_costs(before, after, Outcomes.of(labels), candidate.rule.costs, limits))
+    if not (candidate.rule.needs_amount or baseline.rule.needs_amount):
+        return _price(baseline, candidate, given, limits)
+    sample = given.sample.with_amounts()
+    lacking = len(given.sample.rows) - len(sample.rows)
+    if lacking and not len(sample.rows) and same_probabilities and traffic and not candidate.rule.sweep:
+        sample = WeightedRows(sample.rows, None, traffic.rows, len(traffic.rows)).with_amounts()
+    found = _price(baseline, candidate, replace(given, sample=sample), limits)
+    if lacking:
+        found.notes.append(f"The cost leaves out {lacking:,} rows that have no amount.")
+    if lacking and (found.cost is None or not same_probabilities):
+        remedy = f"Only rows with an amount can be priced. {given.remedy}"
+        found.doubt = found.doubt or _too_few(sample.rows.labels, limits.min_positives, remedy)
+    return found
 
-    risk = corrected(before.probability, before.probability[: len(labels)], labels)
-    has_label = np.arange(len(rows)) < len(labels)
-    outcomes = Outcomes(np.where(has_label, rows.labels, risk), sample.all_weights, has_label)
-    found, costs = _Decisions(), candidate.rule.costs
+
+def _price(baseline: Version, candidate: Version, given: GateRows, limits: GateLimits) -> _Decisions:
+    """Cases that no label stands for are priced at the active version's probabilities."""
+    sample, labels, found = given.sample, given.sample.rows.labels, _Decisions()
+    if not len(rows := ScoredRows.join([sample.rows, sample.unchecked])):
+        return found
+    probability = baseline.calibrator(rows.scores)
+    before = baseline.choice.actions(probability, rows.amounts)
+    after = candidate.choice.actions(candidate.calibrator(rows.candidate_scores), rows.amounts)
     if sample.weights is not None:
         found.notes.append(
             "Labels depend on the decision, so each is weighted by the cases that it stands for."
         )
-        if costs is None and not candidate.rule.is_capped and (costs := _costs_of(baseline)):
-            found.notes.append(
-                "The candidate has no costs, so errors are priced as the active version does: "
-                f"{costs[0]:.4g} for a false positive and {costs[1]:.4g} for a false negative."
-            )
-    found.cost = compare_costs(before, after, outcomes, costs, limits)
-    changed, same_scores = before.flagged != after.flagged, baseline.scores_of == candidate.scores_of
+    rule = _pricing_rule(baseline, candidate, found.notes, is_weighted=sample.weights is not None)
+    prices = rule.prices(rows.stakes) if rule else None
+    if sample.weights is None and not sample.unchecked_cases:
+        found.cost = compare_costs(before, after, Outcomes.of(labels), prices, limits)
+        return found
+
+    risk = corrected(probability, probability[: len(labels)], labels)
+    has_label = np.arange(len(rows)) < len(labels)
+    outcomes = Outcomes(np.where(has_label, rows.labels, risk), sample.all_weights, has_label)
+    found.cost = compare_costs(before, after, outcomes, prices, limits)
+    changed, same_scores = before != after, baseline.scores_of == candidate.scores_of
     share, what = _blind_spot(changed, outcomes, sample)
-    if share and costs is not None and len(sample.unchecked):
+    if share and prices is not None and len(sample.unchecked):
         found.notes.append(f"{what} Those are priced at the active version's probabilities.")
-    if not same_scores and _matters(share, before, outcomes, costs or (1, 1)):
+    stakes = prices or ThresholdRule(1, 1).prices(rows.stakes)
+    if not same_scores and _matters(share, changed, before, outcomes, stakes):
         found.is_blind = True
         found.doubt = f"{what} Only labels can pass a candidate with other scores. {_HOLD_OUT}"
-    if found.doubt or costs is None or found.cost.status != "passed":
+    if found.doubt or prices is None or found.cost.status != "passed":
         return found
-    if (highest := highest_cost(found.cost, changed, risk, outcomes, costs)) is None:
+    if (highest := highest_cost(found.cost, before, after, risk, outcomes, prices)) is None:
         return found
     what = f"The labels of the changed decisions are too few to rule out a cost per case of {highest:.4g}."
     if same_scores:
         expected = Outcomes(risk, outcomes.weights, np.zeros(len(risk), np.bool_))
-        found.cost = compare_costs(before, after, expected, costs, limits)
+        found.cost = compare_costs(before, after, expected, prices, limits)
         found.notes.append(f"{what} All cases are priced at the active version's probabilities instead.")
     else:
         found.doubt = f"{what} {given.remedy}"
     return found
 
 
-def _costs_of(version: Version) -> tuple[float, float] | None:
-    """Returns its stated costs, or else those for which its threshold is the cheapest."""
-    implied = (version.threshold, 1 - version.threshold)
-    return version.rule.costs or (implied if min(implied) > 0 else None)
+def _pricing_rule(
+    baseline: Version, candidate: Version, notes: list[str], *, is_weighted: bool
+) -> ThresholdRule | None:
+    """Returns the candidate's costs, completed by the active version's. It adds a note where it does so."""
+    rule, active = candidate.rule, baseline.rule
+    if rule.has_costs:
+        if rule.review_cost is not None or active.review_cost is None:
+            return rule
+        notes.append(
+            f"The candidate has no review, so the active version's cost {active.review_cost:,g} each."
+        )
+        return replace(rule, review_cost=active.review_cost)
+    if not is_weighted or rule.is_capped:
+        return None
+    borrowed = "The candidate has no costs, so errors are priced as the active version does"
+    if active.has_costs and not (active.costs and active.has_one_threshold):
+        notes.append(f"{borrowed}.")
+        return active
+    # A threshold with no stated costs is the cheapest for these.
+    fp_cost, fn_cost = active.costs or (baseline.threshold, 1 - baseline.threshold)
+    if min(fp_cost, fn_cost) <= 0:
+        return None
+    notes.append(f"{borrowed}: {fp_cost:.4g} for a false positive and {fn_cost:.4g} for a false negative.")
+    return ThresholdRule(fp_cost, fn_cost)
 
 
 def _blind_spot(changed: Bools, outcomes: Outcomes, sample: WeightedRows[ScoredRows]) -> tuple[float, str]:
@@ -129,9 +171,10 @@ def _blind_spot(changed: Bools, outcomes: Outcomes, sample: WeightedRows[ScoredR
     return share, f"The rows leave out {share:.2%} of the traffic, on which the versions may differ."
 
 
-def _matters(share: float, active: Forecast, outcomes: Outcomes, costs: tuple[float, float]) -> bool:
-    cost = float(np.average(active.losses(outcomes, costs), weights=outcomes.weights))
-    return share * max(costs) > _NEGLIGIBLE * cost
+def _matters(share: float, changed: Bools, active: Ints, outcomes: Outcomes, prices: Prices) -> bool:
+    cost = float(np.average(losses(active, outcomes.positive, prices), weights=outcomes.weights))
+    worst, unseen = np.maximum(prices.false_positive, prices.false_negative), changed & ~outcomes.has_label
+    return share * float((worst[unseen] if unseen.any() else worst).mean()) > _NEGLIGIBLE * cost
 
 
 def _too_few(labels: Bools, needed: int, remedy: str) -> str | None:
@@ -143,13 +186,25 @@ def _too_few(labels: Bools, needed: int, remedy: str) -> str | None:
     return None
 
 
-def _check_inputs(baseline: Version, candidate: Version, refused: int) -> GateCheck:
-    problem = _new_demand(baseline, candidate)
+def _check_inputs(baseline: Version, candidate: Version, refused: int, traffic: Traffic | None) -> GateCheck:
+    problem = _new_demand(baseline, candidate) or _unsent_amounts(baseline, candidate, traffic)
     if problem is None and refused:
         problem = f"It cannot score {refused:,} of the cases that the active version answered."
     if problem is None:
         return GateCheck(name="inputs", status="passed", detail="Callers need send nothing new.")
     return GateCheck(name="inputs", status="failed", detail=f"{problem} Such requests would be refused.")
+
+
+def _unsent_amounts(baseline: Version, candidate: Version, traffic: Traffic | None) -> str | None:
+    if baseline.rule.needs_amount or not candidate.rule.needs_amount:
+        return None
+    if traffic is None:
+        return "It needs an amount, and no prediction shows that callers send one."
+    if lacking := int((~traffic.rows.has_amount).sum()):
+        return (
+            f"It needs an amount, and {lacking:,} of the {len(traffic.rows):,} latest predictions had none."
+        )
+    return None
 
 
 def _new_demand(baseline: Version, candidate: Version) -> str | None:

@@ -2,12 +2,16 @@
 
 import json
 import math
+from dataclasses import replace
 from typing import Any
 
 from calibrant.analysis.gate.checks import NO_COSTS, compare_ece, compare_means, conclude
 from calibrant.analysis.gate.limits import GateLimits
+from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import InvalidInput
 from calibrant.schemas.gate import GateCheck, GateResult
+
+_COSTS = ("fp_cost", "fn_cost", "fp_cost_per_amount", "fn_cost_per_amount", "review_cost")
 
 
 class Totals:
@@ -36,23 +40,32 @@ class Totals:
         return None
 
     @property
-    def costs(self) -> tuple[float, float] | None:
-        fp_cost, fn_cost = self.at("threshold.rule.fp_cost"), self.at("threshold.rule.fn_cost")
-        return (fp_cost, fn_cost) if isinstance(fp_cost, float) and isinstance(fn_cost, float) else None
+    def costs(self) -> ThresholdRule | None:
+        stated = {name: self.at(f"threshold.rule.{name}") for name in _COSTS}
+        numbers: dict[str, Any] = {name: cost for name, cost in stated.items() if isinstance(cost, float)}
+        return rule if (rule := ThresholdRule(**numbers)).has_costs else None
 
     @property
     def states_no_costs(self) -> bool:
         """Whether its rule has no costs on purpose, as opposed to lacking one that it should have."""
         return isinstance(self.at("threshold.rule"), dict) and self.costs is None
 
-    def cost_per_case(self, costs: tuple[float, float] | None) -> float | None:
+    def cost_per_case(self, costs: ThresholdRule | None) -> float | None:
         """Returns the cost per case. Calibrant's own files list their errors, which `costs` price again."""
         total, rows = None, self.number("n_val", above_zero=True)
         if costs is None or costs == self.costs or not isinstance(self.at("threshold.rule"), dict):
             total = self.number("threshold.expected_cost")
         else:
             fp, fn = self.number("threshold.false_positives"), self.number("threshold.false_negatives")
-            total = None if fp is None or fn is None else costs[0] * fp + costs[1] * fn
+            fp_amount, fn_amount = (
+                self.number(f"threshold.false_{side}_amount") if costs.needs_amount else None
+                for side in ("positive", "negative")
+            )
+            own_review_cost = self.costs.review_cost if self.costs else None
+            reviews = self.number("threshold.reviews") if own_review_cost else 0.0
+            if fp is not None and fn is not None and reviews is not None:
+                costs = replace(costs, review_cost=costs.review_cost or own_review_cost)
+                total = costs.cost_of(fp, fn, fp_amount, fn_amount, reviews)
         return total / rows if total is not None and rows and math.isfinite(total / rows) else None
 
 
@@ -68,6 +81,8 @@ def compare_totals(baseline: Totals, candidate: Totals, limits: GateLimits) -> G
     ]
     result = conclude(checks, "the totals in the two files")
     result.notes = baseline.unusable + candidate.unusable
+    if result.notes and candidate.costs and candidate.costs.needs_amount:
+        result.notes.append("Costs per amount can be compared only if both were fitted with `amount_column`.")
     if any(
         baseline.at(field) != candidate.at(field) for field in ("dataset_hash", "n_val", "held_out", "seed")
     ):

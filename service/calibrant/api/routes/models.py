@@ -29,6 +29,7 @@ Number = Annotated[int, Path(ge=1, le=2**31 - 1, examples=[1])]
 
 # A message may name the options of a file, which a request sends under these names instead.
 _ROW_FIELDS = {"data": "`rows`", "score_column": "`score`", "baseline_score_column": "`baseline_score`"}
+_ROW_COLUMNS = {"amount_column": "`amount` in every row", "time_column": "`predicted_at`"}
 _REFUSAL: dict[int | str, dict[str, Any]] = {
     409: {"description": "`gate_failed` and `no_verdict` come with `checks`, `gate` and `version`."}
 }
@@ -63,7 +64,8 @@ def register_version(name: Name, body: wire.RegisterRequest, service: Running, a
     from calibrant.operations.registry.register import register_scores
 
     has_times = any(row.predicted_at for row in body.rows)
-    columns = ("score", "label", *["predicted_at"] * has_times)
+    has_amounts = any(row.amount is not None for row in body.rows)
+    columns = ("score", "label", *["predicted_at"] * has_times, *["amount"] * has_amounts)
     with _changing(service, body):
         options = FitOptions(
             name,
@@ -71,6 +73,7 @@ def register_version(name: Name, body: wire.RegisterRequest, service: Running, a
             _rule(body),
             positive=body.positive,
             time_column="predicted_at" if has_times else None,
+            amount_column="amount" if has_amounts else None,
             calibration=body.calibration,
             true_base_rate=body.true_base_rate,
             seed=body.seed,
@@ -89,9 +92,9 @@ def promote_version(name: Name, body: wire.PromoteRequest, service: Running, act
         from calibrant.datafiles.memory import table_of
         from calibrant.operations.registry.gate_file import GateFile
 
-        table = table_of(
-            {column: [getattr(row, column) for row in body.rows] for column in wire.PairedRow.model_fields}
-        )
+        has_amounts = any(row.amount is not None for row in body.rows)
+        columns = ("score", "baseline_score", "label", *["amount"] * has_amounts)
+        table = table_of({column: [getattr(row, column) for row in body.rows] for column in columns})
         file = GateFile(table, "label", "score", "baseline_score")
     with _changing(service, body):
         result = promote(
@@ -146,7 +149,7 @@ def set_threshold(name: Name, body: wire.ThresholdRequest, service: Running, act
         candidate = change_threshold(
             service.database,
             name,
-            _rule(body, body.max_flags_per_day),
+            _rule(body),
             Author(actor, body.reason),
             service.settings,
             promote=body.promote,
@@ -180,10 +183,9 @@ def _loader(service: Service) -> Loader:
     return lambda name, number: service.catalog.load((name, number))
 
 
-def _rule(body: wire.RuleRequest, max_flags_per_day: float | None = None) -> ThresholdRule:
-    return ThresholdRule(
-        body.fp_cost, body.fn_cost, body.sweep, body.max_flag_rate, max_flags_per_day, body.threshold
-    )
+def _rule(body: wire.RuleRequest) -> ThresholdRule:
+    stated = body.model_dump(include=set(wire.RuleRequest.model_fields))
+    return ThresholdRule(fixed=stated.pop("threshold"), **stated)
 
 
 def _refusal(version: int, gate: GateResult) -> Conflict:
@@ -201,6 +203,7 @@ def _changing(service: Service, body: Request) -> Iterator[None]:
     try:
         yield
     except InvalidInput as error:
+        error.detail = spell_fields(error.detail, _ROW_COLUMNS)
         at_fault = [name for name in (*error.fields, "rows") if name in type(body).model_fields]
         error.errors = error.errors or [FieldProblem(pointer_to(*at_fault[:1]), error.detail)]
         raise

@@ -68,7 +68,7 @@ def fitted_threshold_chart(report: RunMetrics) -> Chart | None:
     points, rows = report.sweep, report.data.rows
     if not points:
         return None
-    if report.threshold.rule.fp_cost is not None:
+    if points[0].expected_cost is not None:
         costs = [point.expected_cost and point.expected_cost / rows for point in points]
         errors = Panel("Cost per case", {Key("Cost", "observed"): costs})
     else:

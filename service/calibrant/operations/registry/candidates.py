@@ -6,6 +6,7 @@ from calibrant.analysis.gate.comparison import compare
 from calibrant.analysis.gate.limits import GateLimits
 from calibrant.analysis.gate.rows import GateRows
 from calibrant.analysis.traffic import Traffic
+from calibrant.domain.decision import Action
 from calibrant.domain.model import Model
 from calibrant.domain.version import Version
 from calibrant.operations.registry.activation import (
@@ -42,7 +43,7 @@ class CandidateStore:
         return recent_traffic(self._database, self.model, self.active)
 
     def add(self, draft: Version, rows: GateRows, limits: GateLimits, summary: str) -> Candidate:
-        gate, traffic = compare(self.active, draft, rows, limits), self.traffic
+        gate = compare(self.active, draft, rows, limits, self.traffic)
 
         def write(connection: Connection) -> tuple[Model, Version]:
             model = lock_unchanged(connection, self.model)
@@ -52,20 +53,28 @@ class CandidateStore:
             return registry.get_model(connection, model.name), version
 
         model, version = self._database.write(write)
-        workload = traffic and Workload(
-            predictions=len(traffic.rows),
-            predictions_per_day=traffic.per_day,
-            flag_rate=traffic.flag_rate(version),
-            previous_flag_rate=traffic.flag_rate(self.active),
-        )
         return Candidate(
             model=model.name,
             version=version.number,
             active_version=model.active_version,
             promoted=model.active_version == version.number,
             threshold=version.threshold,
+            review_threshold=version.choice.review_threshold,
             previous_threshold=self.active.threshold,
-            workload=workload,
+            workload=self.traffic and _workload(self.traffic, version, self.active),
             fit=fit_report(model, version) if version.evaluation else None,
             gate=gate,
         )
+
+
+def _workload(traffic: Traffic, version: Version, previous: Version) -> Workload:
+    new, old = traffic.shares(version), traffic.shares(previous)
+    has_review = version.rule.review_cost is not None or previous.rule.review_cost is not None
+    return Workload(
+        predictions=len(traffic.rows),
+        predictions_per_day=traffic.per_day,
+        flag_rate=new[Action.FLAG],
+        previous_flag_rate=old[Action.FLAG],
+        review_rate=new[Action.REVIEW] if has_review else None,
+        previous_review_rate=old[Action.REVIEW] if has_review else None,
+    )

@@ -1,18 +1,25 @@
 """A user's table as a fit sees it: its labels, times and groups, and the columns that are left."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from calibrant.analysis.fit.sample import Sample
+from calibrant.datafiles.amounts import read_amounts
 from calibrant.datafiles.reading import read_table
 from calibrant.datafiles.table import Table
 from calibrant.datasets import roles
 from calibrant.datasets.labelled import Labelled, find_classes
+from calibrant.domain.estimator import Unloadable
+from calibrant.domain.times import HOUR
 from calibrant.errors import InvalidInput
 from calibrant.operations.registry.options import FitOptions
+from calibrant.operations.registry.production import recent_traffic
+from calibrant.schemas.fitting import FitWarning
+from calibrant.stats.capacity import days_spanned
 from calibrant.storage import registry
 from calibrant.storage.database import Database
 from calibrant.values.labels import Classes
@@ -30,6 +37,9 @@ class Dataset:
     target: str  # as the file spells it
     score_column: str | None
     set_aside: dict[str, str]  # the columns that options gave a role, each with its reason
+    amount_column: str | None = None  # it is not set aside, since an estimator may read it too
+    per_day: float | None = None  # how many cases come in a day, if the rule has a daily cap
+    warnings: tuple[FitWarning, ...] = ()
 
     @property
     def table(self) -> Table:
@@ -50,7 +60,7 @@ def read_dataset(
 ) -> Dataset:
     """`inputs` are the columns that an estimator is known to read, which are therefore no weights."""
     asked = (options.target, score_column, options.time_column, options.group_column, options.weight_column)
-    expected = [*filter(None, asked), *options.drop]
+    expected = [*filter(None, (*asked, options.amount_column)), *options.drop]
     table = read_table(data, options.reading, expected) if isinstance(data, Path) else data
     target, score = table.find(options.target), score_column and table.find(score_column)
     if score == target:
@@ -59,15 +69,18 @@ def read_dataset(
     set_aside = dict.fromkeys(dropped, "was dropped") | _roles(table, options)
     if target in set_aside:
         raise InvalidInput(f"Column {target!r} is the target, but it also {set_aside[target]}; choose one.")
+    amount = options.amount_column and table.find(options.amount_column)
+    if amount and amount in (target, score, *_roles(table, options)):
+        raise InvalidInput(f"Column {amount!r} has another role; name the amounts with `amount_column`.")
 
     classes, rows = _labelled(database, table, options)
     rows = rows.scored(score) if score else rows
     spare = [name for name in table.columns if name not in (target, score, *set_aside)]
-    known = set(map(table.find_optional, inputs))
+    known = {*map(table.find_optional, inputs), amount}
     describing = [name for name in table.columns if name != target]
     rows = rows.weighted(options.weight_column, [name for name in spare if name not in known], describing)
     # Leaving a customer's id out does not make that customer's rows independent.
-    wanted = set(map(table.find, options.reading.categories))
+    wanted = {*map(table.find, options.reading.categories), amount}
     features = [] if score else spare
     rows = rows.grouped(
         options.group_column, [name for name in spare + dropped if name not in wanted], features
@@ -75,12 +88,40 @@ def read_dataset(
     if rows.counted:
         rows = _spelt_out(rows)
     elif options.time_column is None:
-        rows = rows.each_case_once(features)
+        rows = rows.each_case_once([*features, amount] if amount else features)
     if rows.labels.all() or not rows.labels.any():
         raise InvalidInput(f"Column {target!r} must hold both classes; add rows of the other one.")
     times = None if options.time_column is None else rows.table.times(options.time_column)
     sample = Sample.of(rows.labels, times, rows.groups, options.true_base_rate, rows.weights)
-    return Dataset(rows, classes, sample, target, score, set_aside)
+    if amount:
+        sample = replace(sample, amounts=read_amounts(rows.table, amount))
+    per_day, warnings = _cases_per_day(database, options, sample)
+    return Dataset(rows, classes, sample, target, score, set_aside, amount, per_day, warnings)
+
+
+def _cases_per_day(
+    database: Database, options: FitOptions, sample: Sample
+) -> tuple[float | None, tuple[FitWarning, ...]]:
+    """A daily cap goes by the model's recent predictions, and before there are any by the rows' own times."""
+    caps = [name for name in options.rule.numbers if name.endswith("_per_day")]
+    if not caps:
+        return None, ()
+    model = active = None
+    with database.read() as connection, suppress(Unloadable):
+        if model := registry.find_model(connection, options.model):
+            active = registry.get_version(connection, model.id, model.active_version)
+    if model and active and (traffic := recent_traffic(database, model, active)):
+        return traffic.per_day, ()
+    later = f"set `{caps[0]}` with calibrant threshold once the model has made predictions"
+    if sample.times is None or sample.weights is not None:
+        raise InvalidInput(
+            f"`{caps[0]}` needs to know how many cases come in a day. Give `time_column` on unweighted rows "
+            f"that are all the cases of their days, or {later}.",
+            code="cases_per_day_needed",
+        )
+    per_day = len(sample) / (days_spanned(np.unique(sample.times // HOUR) * HOUR, None) or 1.0)
+    detail = f"The daily cap assumes {per_day:,.0f} cases a day, as in these rows. If more come, {later}."
+    return per_day, (FitWarning(code="cases_per_day", detail=detail),)
 
 
 def _roles(table: Table, options: FitOptions) -> dict[str, str]:

@@ -146,6 +146,8 @@ def _version_brief(model: Model, version: Version, ever_active: set[int | None])
         estimator=version.estimator.description if version.estimator else None,
         calibration=version.calibrator.method,
         threshold=version.threshold,
+        review_threshold=version.choice.review_threshold,
+        typical_amount=version.typical_amount,
         rule=Rule(**asdict(version.rule)),
         base_rate=version.reference.base_rate,
         scoring=version.evaluation.get("scoring"),

@@ -70,7 +70,7 @@ def production_rows(
     unscored = np.isnan(sample.unchecked.candidate_scores)
     sample = replace(sample, unchecked=sample.unchecked.take(~unscored))
     # With no label at all, a new threshold is still held to the probabilities, unless labels chose it.
-    is_priced = active.probabilities_of == candidate.probabilities_of and not candidate.rule.sweep
+    is_priced = candidate.has_probabilities_of(active) and not candidate.rule.sweep
     if is_priced and not len(rows) and (traffic := production.recent_traffic(database, model, active)):
         sample = WeightedRows(rows, None, traffic.rows, len(traffic.rows))
     remedy = production_remedy(fit_rows, needs_features=not same_scores)

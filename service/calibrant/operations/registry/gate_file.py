@@ -8,6 +8,7 @@ import numpy as np
 
 from calibrant.analysis.gate.rows import GateRows, was_fitted_on
 from calibrant.analysis.traffic import Traffic, weight_to_traffic
+from calibrant.datafiles.amounts import read_amounts
 from calibrant.datafiles.options import ReadOptions
 from calibrant.datafiles.reading import stream_table
 from calibrant.datafiles.table import Table
@@ -29,6 +30,7 @@ class GateFile:
     score_column: str | None = None
     baseline_score_column: str | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
+    amount_column: str | None = None
 
     def read(
         self, model: Model, baseline: Version, candidate: Version, load: Loader, traffic: Traffic | None
@@ -39,13 +41,21 @@ class GateFile:
             _scorer(model, baseline, columns[0], load),
             _scorer(model, candidate, columns[1], load),
         )
+        amount = (
+            self.amount_column
+            or _registered(candidate, "amount_column")
+            or _registered(baseline, "amount_column")
+        )
+        needs_amount = baseline.rule.needs_amount or candidate.rule.needs_amount
         chunks, blank = [], 0
         for table in self._tables([target, *filter(None, columns)]):
             has_label = np.array([each is not None for each in table.optional_labels(target, model.classes)])
             blank += int((~has_label).sum())
             if has_label.any():
                 table = table.where(has_label)
-                chunks.append(ScoredRows(table.labels(target, model.classes), before(table), after(table)))
+                amounts = self._amounts(table, amount) if needs_amount else np.empty(0)
+                labels = table.labels(target, model.classes)
+                chunks.append(ScoredRows(labels, before(table), after(table), amounts=amounts))
         rows = ScoredRows.join(chunks)
         for version, scores in ((candidate, rows.candidate_scores), (baseline, rows.scores)):
             if was_fitted_on(version, scores, rows.labels):
@@ -59,6 +69,15 @@ class GateFile:
         source = f"rows of {self.data.name}" if isinstance(self.data, Path) else "given rows"
         notes = [f"{blank:,} rows have no label, and were left out."] if blank else []
         return GateRows(sample, f"{len(rows):,} {source}", "Give more rows.", notes=notes)
+
+    def _amounts(self, table: Table, name: str | None) -> Floats:
+        found = self.amount_column or (name and table.find_optional(name)) or table.find_optional("amount")
+        if not found:
+            raise InvalidInput(
+                "A version's costs depend on what is at stake. Give each row's amount with `amount_column`.",
+                code="amounts_needed",
+            )
+        return read_amounts(table, found)
 
     def _tables(self, expect: list[str]) -> Iterable[Table]:
         return stream_table(self.data, self.reading, expect) if isinstance(self.data, Path) else [self.data]

@@ -37,6 +37,7 @@ class FitOptions:
     time_column: str | None = None
     group_column: str | None = None  # these two are looked for if None, and not if "none"
     weight_column: str | None = None
+    amount_column: str | None = None
     calibration: Method | None = None  # None is beta, or sigmoid where beta does not suit the scores
     true_base_rate: float | None = None
     seed: int = 0
@@ -46,6 +47,13 @@ class FitOptions:
         if not re.fullmatch(NAME_PATTERN, self.model):
             raise InvalidInput(f"A model's name {NAME_RULE}.", value=self.model)
         self.rule.check()
+        is_swept = self.calibration == "none" and self.rule.fixed is None
+        if self.rule.needs_amount and (self.rule.is_found_from_rows or is_swept) and not self.amount_column:
+            raise InvalidInput(
+                "With costs per amount, a sweep or a cap is worked out from each row's amount, and scores "
+                "that are not calibrated are always swept. Give the amounts with `amount_column`.",
+                code="amounts_needed",
+            )
         if self.true_base_rate is not None and not 1e-9 <= self.true_base_rate <= 1 - 1e-9:
             raise InvalidInput(
                 "`true_base_rate` is a share between 0 and 1, such as 0.02 for 2%.", value=self.true_base_rate

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from calibrant.analysis.health.assessment import UsableLabels
 from calibrant.analysis.traffic import Traffic, WeightedRows, strata_of
 from calibrant.analysis.windows import Window
@@ -111,15 +113,21 @@ def weighted(
     with database.read() as connection:
         sums = read_sums(connection, window)
     cases, strata = sums.mature[..., Sum.COUNT].sum(axis=-1), strata_of(rows)
-    weights = weigh(cases, count_strata(strata), sums.usable, joining=not same_scores)
-    if sums.weights.is_fair or weights.is_fair:
+    # Under a hold-out, flagged cases lack labels by design, and which of them have one is down to chance.
+    labels, has_holdout = count_strata(strata), bool((rows.holdout_weights != 1).any())
+    usable = (sums.usable[0], sums.usable[1] and not has_holdout)
+    weights = weigh(cases, labels, usable, joining=has_holdout or not same_scores)
+    if weights.is_fair or (sums.weights.is_fair and not has_holdout):
         return WeightedRows(rows)
+    # A stratum's cases are shared out by each row's own weight, since the share held out may have changed.
+    usual = np.bincount(strata, rows.holdout_weights)[strata] / labels.ravel()[strata]
+    per_row = weights.per_label.ravel()[strata] * (rows.holdout_weights / usual)
     unchecked_cases = float(cases[weights.unchecked].sum())
     unchecked = ScoredRows.join(
         rescore(page.take(weights.unchecked.ravel()[strata_of(page)] & outside(page.times, source.skipping)))
         for page in (pages(database, span, features=not same_scores) if unchecked_cases else ())
     )
-    return WeightedRows(rows, weights.per_label.ravel()[strata], unchecked, unchecked_cases)
+    return WeightedRows(rows, per_row, unchecked, unchecked_cases)
 
 
 def _around(selection: Selection, times: Ints) -> Selection:

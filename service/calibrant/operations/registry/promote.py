@@ -50,14 +50,16 @@ def promote(
         gate = conclude([], "no rows", f"There is nothing to compare the candidate with. {error.detail}")
     else:
         limits = gate_limits(settings)
+        is_needed = file is not None or candidate.rule.needs_amount or baseline.rule.needs_amount
+        traffic = recent_traffic(database, model, baseline) if is_needed else None
         if file is None:
             rows = production_rows(database, model, baseline, candidate, limits, load)
         else:
             try:
-                rows = file.read(model, baseline, candidate, load, recent_traffic(database, model, baseline))
+                rows = file.read(model, baseline, candidate, load, traffic)
             except Unloadable as error:
                 rows = GateRows.none(f"The active version cannot score the file. {error.detail}")
-        gate = compare(baseline, candidate, rows, limits)
+        gate = compare(baseline, candidate, rows, limits, traffic)
     return database.write(
         lambda connection: settle_promotion(
             connection, lock_unchanged(connection, model), number, gate, author, force=force

@@ -57,15 +57,17 @@ def store_fit(
     columns = {
         "target": dataset.target,
         "score_column": dataset.score_column,
+        "amount_column": dataset.amount_column,
         "weight_column": rows.weight_column,
         "group_column": rows.group_column,
         "skipped": rows.skipped,
         "left_out": estimator.left_out if estimator else {},
     }
     spec, skops, scorer = (estimator.spec, estimator.skops, estimator.scorer) if estimator else (None,) * 3
-    warnings, dataset_hash = estimator.warnings if estimator else (), dataset.table.dataset_hash()
+    warnings = (*(estimator.warnings if estimator else ()), *dataset.warnings)
+    dataset_hash = dataset.table.dataset_hash()
     provenance = Provenance(origin, spec, scoring_of(scorer), dataset_hash, options.seed, columns, warnings)
-    draft = fit_version(sample, scores, options.calibration, options.rule, provenance)
+    draft = fit_version(sample, scores, options.calibration, options.rule, provenance, dataset.per_day)
     if estimator and estimator.other_release:
         draft.packages["scikit-learn (fitted with)"] = estimator.other_release
 

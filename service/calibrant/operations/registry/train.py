@@ -90,6 +90,8 @@ def _unfit_columns(dataset: Dataset, options: FitOptions) -> dict[str, str]:
     keys = roles.repeated_keys(table, dataset.other_columns)
     unfit = {}
     for name in dataset.other_columns:
+        if name == dataset.amount_column:
+            continue
         if name in exported:
             unfit[name] = "was added by `calibrant export`"
         elif name in wanted:
