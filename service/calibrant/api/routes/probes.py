@@ -18,23 +18,6 @@ from calibrant.schemas.base import Reply
 router = APIRouter(tags=["Operations"])
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
-async def metrics(request: Request, service: Running) -> PlainTextResponse:
-    """Counts from every worker, and each model's verdict. It also answers while the database is away."""
-    if not hasattr(request.state, "caller"):  # no key can be checked before the database has been read
-        body = await asyncio.to_thread(render_outage, service.meters)
-        return PlainTextResponse(body, media_type=CONTENT_TYPE_PLAIN_0_0_4)
-    readings = None
-    if service.database_answers:  # otherwise every thread may be stuck waiting for it
-        with suppress(Unavailable):
-            readings = await run_in_threadpool(
-                take_readings, service.database, service.segment_cache.drifting
-            )
-    refused, writable = service.catalog.refused(), service.database_takes_writes
-    body = await asyncio.to_thread(render, service.meters, readings, refused, writable=writable)
-    return PlainTextResponse(body, media_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-
 class Probe(Reply):
     status: Literal["ok"] = "ok"
 
@@ -50,3 +33,20 @@ async def readiness(service: Running) -> Probe:
     """The database takes writes, and the active versions are loaded. Drift never makes this fail."""
     service.require_ready()
     return Probe()
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(request: Request, service: Running) -> PlainTextResponse:
+    """Counts from every worker, and each model's verdict. It also answers while the database is away."""
+    if not hasattr(request.state, "caller"):  # no key can be checked before the database has been read
+        body = await asyncio.to_thread(render_outage, service.meters)
+        return PlainTextResponse(body, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    readings = None
+    if service.database_answers:  # otherwise every thread may be stuck waiting for it
+        with suppress(Unavailable):
+            readings = await run_in_threadpool(
+                take_readings, service.database, service.segment_cache.drifting
+            )
+    refused, writable = service.catalog.refused(), service.database_takes_writes
+    body = await asyncio.to_thread(render, service.meters, readings, refused, writable=writable)
+    return PlainTextResponse(body, media_type=CONTENT_TYPE_PLAIN_0_0_4)
