@@ -1,15 +1,19 @@
 """The rule that chose a version's threshold, kept so that a recalibration can choose again."""
 
-from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from __future__ import annotations
 
-from calibrant.domain.arrays import Floats
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
 from calibrant.errors import InvalidInput
+
+if TYPE_CHECKING:  # the commands' options load this module, and --help must not wait for NumPy
+    from calibrant.domain.arrays import Floats
 
 # Totals of costs over any number of rows stay finite.
 _LARGEST_COST = 1e15
 
-Total = TypeVar("Total", float, Floats)
+Total = TypeVar("Total", float, "Floats")
 
 
 class Prices(NamedTuple):
