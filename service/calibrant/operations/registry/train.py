@@ -1,6 +1,7 @@
 """`train`: from a table to a stored version with an estimator."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -20,6 +21,7 @@ from calibrant.operations.registry.options import Author, FitOptions
 from calibrant.operations.registry.register import FittedEstimator, store_fit
 from calibrant.schemas.fitting import FitReport, FitWarning
 from calibrant.stats.design import as_independent
+from calibrant.stats.inputs.profile import profile_of
 from calibrant.stats.splits import FOLDS, deal_folds, hold_out
 from calibrant.storage.database import Database
 
@@ -69,6 +71,7 @@ def train(
     spec, skops = artifacts.pack(estimator, schema, training.POSITIVE_INDEX, frame)
     scorer = artifacts.load_scorer(spec, skops)
     warnings = _weights_as_features(schema) if options.weight_column is None else ()
+    spec = replace(spec, profiles=profile_of(schema, rows, sample.times))
     fitted = FittedEstimator(spec, skops, scorer, dataset.set_aside | left_out, tuple(warnings))
     scores = FitScores(out_of_fold, for_evaluation, scorer.score(rows), holdout)
     return store_fit(database, "train", dataset, scores, options, author, fitted)
