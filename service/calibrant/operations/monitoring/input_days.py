@@ -55,9 +55,7 @@ class DayReader:
         from calibrant.estimators import artifacts  # slow to import, and needed only for a break
 
         connection, model_id, spec = self._connection, self._traffic.model_id, self._spec
-        return artifacts.scorer_in_use(spec) or artifacts.load_scorer(
-            spec, registry.read_estimator(connection, model_id, spec.digest)
-        )
+        return artifacts.load_scorer(spec, registry.read_estimator(connection, model_id, spec.digest))
 
     def summarise(
         self, day: int, count: int, before: Summaries | None, old: InputDay | None
