@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from calibrant.domain.arrays import Floats
+from calibrant.domain.correction import Correction
 from calibrant.schemas.fitting import Method
 
 
@@ -26,8 +27,13 @@ class Calibrator:
     clip: tuple[float, float] = (1e-15, 1 - 1e-15)
     knot_scores: tuple[float, ...] = ()
     knot_probabilities: tuple[float, ...] = ()
+    correction: Correction | None = None  # which tracking lays over the fitted curve
 
     def __call__(self, scores: Floats) -> Floats:
+        fitted = self._fitted(scores)
+        return self.correction(fitted) if self.correction else fitted
+
+    def _fitted(self, scores: Floats) -> Floats:
         if self.method == "none":
             return scores
         if self.method == "isotonic":

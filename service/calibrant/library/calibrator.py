@@ -42,6 +42,8 @@ class _File(BaseModel):
             raise ValueError("knot scores must rise, and knot probabilities lie between 0 and 1")
         if not 0 < curve.clip[0] <= curve.clip[1] < 1 or curve.offset < 0:
             raise ValueError("clip must lie strictly between 0 and 1, and offset must not be below 0")
+        if curve.correction is not None:
+            raise ValueError("a correction belongs to a tracked version, and cannot be loaded")
         if curve.method == "none" and not curve.bounded:
             raise ValueError("the method none needs bounded scores")
         return curve
@@ -96,7 +98,9 @@ class Calibrator:
         return cast(FrameT, rows.with_columns(scores.alias(name)).drop(own).to_native())
 
     def to_json(self) -> str:
-        return _File(format="calibrant.calibrator", version=1, curve=self.curve).model_dump_json(indent=2)
+        return _File(format="calibrant.calibrator", version=1, curve=self.curve).model_dump_json(
+            indent=2, exclude_none=True
+        )
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
