@@ -8,6 +8,7 @@ from calibrant.errors import CalibrantError, InputWarning, InvalidInput
 
 if TYPE_CHECKING:
     from calibrant.client import AsyncClient, Client
+    from calibrant.library.backtest import BacktestReport, backtest
     from calibrant.library.calibrate import calibrate
     from calibrant.library.calibrator import Calibrator
     from calibrant.library.check import check
@@ -15,14 +16,16 @@ if TYPE_CHECKING:
 
 __all__ = ["AsyncClient", "CalibrantError", "Client", "InputWarning", "InvalidInput"]
 if find_spec("calibrant.library"):  # calibrant-client leaves it out
-    __all__ += ["Calibrator", "Report", "calibrate", "check"]
+    __all__ += ["BacktestReport", "Calibrator", "Report", "backtest", "calibrate", "check"]
 
 # These load on first use, so that no command waits for a library that it does not need.
 _MODULES = {
     "AsyncClient": "client",
     "Client": "client",
+    "BacktestReport": "library.backtest",
     "Calibrator": "library.calibrator",
     "Report": "library.report",
+    "backtest": "library.backtest",
     "calibrate": "library.calibrate",
     "check": "library.check",
 }

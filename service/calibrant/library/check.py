@@ -55,32 +55,37 @@ def check(
         InvalidInput: The message names the column or the argument at fault.
     """
     given = {"score": score, "target": target, "time": time, "weight": weight, "group": group}
+    with in_library_words():
+        frame, request = frame_and_request(frame, given, positive, tolerance)
+        return Report.of(audit(open_rows(frame, request, ReadOptions(timezone)), request))
+
+
+def frame_and_request(
+    frame: object, given: dict[str, object], positive: object, tolerance: float = Policy().tolerance
+) -> tuple[object, Request]:
+    """`given` has a column's name or an array for each role. Arrays are made into a frame."""
     names = {
         role: None if value is None else str(value) if _is_name(value) else role
         for role, value in given.items()
     }
     arrays = {role: value for role, value in given.items() if value is not None and not _is_name(value)}
-    with in_library_words():
-        if frame is not None and arrays:
-            as_frame(frame)
-            raise InvalidInput(
-                f"With a frame, `{next(iter(arrays))}=` must be the name of one of its columns."
-            )
-        if frame is None:
-            for role, value in given.items():
-                if _is_name(value) and (role not in ("weight", "group") or value != "none"):
-                    raise InvalidInput(f"`{role}=` names a column, so give the frame too, or give an array.")
-            frame = table_of_arrays(arrays)
-        request = Request(
-            str(names["score"]),
-            str(names["target"]),
-            names["time"],
-            names["weight"],
-            names["group"],
-            None if positive is None else _class_name(positive),
-            tolerance,
-        )
-        return Report.of(audit(open_rows(frame, request, ReadOptions(timezone)), request))
+    if frame is not None and arrays:
+        as_frame(frame)
+        raise InvalidInput(f"With a frame, `{next(iter(arrays))}=` must be the name of one of its columns.")
+    if frame is None:
+        for role, value in given.items():
+            if _is_name(value) and (role not in ("weight", "group") or value != "none"):
+                raise InvalidInput(f"`{role}=` names a column, so give the frame too, or give an array.")
+        frame = table_of_arrays(arrays)
+    return frame, Request(
+        str(names["score"]),
+        str(names["target"]),
+        names["time"],
+        names["weight"],
+        names["group"],
+        None if positive is None else _class_name(positive),
+        tolerance,
+    )
 
 
 def open_rows(native: object, request: Request, options: ReadOptions) -> Rows:

@@ -13,9 +13,11 @@ from typing import TYPE_CHECKING
 from jinja2 import PackageLoader
 
 from calibrant.dashboard.assets import find_asset
+from calibrant.dashboard.charts.backtest import strategy_table
 from calibrant.dashboard.charts.figure import Chart
 from calibrant.dashboard.rendering import templates
 from calibrant.schemas.check import CheckReport
+from calibrant.schemas.tracking import BacktestSummary
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -34,6 +36,11 @@ def render_cell(report: CheckReport, diagram: Chart | None) -> str:
     svg = diagram and _templates.get_template("reliability.svg").render(chart=diagram, colours=_colours())
     image = svg and b64encode(svg.encode()).decode()
     return _templates.get_template("cell.html").render(report=report, image=image, colours=_colours())
+
+
+def render_backtest_cell(report: BacktestSummary) -> str:
+    cell = _templates.get_template("backtest_cell.html")
+    return cell.render(report=report, rows=strategy_table(report), colours=_colours())
 
 
 def plotly_figure(chart: Chart) -> "Figure":

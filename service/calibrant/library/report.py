@@ -19,6 +19,14 @@ if TYPE_CHECKING:
 ChartName = Literal["reliability", "evidence", "rates", "ece"]
 
 
+def html_file(path: str | PathLike[str], field: str) -> Path:
+    """The ending that it asks for also keeps a slip from overwriting the data."""
+    file = Path(path).expanduser()
+    if file.suffix.lower() not in (".html", ".htm") or not file.parent.is_dir():
+        raise InvalidInput(f"`{field}` must name a .html file in a folder that exists.", value=str(path))
+    return file
+
+
 class Report(CheckReport):
     """Has the fields of `calibrant check --json`, with None for those that only a file has."""
 
@@ -43,11 +51,7 @@ class Report(CheckReport):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the HTML file that `calibrant check --out` writes, which opens with no network."""
-        file = Path(path).expanduser()
-        # The ending also keeps a slip from overwriting the data.
-        if file.suffix.lower() not in (".html", ".htm") or not file.parent.is_dir():
-            raise InvalidInput("`path` must name a .html file in a folder that exists.", value=str(path))
-        file.write_text(render_check(self), encoding="utf-8")
+        html_file(path, "path").write_text(render_check(self), encoding="utf-8")
 
     def _diagram(self) -> Chart | None:
         return reliability_chart(Curve(self.bins, self.cells))

@@ -8,6 +8,7 @@ from calibrant.analysis.health.lineage import Versions
 from calibrant.analysis.health.snapshot import Segment, Snapshot
 from calibrant.analysis.health.traffic_reasons import cause_of, outcomes_stopped
 from calibrant.analysis.health.verdict import verdict_of
+from calibrant.analysis.tracking.status import report_tracking
 from calibrant.analysis.windows import Sums, Window
 from calibrant.domain.tally import Feed
 from calibrant.domain.times import format_duration, to_datetime
@@ -26,14 +27,16 @@ def report_health(
     sums: Sums,
     among_flagged: AmongFlagged,
 ) -> ModelHealth:
+    tracking, of_tracking = report_tracking(snapshot)
     return ModelHealth(
         model=snapshot.model.name,
         version=snapshot.version.number,
         judged_versions=list(assessment.versions),
         segment=snapshot.tag,
-        **dict(verdict_of(snapshot, assessment, [outcomes_stopped(snapshot), *warnings])),
+        **dict(verdict_of(snapshot, assessment, [outcomes_stopped(snapshot), *warnings, *of_tracking])),
         base_rate=_base_rate(assessment, sums.base_rate(snapshot.reference.base_rate)),
         labels=_labels(assessment, snapshot.feed),
+        tracking=tracking,
         **window.bounds(),
         counts=sums.counts(),
         metrics=figures.calibration_metrics(quality_of_sums(sums.values)),

@@ -1,0 +1,116 @@
+"""The step that a server considers for a tracked model at each of its looks at health."""
+
+import logging
+import uuid
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+
+from calibrant.analysis.health.snapshot import Snapshot
+from calibrant.analysis.tracking.status import last_step_at, moved, review_snapshot
+from calibrant.analysis.tracking.step import Step, may_step, next_step
+from calibrant.domain import times
+from calibrant.domain.model import Model
+from calibrant.domain.times import DAY, to_datetime, to_micros
+from calibrant.domain.version import Version
+from calibrant.operations.monitoring.snapshot import open_snapshot
+from calibrant.operations.registry import audit
+from calibrant.operations.registry.activation import add_version
+from calibrant.operations.registry.audit import TRACKER
+from calibrant.schemas.alerts import Recalibrated, RecalibratedEvent
+from calibrant.schemas.health import ModelHealth
+from calibrant.schemas.windows import WindowQuery
+from calibrant.stats.tracking import Filters
+from calibrant.storage import outbox, registry
+from calibrant.storage.database import Connection, Database
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Memory:
+    filters: Filters = field(default_factory=Filters)
+    last_look: Hashable = None  # all that the last decision to stand still depended on
+
+
+class Tracker:
+    """What it remembers only saves work. Every replica decides alike, and the database lets one act."""
+
+    def __init__(self, database: Database, *, announce: bool) -> None:
+        self._database, self._announce = database, announce
+        self._memories: dict[int, _Memory] = {}
+
+    def keep_only(self, models: Iterable[Model]) -> None:
+        tracked = {model.id for model in models if model.policy.auto_recalibrate}
+        self._memories = {key: each for key, each in self._memories.items() if key in tracked}
+
+    def look(self, model: Model, health: ModelHealth) -> Version | None:
+        """Returns the version that it made. It reads nothing unless `health` shows that it might make one."""
+        tracking, now = health.tracking, times.now()
+        if tracking is None or tracking.state != "on":
+            return None
+        if not may_step(to_micros(tracking.last_step_at) if tracking.last_step_at else None, now):
+            return None
+        memory = self._memories.setdefault(model.id, _Memory())
+        this_look = (model, now // DAY, tracking.labels)
+        if memory.last_look == this_look:
+            return None
+        with open_snapshot(self._database, WindowQuery(model=model.name)) as (_, snapshot):
+            if snapshot.model != model or not may_step(last_step_at(snapshot), snapshot.as_of):
+                return None
+        current = snapshot.version.calibrator.correction
+        if step := next_step(review_snapshot(snapshot), current, snapshot.as_of, memory.filters):
+            return self._take(snapshot, step)
+        memory.last_look = this_look
+        return None
+
+    def _take(self, snapshot: Snapshot, step: Step) -> Version | None:
+        """The version, its promotion, its audit entries and its webhook are one transaction."""
+        # Imported here, so that a server that tracks nothing never loads SciPy's optimisers.
+        from calibrant.analysis.tracking.versions import with_correction
+        from calibrant.operations.registry.production import recent_traffic
+
+        model, active = snapshot.model, snapshot.version
+        needs_traffic = active.rule.is_capped or active.rule.needs_amount
+        traffic = recent_traffic(self._database, model, active) if needs_traffic else None
+        draft = with_correction(active, step.correction, traffic)
+        summary = f"Gives {moved(step.correction, step.scale)} that version {active.probabilities_of} gives."
+        if step.is_limited:
+            summary += " The labels ask for more, but a step is at most twice the odds."
+        if draft.threshold != active.threshold:
+            summary += f" The threshold moves from {active.threshold:.4g} to {draft.threshold:.4g}."
+
+        def store(connection: Connection) -> Version | None:
+            # Another replica's step, a promotion, a rollback and a new policy all change the model.
+            if registry.find_model(connection, model.name, lock=True) != model:
+                return None
+            version = add_version(connection, model, draft, TRACKER, summary)
+            registry.set_activations(connection, model.id, (*model.activations, version.number))
+            audit.record(
+                connection, model, TRACKER, "promote", version.number, f"Replaced version {active.number}."
+            )
+            if self._announce:
+                outbox.add_event(connection, model.id, _event(model, active, version, step, summary))
+            return version
+
+        if version := self._database.write(store):
+            _log.info("Tracking made version %d of %s. %s", version.number, model.name, summary)
+        return version
+
+
+def _event(model: Model, previous: Version, version: Version, step: Step, summary: str) -> outbox.Event:
+    event = RecalibratedEvent(
+        timestamp=to_datetime(version.created_at),
+        text=f"Calibrant: tracking made version {version.number} of {model.name}. {summary}",
+        data=Recalibrated(
+            model=model.name,
+            version=version.number,
+            previous_version=previous.number,
+            fitted_version=version.probabilities_of,
+            odds_ratio=step.scale.odds_ratio(step.correction),
+            slope=1 + step.correction.tilt,
+            threshold=version.threshold,
+            previous_threshold=previous.threshold,
+            summary=summary,
+        ),
+    )
+    return outbox.Event(f"msg_{uuid.uuid4().hex}", event.model_dump_json(), version.created_at)
