@@ -14,12 +14,13 @@ _TAKEOVER = 0.1
 
 
 class Flagging(NamedTuple):
-    """How many cases a version flagged from `since` on."""
+    """How many cases a version flagged, and sent to review, from `since` on."""
 
     since: int
     predictions: float
     flagged: float
     days: float
+    reviewed: float = 0.0
 
 
 def long_gaps(hours: Ints) -> list[tuple[int, int]]:

@@ -1,106 +1,163 @@
-"""What each threshold would flag, get wrong and cost in a window, whichever its cases were served with."""
+"""What a rule or a single threshold would flag, get wrong and cost in a window, however it was served."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from calibrant.analysis.figures import LABELLED
 from calibrant.analysis.windows import Sums
 from calibrant.domain.arrays import Bools, Floats
-from calibrant.domain.cells import CELLS, EDGES, INNER_EDGES, cell_of
+from calibrant.domain.cells import EDGES, INNER_EDGES, cell_of
+from calibrant.domain.decision import Action
+from calibrant.domain.stakes import Stake
 from calibrant.domain.tally import State, Sum, decide
-from calibrant.schemas.reliability import AmongFlagged, Errors
+from calibrant.domain.threshold import ThresholdRule
+from calibrant.domain.version import Version
+from calibrant.schemas.reliability import AmongFlagged, Errors, RealisedErrors
 from calibrant.schemas.thresholds import ExpectedErrors, ThresholdRow
 from calibrant.stats.bins import rate_interval
+from calibrant.stats.estimates import REAL, Decided, Estimate, Group, totals
 from calibrant.stats.metrics import ratio
 
 # A cell holds its upper edge and a threshold flags its own value, so rollups are exact just above an edge.
 GRID: list[float] = [0.0, *np.nextafter(INNER_EDGES, 1).tolist()]
 
+_GROUPS = {
+    "unflagged": [Group.PASSED],
+    "reviewed": [Group.REVIEWED],
+    "flagged": [Group.FLAGGED, Group.DRAWN_FROM],
+}
+
+
+class Prices(NamedTuple):
+    value: Floats  # what a case costs, by action and class: a fixed part, and a part per amount
+
+    @classmethod
+    def of(cls, rule: ThresholdRule) -> Self | None:
+        value = np.zeros((len(Action), 2, 2))
+        value[Action.FLAG, 0] = rule.fp_cost or 0, rule.fp_cost_per_amount or 0
+        value[Action.PASS, 1] = rule.fn_cost or 0, rule.fn_cost_per_amount or 0
+        value[Action.REVIEW, :, 0] = rule.review_cost or 0
+        return cls(value) if value.any() else None
+
+
+def has_single_threshold(version: Version) -> bool:
+    return version.rule.review_cost is None and not version.decides_by_case
+
+
+def expected_sums(table: Floats) -> Floats:
+    """Returns the cases and their amount by action and class, if the probabilities are true."""
+    sums = totals(table)
+    both, positive = sums[:, [Stake.COUNT, Stake.AMOUNT]], sums[:, [Stake.PROBABILITY, Stake.EXPECTED_LOSS]]
+    return np.stack([np.maximum(both - positive, 0), positive], axis=1)
+
 
 @dataclass(frozen=True)
 class Pricing:
-    """The errors and cost of flagging some of a window's cases. `flagged` has their sums."""
+    """The errors and cost of deciding a window's cases in some way."""
 
     sums: Sums
-    costs: tuple[float, float] | None
+    prices: Prices | None
 
-    def expected(self, flagged: Sums) -> Errors:
-        (count, hits), (cases, positives) = (
-            each.values.sum(axis=(0, 1, 2))[[Sum.COUNT, Sum.PROBABILITY]] for each in (flagged, self.sums)
-        )
-        return self._errors(hits, max(count - hits, 0.0), max(positives - hits, 0.0), cases)
+    @cached_property
+    def mean_amount(self) -> float | None:
+        sums = totals(self.sums.as_served.every).sum(axis=0)
+        return float(sums[Stake.AMOUNT] / sums[Stake.WITH_AMOUNT]) if sums[Stake.WITH_AMOUNT] else None
 
-    def realised(self, flagged: Sums) -> Errors | None:
-        """Returns None if the labels tell of neither kind of error."""
-        weights = self.sums.weights
-        above = flagged.mature[..., Sum.COUNT]
-        below = self.sums.mature[..., Sum.COUNT] - above
-        high, low = (np.tensordot(weights.per_label, side, 2) for side in (above, below))
-        knows_high, knows_low = (not side[weights.unchecked].any() for side in (above, below))
-        if not ((knows_high and high[LABELLED].any()) or (knows_low and low[LABELLED].any())):
+    @cached_property
+    def value(self) -> Floats | None:
+        """Is None without prices, or if they need amounts and no case has one."""
+        if self.prices is None or (self.prices.value[..., 1].any() and self.mean_amount is None):
             return None
-        return self._errors(
-            high[State.POSITIVE],
-            high[State.NEGATIVE] if knows_high else None,
-            low[State.POSITIVE] if knows_low else None,
-            (high + low)[LABELLED].sum(),
+        return self.prices.value
+
+    def with_amounts(self, table: Floats) -> Floats:
+        """Gives the window's mean amount to the cases that came without one, as under an earlier rule."""
+        if not self.mean_amount:
+            return table
+        count, filled = table[..., Stake.COUNT], table.copy()
+        each = self.mean_amount * np.maximum(count - table[..., Stake.WITH_AMOUNT], 0) / np.maximum(count, 1)
+        filled[..., Stake.AMOUNT] += each * count
+        filled[..., Stake.EXPECTED_LOSS] += each * table[..., Stake.PROBABILITY]
+        filled[..., Stake.AMOUNT_SQUARE] += each * self.mean_amount * table[..., Stake.WEIGHT_SQUARE]
+        return filled
+
+    def expected(self, decided: Decided) -> Errors:
+        sums = expected_sums(self.with_amounts(decided.every))
+        (_, missed), (false_positives, hits), _ = counts = sums[..., 0]
+        return Errors(
+            false_positives=false_positives,
+            false_negatives=missed,
+            precision=ratio(hits, hits + false_positives),
+            recall=ratio(counts[:, 1].sum() - missed, counts[:, 1].sum()),
+            cost_per_case=None if self.value is None else ratio((self.value * sums).sum(), counts.sum()),
         )
+
+    def realised(self, decided: Decided) -> RealisedErrors | None:
+        """Returns None if the labels tell of neither kind of error."""
+        estimate = Estimate(self.with_amounts(decided.mature), self.sums.weights)
+        known = estimate.unchecked == 0
+        if not (known & (estimate.cases > 0))[[Action.PASS, Action.FLAG]].any():
+            return None
+        (_, missed), (false_positives, hits), _ = estimate.sums[..., 0].tolist()
+        errors, positives = RealisedErrors(), estimate.positives.sum()
+        if known[Action.PASS]:
+            errors.false_negatives = missed
+        if known[Action.FLAG]:
+            errors.false_positives, errors.precision = false_positives, ratio(hits, hits + false_positives)
+        if known.all() and positives:
+            errors.recall = float(1 - missed / positives)
+            errors.recall_interval = estimate.recall_interval()
+        if known[Action.PASS] and known[Action.FLAG] and (value := self.value) is not None:
+            # A review costs the same whatever the label, so it needs none.
+            reviews = estimate.unchecked[Action.REVIEW]
+            total = float((value * estimate.sums).sum() + reviews * value[Action.REVIEW, 0, 0])
+            cases = float(estimate.cases.sum() + reviews)
+            errors.cost_per_case = total / cases
+            errors.cost_interval = estimate.cost_interval(value, total, cases)
+        return errors
 
     @property
     def reason(self) -> str | None:
         """Says why realised figures are missing, if any are."""
-        cases = self.sums.mature[..., Sum.COUNT].sum(axis=-1)
-        unchecked = cases * self.sums.weights.unchecked
+        cases = self.sums.as_served.mature[:, :, REAL, :, Stake.COUNT].sum(axis=(0, 3))
+        unchecked = cases * self.sums.weights.unchecked[:, REAL]
         if not self.sums.counts().labelled:
             return "No label in this window counts."
         if not unchecked.any():
             return None
         lacking = []
-        for side, name in enumerate(("unflagged", "flagged")):
-            cells = np.flatnonzero(unchecked[:, side])
-            if len(cells) and unchecked[:, side].sum() < cases[:, side].sum():
+        for name, groups in _GROUPS.items():
+            cells = np.flatnonzero(unchecked[:, groups].any(axis=1))
+            if len(cells) and unchecked[:, groups].sum() < cases[:, groups].sum():
                 lacking.append(f"{name} cases scored {EDGES[cells[0]]:.2%} to {EDGES[cells[-1] + 1]:.2%}")
             elif len(cells):
                 lacking.append(f"{name} cases")
+        advice = "Label a random few of them, untreated, to measure it."
+        if cases[:, Group.DRAWN_FROM].any() and lacking == ["flagged cases"]:
+            advice = "It will be once more of the held-out cases have theirs."
         return (
             f"The {' and the '.join(lacking)} ({unchecked.sum() / cases.sum():.1%} of the mature ones) have "
-            "too few usable labels, so no figure that needs them is realised. Label a random few of them, "
-            "untreated, to measure it."
+            f"too few usable labels, so no figure that needs them is realised. {advice}"
         )
-
-    def _errors(
-        self, hits: float, false_positives: float | None, false_negatives: float | None, cases: float
-    ) -> Errors:
-        errors = Errors(false_positives=false_positives, false_negatives=false_negatives)
-        if false_positives is not None:
-            errors.precision = ratio(hits, hits + false_positives)
-        if false_positives is not None and false_negatives is not None:
-            errors.recall = ratio(hits, hits + false_negatives)
-            if self.costs is not None:
-                total = self.costs[0] * false_positives + self.costs[1] * false_negatives
-                errors.cost_per_case = ratio(total, cases)
-        return errors
-
-
-def from_cell(sums: Sums, cell: int) -> Sums:
-    """Returns the sums of that cell and all higher ones."""
-    kept = (np.arange(CELLS) >= cell)[:, None, None, None]
-    return Sums(sums.values * kept, 0, sums.mature * kept)
 
 
 def cell_holding(threshold: float) -> int:
     return int(cell_of(np.array([threshold]))[0])
 
 
-def flagged_at(sums: Sums, cell: int, in_cell: Sums | None = None) -> Sums:
-    """Returns the sums of the higher cells and of `in_cell`, by default the cases flagged in `cell`."""
-    flagged = from_cell(sums, cell + 1)
-    if in_cell is None:
-        flagged.values[cell, 1], flagged.mature[cell, 1] = sums.values[cell, 1], sums.mature[cell, 1]
-    else:
-        flagged.values[cell], flagged.mature[cell] = in_cell.values, in_cell.mature
-    return flagged
+def cut_at(sums: Sums, cell: int, in_cell: Sums | None = None) -> Decided:
+    """Flags the higher cells, and of `cell` the cases `in_cell`, which by default are all."""
+    tables = []
+    for served, part in zip(sums.as_served, (in_cell or sums).as_served, strict=True):
+        table, whole = np.zeros_like(served), served.sum(axis=0)
+        table[Action.FLAG, cell + 1 :] = whole[cell + 1 :]
+        table[Action.FLAG, cell] = part[:, cell].sum(axis=0)
+        table[Action.PASS] = np.maximum(whole - table[Action.FLAG], 0)
+        tables.append(table)
+    return Decided(*tables)
 
 
 def among_flagged_at(sums: Sums, threshold: float, probability: Floats, labels: Bools) -> AmongFlagged:
@@ -112,13 +169,17 @@ def among_flagged_at(sums: Sums, threshold: float, probability: Floats, labels: 
         found = probability[rows & decide(probability, threshold)]
         scale = whole[state, Sum.COUNT] / max(rows.sum(), 1)
         above[state, [Sum.COUNT, Sum.PROBABILITY]] += scale * len(found), scale * found.sum()
-    return among_flagged(above)
+    return _among(above)
 
 
-def among_flagged(flagged: Floats) -> AmongFlagged:
-    """Takes the flagged cases' sums by state."""
-    count, expected = flagged[LABELLED].sum(axis=0)[[Sum.COUNT, Sum.PROBABILITY]]
-    observed = flagged[State.POSITIVE, Sum.COUNT]
+def among_flagged(decided: Decided) -> AmongFlagged:
+    return _among(decided.every[Action.FLAG, :, REAL].sum(axis=(0, 1)))
+
+
+def _among(by_state: Floats) -> AmongFlagged:
+    """Sums and stakes both begin with the count and the probability."""
+    count, expected = by_state[LABELLED].sum(axis=0)[[Sum.COUNT, Sum.PROBABILITY]]
+    observed = by_state[State.POSITIVE, Sum.COUNT]
     lowest, highest = rate_interval(observed, count)
     return AmongFlagged(
         labelled=round(count),
@@ -130,24 +191,28 @@ def among_flagged(flagged: Floats) -> AmongFlagged:
 
 
 def threshold_rows(
-    pricing: Pricing, exact: dict[float, Sums], days: float | None
+    pricing: Pricing, exact: dict[float, Decided], days: float | None
 ) -> dict[float, ThresholdRow]:
-    """Returns a row for each threshold of the grid and of `exact`, which has the sums that those flag."""
-    flagged = {threshold: from_cell(pricing.sums, cell) for cell, threshold in enumerate(GRID)} | exact
-    return {threshold: _row(pricing, threshold, flagged[threshold], days) for threshold in sorted(flagged)}
+    """Returns a row for each threshold of the grid and of `exact`."""
+    cells = {threshold: cell for cell, threshold in enumerate(GRID)}
+    return {
+        each: threshold_row(pricing, each, exact.get(each) or cut_at(pricing.sums, cells[each]), days)
+        for each in sorted({*GRID, *exact})
+    }
 
 
-def _row(pricing: Pricing, threshold: float, flagged: Sums, days: float | None) -> ThresholdRow:
-    count, cases = (each.values[..., Sum.COUNT].sum() for each in (flagged, pricing.sums))
-    expected, daily_cases = pricing.expected(flagged), ratio(cases, days or 0)
+def threshold_row(pricing: Pricing, threshold: float, decided: Decided, days: float | None) -> ThresholdRow:
+    cases = totals(decided.every)[:, Stake.COUNT]
+    expected, daily_cases = pricing.expected(decided), ratio(cases.sum(), days or 0)
     cost = expected.cost_per_case
     return ThresholdRow(
         threshold=threshold,
-        flagged=round(count),
-        flag_rate=ratio(count, cases),
-        flagged_per_day=ratio(count, days or 0),
+        flagged=round(cases[Action.FLAG]),
+        flag_rate=ratio(cases[Action.FLAG], cases.sum()),
+        flagged_per_day=ratio(cases[Action.FLAG], days or 0),
+        reviewed=round(cases[Action.REVIEW]),
         expected=ExpectedErrors(
             **dict(expected), cost_per_day=None if cost is None or daily_cases is None else cost * daily_cases
         ),
-        realised=pricing.realised(flagged),
+        realised=pricing.realised(decided),
     )

@@ -1,22 +1,31 @@
 """The reliability curve and the metrics of a window, as the reply carries them."""
 
 from calibrant.analysis import figures
-from calibrant.analysis.decisions import Pricing, among_flagged
+from calibrant.analysis.decisions import Prices, Pricing, among_flagged
 from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.analysis.windows import Sums, Window
 from calibrant.domain.arrays import Bools, Floats
-from calibrant.domain.tally import Sum
+from calibrant.domain.decision import Action
+from calibrant.domain.stakes import Stake
 from calibrant.domain.version import Version
-from calibrant.schemas.reliability import Decisions, Errors, Reliability
+from calibrant.schemas.reliability import Decisions, RealisedErrors, Reliability
+from calibrant.schemas.stakes import StakeFigures
 from calibrant.stats.bins import Bins
+from calibrant.stats.estimates import Decided, totals
 from calibrant.stats.metrics import cell_bins, quality_of_sums
 from calibrant.stats.ranking import ranking_of
 
 
 def report_reliability(
-    snapshot: Snapshot, window: Window, sums: Sums, flagged: Sums, bins: Bins, newest: tuple[Floats, Bools]
+    snapshot: Snapshot,
+    window: Window,
+    sums: Sums,
+    decided: Decided,
+    stakes: StakeFigures,
+    bins: Bins,
+    newest: tuple[Floats, Bools],
 ) -> Reliability:
-    """`flagged` has the sums at the version's threshold, and `newest` the rows that the ranks come from."""
+    """`decided` is what the version's rule does, and `newest` the rows that the ranks come from."""
     probability, labels = newest
     quality = quality_of_sums(sums.values)
     ranking = ranking_of(probability, labels) if len(labels) else None
@@ -31,25 +40,27 @@ def report_reliability(
         decomposition=figures.decomposition(ranking),
         ranked_rows=len(labels),
         base_rate=sums.base_rate(snapshot.version.reference.base_rate),
-        decisions=_decisions(snapshot.version, sums, flagged),
+        decisions=_decisions(snapshot.version, sums, decided),
+        **dict(stakes),
         bins=figures.listed_bins(bins),
         cells=figures.listed_bins(cell_bins(sums.values)),
     )
 
 
-def _decisions(version: Version, sums: Sums, flagged: Sums) -> Decisions:
-    pricing = Pricing(sums, version.rule.costs)
+def _decisions(version: Version, sums: Sums, decided: Decided) -> Decisions:
+    pricing = Pricing(sums, Prices.of(version.rule))
     none_seen = None if sums.counts().labelled else 0
-    errors = pricing.realised(flagged) or Errors(false_positives=none_seen, false_negatives=none_seen)
+    errors = pricing.realised(decided) or RealisedErrors(false_positives=none_seen, false_negatives=none_seen)
+    cases = totals(decided.every)[:, Stake.COUNT]
     return Decisions(
         threshold=version.threshold,
-        flagged=round(flagged.values[..., Sum.COUNT].sum()),
+        flagged=round(cases[Action.FLAG]),
+        reviewed=round(cases[Action.REVIEW]),
         false_positives=None if errors.false_positives is None else round(errors.false_positives),
         false_negatives=None if errors.false_negatives is None else round(errors.false_negatives),
-        recall=errors.recall,
-        cost_per_case=errors.cost_per_case,
+        **errors.model_dump(include={"recall", "recall_interval", "cost_per_case", "cost_interval"}),
         weighted=not sums.weights.is_fair,
         reason=pricing.reason,
-        expected=pricing.expected(flagged),
-        among_flagged=among_flagged(flagged.values.sum(axis=(0, 1))),
+        expected=pricing.expected(decided),
+        among_flagged=among_flagged(decided),
     )

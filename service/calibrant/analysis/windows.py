@@ -1,6 +1,6 @@
 """A window of predictions, and its sums as the policy reads them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import IntEnum
@@ -13,15 +13,17 @@ from calibrant.analysis.figures import LABELLED, base_rates
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.model import Policy
 from calibrant.domain.selection import Selection, Sides, Spans
-from calibrant.domain.tally import TALLY_SHAPE, State, Sum
+from calibrant.domain.stakes import STAKES_SHAPE, Arm
+from calibrant.domain.tally import TALLY_SHAPE, State, Sum, Tally
 from calibrant.domain.times import DAY, ceil_to, floor_to, parse_duration, to_datetime
 from calibrant.errors import InvalidInput, refusal
 from calibrant.schemas.reliability import BaseRate
 from calibrant.schemas.windows import CaseCounts, WindowQuery
 from calibrant.stats.drift.counts import apply_policy
 from calibrant.stats.drift.maturity import outside
-from calibrant.stats.metrics import quality_of_sums, ratio
-from calibrant.stats.weights import Weights, weigh_sums
+from calibrant.stats.estimates import Decided, Estimate, by_group, weigh_groups
+from calibrant.stats.metrics import quality_of_sums
+from calibrant.stats.weights import Weights
 
 DEFAULT_WINDOW = 30 * DAY
 
@@ -95,15 +97,32 @@ class Window:
 
     def read_as(self, stored: Floats) -> "Sums":
         """Applies the policy to the stored sums of each `Part`, which lie along the first axis."""
-        read = apply_policy(stored, self.policy, mature=False)
-        immature = round(read[Part.IMMATURE][..., LABELLED, Sum.COUNT].sum())
-        left_out = read[Part.IMMATURE] + read[Part.INCOMPLETE]
+        immature = round(stored[Part.IMMATURE][..., LABELLED, Sum.COUNT].sum())
+        values, mature = self._with_policy(stored, self.counted)
+        usable = (self.counted[0], self.counted[1] and not self.policy.flagged_are_treated)
+        return Sums(values, immature, mature, usable)
+
+    def read_tallies(self, tallies: Iterable[tuple[Part, Tally]]) -> "Sums":
+        """As `read_as`, with the stakes."""
+        stored, stakes = np.zeros((len(Part), *TALLY_SHAPE)), np.zeros((len(Part), *STAKES_SHAPE))
+        for part, tally in tallies:
+            stored[part] += tally.sums
+            if tally.stakes is not None:
+                stakes[part] += tally.stakes
+        if not stakes.any():
+            return self.read_as(stored)
+        counted = [self.counted[arm != Arm.PASSED] for arm in Arm]
+        return replace(self.read_as(stored), stakes=self._with_policy(stakes, counted))
+
+    def _with_policy(self, stored: Floats, counted: Iterable[bool]) -> tuple[Floats, Floats]:
+        """Returns the sums of all cases, and of the mature ones. `counted` runs along the sides or arms."""
+        left_out = stored[Part.IMMATURE] + stored[Part.INCOMPLETE]
         _forget_labels(left_out)
         mature = apply_policy(stored[Part.COUNTED], self.policy, mature=not self.provisional)
-        for side in np.flatnonzero(~np.array(self.counted)):
-            _forget_labels(mature[..., side, :, :])
-        usable = (self.counted[0], self.counted[1] and not self.policy.flagged_are_treated)
-        return Sums(mature + left_out, immature, mature, usable)
+        for side, counts in enumerate(counted):
+            if not counts:
+                _forget_labels(mature[:, side])
+        return mature + left_out, mature
 
 
 def _forget_labels(sums: Floats) -> None:
@@ -118,24 +137,29 @@ class Sums:
     # The part of `values` whose labels have had time to come.
     mature: Floats = field(default_factory=lambda: np.zeros(TALLY_SHAPE))
     usable: Sides = (True, True)
+    stakes: tuple[Floats, Floats] | None = None  # those of `values` and of `mature`, if any case has some
+
+    @cached_property
+    def as_served(self) -> Decided:
+        every, mature = self.stakes or (None, None)
+        return Decided(by_group(self.values, every), by_group(self.mature, mature))
 
     @cached_property
     def weights(self) -> Weights:
-        return weigh_sums(self.mature, self.usable)
+        return weigh_groups(self.as_served.mature.sum(axis=0), self.usable)
 
     def base_rate(self, fitted: float | None) -> BaseRate:
         """Both rates are weighted alike, so that their difference is miscalibration."""
-        by_state = np.tensordot(self.weights.per_label, self.mature, 2)
-        cases, expected = by_state[LABELLED].sum(axis=0)[[Sum.COUNT, Sum.PROBABILITY]]
-        if not cases:
+        estimate = Estimate(self.as_served.mature, self.weights)
+        if not (cases := estimate.cases.sum()):
             return base_rates(self.values, quality_of_sums(self.values), fitted)
-        counts = self.mature[..., Sum.COUNT]
         return BaseRate(
             fitted=fitted,
-            predicted=min(expected / cases, 1.0),
-            observed=by_state[State.POSITIVE, Sum.COUNT] / cases,
+            predicted=min(estimate.expected_positives / cases, 1.0),
+            observed=estimate.positives.sum() / cases,
+            interval=estimate.base_rate_interval(),
             weighted=not self.weights.is_fair,
-            unchecked=ratio(counts[self.weights.unchecked].sum(), counts.sum()),
+            unchecked=estimate.unchecked.sum() / self.mature[..., Sum.COUNT].sum(),
         )
 
     def counts(self) -> CaseCounts:

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from calibrant.schemas.base import Reply
+from calibrant.schemas.stakes import Interval, StakeFigures
 from calibrant.schemas.windows import CaseCounts, WindowQuery
 
 MAX_BINS = 1000
@@ -62,6 +63,7 @@ class BaseRate(Reply):
         None, description="The mean probability of the labelled cases, else of all."
     )
     observed: float | None = None
+    interval: Interval = None
     weighted: bool = Field(False, description="Labels depend on the decision, so each stands for its like.")
     unchecked: float | None = Field(
         None, description="The share of mature cases that no label stands for, and that both rates leave out."
@@ -84,19 +86,27 @@ class Errors(Reply):
     false_positives: float | None = None
     false_negatives: float | None = None
     precision: float | None = None
-    recall: float | None = None
-    cost_per_case: float | None = Field(None, description="Null without costs.")
+    recall: float | None = Field(None, description="A reviewed positive counts as caught.")
+    cost_per_case: float | None = Field(None, description="Reviews included. Null without costs.")
+
+
+class RealisedErrors(Errors):
+    recall_interval: Interval = None
+    cost_interval: Interval = None
 
 
 class Decisions(Reply):
-    """What `threshold` does to the window's cases, also to those that were served with another."""
+    """What the version's rule does to the window's cases, also to those that were served with another."""
 
-    threshold: float
-    flagged: int = Field(description="Of all the window's predictions.")
+    threshold: float = Field(description="That of a typical amount, where each case has its own.")
+    flagged: int = Field(description="Of all the window's predictions, the held-out ones included.")
+    reviewed: int = 0
     false_positives: int | None
     false_negatives: int | None
     recall: float | None
+    recall_interval: Interval = None
     cost_per_case: float | None
+    cost_interval: Interval = None
     weighted: bool = Field(description=WEIGHTED)
     reason: str | None = Field(description=REASON)
     expected: Errors = Field(description="Over all the window's predictions, if the probabilities are true.")
@@ -114,7 +124,7 @@ class Bin(Reply):
     interval: tuple[float, float] | None = Field(description="Clopper-Pearson, 95%, of the observed rate.")
 
 
-class Reliability(Reply):
+class Reliability(StakeFigures):
     model: str
     version: int
     versions: list[int] = Field(description="All the versions whose predictions are counted.")

@@ -5,6 +5,7 @@ Within a stratum, which is one score cell on one side, the labels may still be a
 stands for its stratum's cases over its labels, which is post-stratification.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +13,6 @@ from scipy.special import betainc
 
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.cells import CELLS, cell_of
-from calibrant.domain.selection import Sides
-from calibrant.domain.tally import State, Sum
 
 # For each of up to 500 overlapping tests, so labels that are missing at random pass about 999 times in 1,000.
 _SIGNIFICANCE = 1e-5
@@ -25,11 +24,13 @@ _FEWEST_LABELS = 10
 
 @dataclass(frozen=True)
 class Weights:
-    """Both arrays have a row for each score cell and a column for each decision."""
+    """Both arrays have a row for each score cell and a column for each decision, or for each `Group`."""
 
     per_label: Floats  # how many cases a label stands for; 1 throughout if the labels are a fair sample
     unchecked: Bools  # the strata that no label stands for
     is_fair: bool = False
+    # With a hold-out: the cells whose flagged cases of other times it stands for too, as they lack labels.
+    by_holdout: Bools | None = None
 
 
 def stratum_of(probability: Floats, decision: Bools) -> Ints:
@@ -41,13 +42,13 @@ def count_strata(strata: Ints) -> Floats:
     return np.bincount(strata, minlength=2 * CELLS).reshape(CELLS, 2).astype(np.float64)
 
 
-def weigh_sums(mature: Floats, usable: Sides) -> Weights:
-    """Takes a tally's sums over mature predictions, in which only the labels that count are labels."""
-    counts = mature[..., Sum.COUNT]
-    return weigh(counts.sum(axis=-1), counts[..., State.NEGATIVE] + counts[..., State.POSITIVE], usable)
+def has_enough_labels(cases: float, labels: float) -> bool:
+    return labels >= min(_FEWEST_LABELS, cases / 2)
 
 
-def weigh(cases: Floats, labels: Floats, usable: Sides = (True, True), *, joining: bool = True) -> Weights:
+def weigh(
+    cases: Floats, labels: Floats, usable: Sequence[bool] = (True, True), *, joining: bool = True
+) -> Weights:
     """Takes the counts by stratum. A side that is not `usable` is known to lack labels by no accident.
 
     With `joining`, cells that lack labels by chance join their neighbours. Without, they are unchecked.
@@ -56,7 +57,7 @@ def weigh(cases: Floats, labels: Floats, usable: Sides = (True, True), *, joinin
     if not cases[:, ~np.array(usable)].any() and _is_fair(cases, labels):
         return Weights(np.ones(cases.shape), unchecked, is_fair=True)
     per_label = np.zeros(cases.shape)
-    for side in range(2):
+    for side in range(cases.shape[1]):
         covered, unchecked[:, side] = _covered_cases(cases[:, side], labels[:, side], joining)
         per_label[:, side] = covered / np.maximum(labels[:, side], 1)
     return Weights(per_label, unchecked)
@@ -80,7 +81,7 @@ def _is_fair(cases: Floats, labels: Floats) -> bool:
 def _covered_cases(cases: Floats, labels: Floats, joining: bool) -> tuple[Floats, Bools]:
     """Returns the cases that each cell's labels stand for on one side, and the cells that are left out."""
     covered, unchecked = np.where(labels > 0, cases, 0.0), np.zeros(len(cases), np.bool_)
-    if labels.sum() < min(_FEWEST_LABELS, cases.sum() / 2):
+    if not has_enough_labels(cases.sum(), labels.sum()):
         return np.zeros(len(cases)), cases > 0
     labelled, empty = np.flatnonzero(labels), np.flatnonzero((labels == 0) & (cases > 0))
     places = labelled.searchsorted(empty)

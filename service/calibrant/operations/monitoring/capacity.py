@@ -7,10 +7,13 @@ import numpy as np
 from calibrant.analysis.capacity import Flagging, long_gaps, without_takeovers
 from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.domain.arrays import Floats, Ints
+from calibrant.domain.decision import Action
 from calibrant.domain.selection import ALL_TRAFFIC, Selection
+from calibrant.domain.stakes import Stake
 from calibrant.domain.tally import Sum
 from calibrant.domain.times import DAY, HOUR, WEEK, floor_to
 from calibrant.stats.capacity import days_spanned
+from calibrant.stats.estimates import by_group, totals
 from calibrant.storage import version_history, windows
 from calibrant.storage.database import Connection
 
@@ -58,11 +61,14 @@ def _by_decision(connection: Connection, selection: Selection) -> Floats:
 def read_flagging(connection: Connection, snapshot: Snapshot) -> Flagging | None:
     """Reads the version's latest week, if it served and its rule has a cap."""
     number, rule, served = snapshot.version.number, snapshot.version.rule, snapshot.lineage.served
-    if number not in served or (rule.max_flag_rate is None and rule.max_flags_per_day is None):
+    number = number if number in snapshot.own else -number
+    if number not in served or not rule.is_capped:
         return None
     since = max(served[number][0], served[number][1] - WEEK)
     until = snapshot.as_of if snapshot.is_past else None
     week = Selection(snapshot.model.id, (number,), since=since, until=until)
-    passed, flagged = _by_decision(connection, week)
-    days = None if rule.max_flags_per_day is None else days_covered(connection, week)
-    return Flagging(since, passed + flagged, flagged, max(days or 1.0, 1.0))  # one busy hour is no excess
+    tally = windows.read_tally(connection, week)
+    cases = totals(by_group(tally.sums, tally.stakes))[:, Stake.COUNT]
+    days = days_covered(connection, week) if rule.max_flags_per_day or rule.max_reviews_per_day else None
+    days = max(days or 1.0, 1.0)  # one busy hour is no excess
+    return Flagging(since, cases.sum(), cases[Action.FLAG], days, cases[Action.REVIEW])

@@ -13,8 +13,9 @@ from calibrant.domain.estimator import Unloadable
 from calibrant.domain.times import to_datetime
 from calibrant.operations.monitoring.capacity import read_flagging
 from calibrant.operations.monitoring.commands import with_commands
+from calibrant.operations.monitoring.decisions import read_among_flagged
 from calibrant.operations.monitoring.snapshot import read_segment, read_snapshot
-from calibrant.operations.monitoring.windows import find_window, read_among_flagged, read_sums
+from calibrant.operations.monitoring.windows import find_window, read_sums
 from calibrant.schemas.health import Health, HealthQuery, ModelHealth, worst
 from calibrant.storage import registry
 from calibrant.storage.database import Connection, Database

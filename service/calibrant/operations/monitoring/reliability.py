@@ -7,8 +7,9 @@ from calibrant.analysis.reliability import report_reliability
 from calibrant.analysis.windows import Sums
 from calibrant.domain.cells import BIN_OF_CELL, ECE_BINS
 from calibrant.domain.times import DAY
+from calibrant.operations.monitoring.decisions import read_decided, read_stakes
 from calibrant.operations.monitoring.snapshot import open_snapshot
-from calibrant.operations.monitoring.windows import find_window, labelled_in, read_flagged, read_sums
+from calibrant.operations.monitoring.windows import find_window, labelled_in, read_sums
 from calibrant.schemas.reliability import MAX_RANKED_ROWS, Reliability, ReliabilityQuery
 from calibrant.stats.bins import Bins, quantile_bins, uniform_bins
 from calibrant.stats.metrics import cell_bins
@@ -26,8 +27,9 @@ def read_reliability(database: Database, query: ReliabilityQuery) -> Reliability
             rows = labelled_in(replace(window, selection=replace(window.selection, until=end)))
         bins = _bins(connection, rows, sums, query)
         newest = labelled.read_newest(connection, rows, min(sums.counts().labelled, MAX_RANKED_ROWS))
-        flagged = read_flagged(connection, snapshot, window, sums, snapshot.version.threshold)
-    return report_reliability(snapshot, window, sums, flagged, bins, newest)
+        decided = read_decided(connection, snapshot, window, sums)
+        stakes = read_stakes(connection, snapshot, window, sums)
+    return report_reliability(snapshot, window, sums, decided, stakes, bins, newest)
 
 
 def _bins(connection: Connection, rows: labelled.Labelled, sums: Sums, query: ReliabilityQuery) -> Bins:

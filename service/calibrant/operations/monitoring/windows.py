@@ -1,33 +1,22 @@
-"""Finding the window that was asked for, and reading its sums and rows."""
+"""Finding the window that was asked for, and reading its sums."""
 
 from dataclasses import replace
 
-import numpy as np
-
-from calibrant.analysis.decisions import among_flagged, among_flagged_at, cell_holding, flagged_at
-from calibrant.analysis.figures import LABELLED
 from calibrant.analysis.health.lineage import Versions
 from calibrant.analysis.health.snapshot import Record, Snapshot
 from calibrant.analysis.windows import (
     DEFAULT_WINDOW,
-    Part,
     Sums,
     Window,
     check_window,
     earlier,
     positive_duration,
 )
-from calibrant.domain.cells import EDGES
 from calibrant.domain.selection import ALL_TRAFFIC, Selection
-from calibrant.domain.tally import TALLY_SHAPE
 from calibrant.domain.times import DAY, HOUR, to_micros
-from calibrant.schemas.reliability import AmongFlagged
 from calibrant.schemas.windows import WindowQuery
 from calibrant.storage import labelled, windows
 from calibrant.storage.database import Connection
-
-# Health is polled, so it reads no more rows than this to divide the cell that the threshold lies in.
-_MOST_ROWS = 200_000
 
 
 def labelled_in(window: Window) -> labelled.Labelled:
@@ -38,10 +27,9 @@ def labelled_in(window: Window) -> labelled.Labelled:
 
 
 def read_sums(connection: Connection, window: Window) -> Sums:
-    stored = np.zeros((len(Part), *TALLY_SHAPE))
-    for part, selection in window.parts():
-        stored[part] += windows.read_tally(connection, selection, window.first).sums
-    return window.read_as(stored)
+    return window.read_tallies(
+        (part, windows.read_tally(connection, selection, window.first)) for part, selection in window.parts()
+    )
 
 
 def find_window(connection: Connection, snapshot: Snapshot, versions: Versions, query: WindowQuery) -> Window:
@@ -89,27 +77,3 @@ def _newest_labelled(
         if rows and (found := labelled.nth_newest(connection, rows, 1)):
             return found[0]
     return None
-
-
-def read_flagged(
-    connection: Connection, snapshot: Snapshot, window: Window, sums: Sums, threshold: float
-) -> Sums:
-    """Returns the exact sums of the window's cases at or above a threshold."""
-    cell = cell_holding(threshold)
-    if snapshot.lineage.decided_at(threshold, window.selection) or not sums.values[cell].any():
-        return flagged_at(sums, cell)
-    stored = np.zeros((len(Part), *TALLY_SHAPE[1:]))
-    for part, selection in window.parts():
-        stored[part] += labelled.sum_between(connection, selection, threshold, EDGES[cell + 1], window.first)
-    return flagged_at(sums, cell, window.read_as(stored))
-
-
-def read_among_flagged(
-    connection: Connection, snapshot: Snapshot, window: Window, sums: Sums
-) -> AmongFlagged:
-    """Sets the labels at or above the version's threshold against their probabilities, in bounded time."""
-    cell = cell_holding(threshold := snapshot.version.threshold)
-    if snapshot.lineage.decided_at(threshold, window.selection) or not sums.values[cell][:, LABELLED].any():
-        return among_flagged(sums.values[cell + 1 :].sum(axis=(0, 1)) + sums.values[cell, 1])
-    rows = labelled.read_newest(connection, labelled_in(window), _MOST_ROWS, (EDGES[cell], EDGES[cell + 1]))
-    return among_flagged_at(sums, threshold, *rows)

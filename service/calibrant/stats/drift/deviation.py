@@ -25,6 +25,7 @@ class Deviation:
     observed: int
     expected: float
     from_first_day: bool  # the version was never seen to be right: its fit is wrong, nothing "drifted"
+    flagged_only: bool = False  # the counts are of flagged cases, which alone show the error
 
     @property
     def mean_score(self) -> float:

@@ -1,0 +1,68 @@
+"""A second test of calibration, on the flagged cases alone, for a model with a hold-out.
+
+Their few labels would drown among the others, though the decisions are made there. The two tests share one
+risk of a false alarm, so each must reach twice the usual evidence.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp
+
+from calibrant.domain.arrays import Floats
+from calibrant.domain.reference import Reference
+from calibrant.stats.drift.bets import LEVEL_STAKES, RISES, bet_weights, gain, shifted
+from calibrant.stats.drift.calibration import Drift, DriftState
+from calibrant.stats.drift.episodes import Episode
+from calibrant.stats.drift.evidence import ALARM, YEAR_DAYS
+from calibrant.stats.drift.reference import cell_band
+
+TESTS = 2
+_WORST_FIRST: tuple[DriftState, ...] = ("drift", "recovering", "small_fit", "suspected", "quiet")
+# Days are discounted by about this much for shocks that they have not ruled out, as measured in simulation.
+_USUAL_DISCOUNT = 1.05
+
+
+def worse_of(whole: Drift, flagged: Drift) -> Drift:
+    """Returns one verdict for the two tests. Where they agree, that on all cases says what is wrong."""
+    worst = whole
+    if _WORST_FIRST.index(flagged.state) < _WORST_FIRST.index(whole.state):
+        assert flagged.deviation is not None
+        worst = replace(flagged, deviation=replace(flagged.deviation, flagged_only=True))
+    daily = whole.daily_evidence.copy()
+    np.maximum.at(daily, whole.days.searchsorted(flagged.days), flagged.daily_evidence)
+    return replace(
+        worst,
+        evidence=max(whole.evidence, flagged.evidence),
+        episodes=_merged(whole.episodes + flagged.episodes),
+        days=whole.days,
+        daily_evidence=daily,
+        overlap=whole.overlap,
+    )
+
+
+def _merged(episodes: tuple[Episode, ...]) -> tuple[Episode, ...]:
+    merged: list[Episode] = []
+    for each in sorted(episodes, key=lambda each: each.start):
+        if not merged or ((end := merged[-1].end) is not None and end < each.start):
+            merged.append(each)
+        else:
+            end = None if end is None or each.end is None else max(end, each.end)
+            merged[-1] = replace(merged[-1], end=end, peak=max(merged[-1].peak, each.peak))
+    return tuple(merged)
+
+
+def days_to_detect(labels: Floats, expected: Floats, reference: Reference, tolerance: float) -> int | None:
+    """Returns the day on which doubled odds raise the alarm if the bets on a rise gain their mean each day.
+
+    The arrays have a day's labels of flagged cases, and the sum of their probabilities, by cell.
+    """
+    probability = np.minimum(expected / np.maximum(labels, 1e-300), 1.0)
+    positives = labels * shifted(probability, np.array(math.log(2)))
+    edge = shifted(probability, cell_band(reference, tolerance))
+    gains = gain(LEVEL_STAKES[RISES, None], labels, positives, edge).sum(axis=1) / _USUAL_DISCOUNT
+    # Each day stakes afresh, so the wealth after n days is a sum over stakes that are 1 to n days old.
+    staked = np.arange(1, YEAR_DAYS + 1)[:, None] * gains + np.log(bet_weights(reference)[RISES] / YEAR_DAYS)
+    alarms = np.flatnonzero(np.logaddexp.accumulate(logsumexp(staked, axis=1)) >= math.log(TESTS * ALARM))
+    return int(alarms[0]) + 1 if len(alarms) else None
