@@ -4,7 +4,7 @@ from sklearn.metrics import precision_score, recall_score
 from calibrant.domain.model import Policy
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY
-from calibrant.operations.monitoring import windows
+from calibrant.operations.monitoring import decisions
 from calibrant.operations.monitoring.reliability import read_reliability
 from calibrant.operations.monitoring.thresholds import read_thresholds
 from calibrant.schemas.reliability import ReliabilityQuery
@@ -110,5 +110,5 @@ def test_after_a_change_of_threshold_the_figures_are_those_of_the_new_one(databa
         return health_of(database).among_flagged
 
     assert (in_health().labelled, in_health().observed) == (flagged.sum(), batch.labels[flagged].sum())
-    monkeypatch.setattr(windows, "_MOST_ROWS", 1000)
+    monkeypatch.setattr(decisions, "_MOST_ROWS", 1000)
     assert in_health().labelled == pytest.approx(flagged.sum(), rel=0.05)
