@@ -7,6 +7,7 @@ import argparse
 
 import numpy as np
 
+from calibrant.domain.model import Policy
 from tests.support.holdout_simulation import SHARE, Blocking
 
 FLAG_RATES = (0.01, 0.02, 0.03, 0.05, 0.1, 0.2)
@@ -20,7 +21,9 @@ MONTHS = {
 
 
 def print_intervals(rng, runs):
-    print("| Month | Flagged | Base rate held | Recall held | Cost held | Base rate's widest side | Its bias |")
+    print(
+        "| Month | Flagged | Base rate held | Recall held | Cost held | Base rate's widest side | Its bias |"
+    )
     print("|---" * 7 + "|")
     for name, stretches in MONTHS.items():
         for rate in FLAG_RATES:
@@ -34,7 +37,7 @@ def print_detection(rng, runs):
     print("|---" * 6 + "|")
     for rate in FLAG_RATES:
         team = Blocking(rate)
-        delays, alone = team.delays(rng, runs, 100), team.delays(rng, runs, held_out=False)
+        delays, alone = team.delays(rng, runs, 100), team.delays(rng, runs, policy=Policy())
         print(
             f"| {rate:.0%} | {np.mean(delays <= 60):.1%} | {np.mean(alone <= 60):.1%} | "
             f"{np.median(delays):.0f} | {team.stated_delay(rng)} | {team.quiet_years(rng, runs):.1%} |"

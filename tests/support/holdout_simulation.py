@@ -21,6 +21,7 @@ from calibrant.stats.drift.flagged import days_to_detect
 from tests.support.scenarios import SCORE_SD, START, population
 
 PER_DAY, BASE_RATE, SHARE = 10_000, 0.03, 0.05
+WITH_HOLDOUT = Policy(holdout=SHARE)
 _QUANTILES = ndtri((np.arange(200_000) + 0.5) / 200_000)
 
 
@@ -69,7 +70,10 @@ class Blocking:
     def tally(self, rng, days, odds=1.0, share=SHARE):
         sums, stakes = self.draw(rng, days, odds, share).sum(axis=0), np.zeros(STAKES_SHAPE)
         if share:
-            flagged, arms = sums[:, 1][..., [Sum.COUNT, Sum.PROBABILITY, Sum.COUNT]], stakes[:, :, Action.FLAG]
+            flagged, arms = (
+                sums[:, 1][..., [Sum.COUNT, Sum.PROBABILITY, Sum.COUNT]],
+                stakes[:, :, Action.FLAG],
+            )
             arms[:, Arm.BLOCKED, State.TREATED, :3] = flagged[:, State.TREATED]
             arms[:, Arm.HELD_OUT, : State.TREATED, :3] = flagged[:, : State.TREATED]
             arms[:, Arm.WEIGHTED, :, :3] = arms[:, Arm.HELD_OUT, :, :3] / [share, share, share**2]
@@ -77,7 +81,7 @@ class Blocking:
 
     def estimates(self, rng, stretches):
         """Of a window made of (days, odds, share): each figure of `truth`, and the ends of its interval."""
-        window = Window(Selection(1), None, (), False, Policy(holdout=SHARE), START)
+        window = Window(Selection(1), None, (), False, WITH_HOLDOUT, START)
         sums = window.read_tallies((Part.COUNTED, self.tally(rng, *each)) for each in stretches)
         rate, errors = sums.base_rate(None), Pricing(sums, Prices.of(self.rule)).realised(sums.as_served)
         return [
@@ -97,12 +101,12 @@ class Blocking:
         widest = (np.maximum(found - lowest, highest - found) / found).max(axis=1)
         return holds, widest, (found / truth).mean(axis=1) - 1
 
-    def alarm_days(self, rng, calm_days, doubled_days, *, held_out=True):
+    def alarm_days(self, rng, calm_days, doubled_days, *, policy=WITH_HOLDOUT):
         """The days on which `drift` was raised, where 1 is the first with doubled odds among the flagged."""
         sums = np.concatenate([self.draw(rng, calm_days), self.draw(rng, doubled_days, 2.0)])
         days = Series(START + DAY * np.arange(len(sums)), sums, np.zeros((len(sums), *DELAYS_SHAPE)))
-        reference, policy = population(BASE_RATE).reference(rng), Policy(holdout=SHARE)
-        drift = assess(days, None, reference, policy, START + DAY * len(sums), held_out=held_out).drift
+        reference = population(BASE_RATE).reference(rng)
+        drift = assess(days, None, reference, policy, START + DAY * len(sums)).drift
         return [(episode.start - START) // DAY + 1 - calm_days for episode in drift.episodes]
 
     def delays(self, rng, runs, days=60, **options):

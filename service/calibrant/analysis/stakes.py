@@ -10,6 +10,7 @@ from calibrant.analysis.windows import Sums
 from calibrant.domain.decision import Action
 from calibrant.domain.stakes import Arm, Stake
 from calibrant.domain.tally import State, Sum
+from calibrant.schemas.reliability import RealisedErrors
 from calibrant.schemas.stakes import Actions, Holdout, Loss, Money
 from calibrant.stats.drift.flagged import days_to_detect
 from calibrant.stats.estimates import Estimate, totals
@@ -24,6 +25,12 @@ def count_actions(sums: Sums) -> Actions | None:
     passed, flagged, reviewed = totals(sums.as_served.every)[:, Stake.COUNT].round()
     held_out = round(sums.stakes[0][:, Arm.HELD_OUT, Action.FLAG, :, Stake.COUNT].sum())
     return Actions(passed=passed, flagged=flagged - held_out, reviewed=reviewed, held_out=held_out)
+
+
+def errors_as_served(snapshot: Snapshot, sums: Sums) -> RealisedErrors | None:
+    if sums.stakes is None:
+        return None
+    return Pricing(sums, Prices.of(snapshot.version.rule)).realised(sums.as_served)
 
 
 def report_money(sums: Sums) -> Money | None:
@@ -47,6 +54,11 @@ def report_money(sums: Sums) -> Money | None:
 
 
 def report_holdout(snapshot: Snapshot, sums: Sums, days: float | None) -> Holdout:
+    holdout = _measure_holdout(snapshot, sums, days)
+    return holdout.model_copy(update={"summary": _describe(holdout)})
+
+
+def _measure_holdout(snapshot: Snapshot, sums: Sums, days: float | None) -> Holdout:
     """Speaks of the policy's share as it is now, so it also foretells a hold-out that has just begun."""
     share, pricing = snapshot.policy.holdout, Pricing(sums, Prices.of(snapshot.version.rule))
     if not days:
@@ -85,7 +97,7 @@ def _share_labelled(sums: Sums) -> float:
     return 1.0
 
 
-def describe_holdout(holdout: Holdout) -> str:
+def _describe(holdout: Holdout) -> str:
     opening = f"The hold-out lets {percent(holdout.share)} of flagged cases through"
     if not holdout.cases_per_month:
         return f"{opening}. What that costs shows in health once cases have been flagged."

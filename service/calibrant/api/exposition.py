@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 from prometheus_client import Metric, disable_created_metrics, generate_latest, multiprocess
 from prometheus_client.core import GaugeMetricFamily
+from pydantic import BaseModel
 
 from calibrant.domain import times
 from calibrant.operations.monitoring.metrics import Readings
@@ -35,10 +36,46 @@ _OF_A_MODEL: dict[str, tuple[str, Callable[[ModelHealth], float | None]]] = {
         "A typical case's served odds over its fitted odds.",
         lambda h: h.tracking.odds_ratio if h.tracking else None,
     ),
+    "recall": ("Of the answers given, over 30 days.", lambda h: h.as_served.recall if h.as_served else None),
+    "cost_per_case": (
+        "Of the answers given, over 30 days.",
+        lambda h: h.as_served.cost_per_case if h.as_served else None,
+    ),
+    "holdout_days_to_detect": (
+        "How long the hold-out needs to catch doubled odds among the flagged.",
+        lambda h: h.holdout.days_to_detect if h.holdout else None,
+    ),
     "pending_outcomes": ("Outcomes that await their prediction.", lambda h: h.labels.pending),
     "newest_label_age_seconds": (
         "Since a label was last observed.",
         lambda h: _age(h.labels.last_outcome_at),
+    ),
+}
+
+Figures = Mapping[str, float | None]
+
+
+def _ends(interval: tuple[float, float] | None) -> Figures:
+    return dict(zip(("lower", "upper"), interval or (), strict=False))
+
+
+def _kinds(reply: BaseModel | None, suffix: str = "") -> Figures:
+    return {kind: getattr(reply, kind + suffix, None) for kind in ("expected", "realised")}
+
+
+# The meaning, the name of the second label, and the value for each of that label's own.
+_BY_LABEL: dict[str, tuple[str, str, Callable[[ModelHealth], Figures]]] = {
+    "base_rate_interval": ("95%, of the observed base rate.", "end", lambda h: _ends(h.base_rate.interval)),
+    "actions": ("Cases by what was answered, over 30 days.", "action", lambda h: dict(h.actions or {})),
+    "loss": (
+        "The amount of the positives among mature cases, over 30 days.",
+        "kind",
+        lambda h: _kinds(h.money and h.money.labelled),
+    ),
+    "holdout_monthly_cost": (
+        "What the hold-out costs.",
+        "kind",
+        lambda h: _kinds(h.holdout, "_cost_per_month"),
     ),
 }
 
@@ -116,6 +153,9 @@ def _of_models(health: dict[str, ModelHealth | None], refused: Collection[str]) 
         ("model", "kind"),
         {(each.model, kind): getattr(each.base_rate, kind) for each in judged for kind in kinds},
     )
+    for name, (meaning, label, figures) in _BY_LABEL.items():
+        values = {(each.model, key): value for each in judged for key, value in figures(each).items()}
+        yield _gauge(name, meaning, ("model", label), values)
     yield _gauge(
         "version_refused",
         "Whether the active version failed to load.",

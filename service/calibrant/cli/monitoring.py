@@ -12,10 +12,12 @@ from calibrant.cli.command import BAD_INPUT, CHECK_FAILED, AsJson, opened_databa
 from calibrant.cli.console import print_json, say, tell
 from calibrant.cli.option_groups import with_groups
 from calibrant.cli.out_folder import prepare_folder, write_check
+from calibrant.cli.stakes_output import show_review_teams, show_stakes
 from calibrant.cli.verdicts import show_check, show_health
 from calibrant.domain.model import Policy
 from calibrant.schemas.health import HealthQuery, Status, is_at_least
 from calibrant.schemas.reliability import ReliabilityQuery
+from calibrant.schemas.thresholds import ThresholdsQuery
 
 commands = typer.Typer()
 
@@ -84,6 +86,7 @@ def health(
     """
     from calibrant.operations.monitoring.health import read_health
     from calibrant.operations.monitoring.reliability import read_reliability
+    from calibrant.operations.monitoring.thresholds import read_thresholds
 
     asked = {"window": window, "last": last, "since": since, "until": until}
     asked |= {"as_of": as_of, "version": version, "segment": segment}
@@ -103,6 +106,10 @@ def health(
             if place:
                 say()
             show_health(each, read_reliability(database, ReliabilityQuery.model_validate(asked | table)).bins)
+            show_stakes(each)
+            if each.actions and each.actions.reviewed:
+                query = ThresholdsQuery.model_validate(asked | {"model": each.model})
+                show_review_teams(read_thresholds(database, query).review_teams)
     raise typer.Exit(_exit_status(reply.status, fail_on))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from calibrant.cli.console import figure, say, show_table, table, tell
-from calibrant.dashboard.formats import count, evidence, percent, scope, span
+from calibrant.dashboard.formats import between, count, evidence, percent, scope, span
 from calibrant.schemas.check import CheckReport
 from calibrant.schemas.health import LabelDelay, ModelHealth, Status, Verdict
 from calibrant.schemas.reliability import Bin, CalibrationMetrics
@@ -47,9 +47,10 @@ def show_health(health: ModelHealth, bins: Sequence[Bin]) -> None:
 def _show_figures(health: ModelHealth) -> None:
     tell(_ece(health.metrics))
     rates, flagged, labels = health.base_rate, health.among_flagged, health.labels
+    interval = between(rates.interval, shares=True) if rates.weighted else ""
     tell(
         f"Base rate: {percent(rates.fitted)} fitted, {percent(rates.predicted)} predicted, "
-        f"{percent(rates.observed)} observed{scope(rates)}."
+        f"{percent(rates.observed)} observed{interval}{scope(rates)}."
     )
     if flagged.labelled:
         tell(

@@ -79,6 +79,11 @@ def scope(rates: BaseRate) -> str:
     return ", weighted to all traffic" if rates.weighted else ""
 
 
+def between(interval: tuple[float, float] | None, *, shares: bool = False) -> str:
+    """Returns an interval in brackets after a space, or nothing."""
+    return "" if interval is None else f" ({' to '.join(map(percent if shares else number, interval))})"
+
+
 def band(odds_ratio: float | None) -> str:
     """Returns a clause on how far off the odds may be without any evidence building up."""
     return "" if odds_ratio is None else f", for odds off by over \N{MULTIPLICATION SIGN}{number(odds_ratio)}"
@@ -101,6 +106,7 @@ FILTERS = {
         span,
         versions,
         scope,
+        between,
         band,
         first_sentence,
     )

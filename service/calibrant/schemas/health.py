@@ -7,7 +7,8 @@ from typing import Literal, get_args
 from pydantic import Field
 
 from calibrant.schemas.base import ModelName, Reply
-from calibrant.schemas.reliability import AmongFlagged, BaseRate, CalibrationMetrics
+from calibrant.schemas.reliability import AmongFlagged, BaseRate, CalibrationMetrics, RealisedErrors
+from calibrant.schemas.stakes import StakeFigures
 from calibrant.schemas.tracking import Tracking
 from calibrant.schemas.windows import CaseCounts, WindowQuery
 
@@ -23,6 +24,7 @@ ReasonCode = Literal[
     "segment_drift",
     "unmatched_outcomes",
     "over_capacity",
+    "wrong_by_money",
     "ranking_fell",
     "predictions_stopped",
     "tracking_paused",
@@ -39,6 +41,7 @@ STATUS_OF_REASON: dict[ReasonCode, Status] = {  # in the order in which reasons 
     "tracking_paused": "warning",
     "large_correction": "warning",
     "segment_drift": "warning",
+    "wrong_by_money": "warning",
     "small_fit": "warning",
     "suspected": "warning",
     "unmatched_outcomes": "warning",
@@ -136,7 +139,7 @@ class Verdict(Reply):
     drift: DriftReport
 
 
-class ModelHealth(Verdict):
+class ModelHealth(StakeFigures, Verdict):
     model: str
     version: int
     judged_versions: list[int]
@@ -150,6 +153,10 @@ class ModelHealth(Verdict):
     counts: CaseCounts
     metrics: CalibrationMetrics
     among_flagged: AmongFlagged
+    as_served: RealisedErrors | None = Field(
+        None,
+        description="Of `actions`, with held-out cases as flagged. Null without them, or without labels.",
+    )
 
 
 class Health(Reply):

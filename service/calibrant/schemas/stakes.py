@@ -38,6 +38,7 @@ class Holdout(Reply):
     """What the policy's share costs and tells at the window's rate of flags. A month is 30 days."""
 
     share: float
+    summary: str = ""
     cases_per_month: float | None = None
     positives_per_month: float | None = Field(None, description="Expected among those cases.")
     expected_cost_per_month: float | None = Field(

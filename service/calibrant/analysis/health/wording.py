@@ -62,7 +62,9 @@ def describe(deviation: Deviation, *, lower_bound: bool = False) -> str:
         scored = f"{percent(lowest)} to {percent(highest)} ({mean} on average)"
     rate = "at least " * lower_bound + percent(deviation.observed_rate)
     totals = seen_and_expected(deviation.observed, deviation.expected)
-    return f"cases scored {scored} happened {rate} of the time ({totals})"
+    return (
+        f"{'flagged ' * deviation.flagged_only}cases scored {scored} happened {rate} of the time ({totals})"
+    )
 
 
 def diagnose(deviation: Deviation) -> str:
@@ -72,7 +74,8 @@ def diagnose(deviation: Deviation) -> str:
             return "too extreme: high ones too high, or low ones too low"
         return "too timid: high ones too low, or low ones too high"
     way = "too low" if deviation.direction == "higher" else "too high"
-    return f"{way} {'overall' if deviation.pattern == 'level' else 'in that range'}"
+    everywhere = "among the flagged cases" if deviation.flagged_only else "overall"
+    return f"{way} {everywhere if deviation.pattern == 'level' else 'in that range'}"
 
 
 def may_be_chance(drift: Drift) -> str:

@@ -16,7 +16,7 @@ from calibrant.analysis.figures import LABELLED
 from calibrant.analysis.health.assessment import assess_model
 from calibrant.analysis.health.lineage import Versions
 from calibrant.analysis.health.snapshot import Snapshot
-from calibrant.analysis.stakes import count_actions, describe_holdout, report_holdout, report_money
+from calibrant.analysis.stakes import count_actions, report_holdout, report_money
 from calibrant.analysis.windows import Sums, Window
 from calibrant.domain.cells import EDGES
 from calibrant.domain.decision import Action
@@ -120,4 +120,4 @@ def explain_holdout(database: Database, model: str) -> str | None:
     with open_snapshot(database, query) as (connection, snapshot):
         window = find_window(connection, snapshot, assess_model(snapshot).versions, query)
         holdout = read_stakes(connection, snapshot, window, read_sums(connection, window)).holdout
-    return None if holdout is None else describe_holdout(holdout)
+    return None if holdout is None else holdout.summary

@@ -4,16 +4,18 @@ from collections.abc import Callable, Hashable
 
 from calibrant.analysis.health.assessment import assess_model, assess_segment
 from calibrant.analysis.health.lineage import Versions
+from calibrant.analysis.health.money_reason import wrong_by_money
 from calibrant.analysis.health.report import report_health
 from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.analysis.health.traffic_reasons import Drifting, find_warnings, segment_alarm
+from calibrant.analysis.stakes import errors_as_served
 from calibrant.analysis.windows import check_window
 from calibrant.domain import times
 from calibrant.domain.estimator import Unloadable
 from calibrant.domain.times import to_datetime
 from calibrant.operations.monitoring.capacity import read_flagging
 from calibrant.operations.monitoring.commands import with_commands
-from calibrant.operations.monitoring.decisions import read_among_flagged
+from calibrant.operations.monitoring.decisions import read_among_flagged, read_stakes
 from calibrant.operations.monitoring.snapshot import read_segment, read_snapshot
 from calibrant.operations.monitoring.windows import find_window, read_sums
 from calibrant.schemas.health import Health, HealthQuery, ModelHealth, worst
@@ -62,11 +64,13 @@ def _read_model_health(
     else:
         drifting = _read_drifting(connection, snapshot, assessment.versions, segment_drift)
         warnings = find_warnings(snapshot, assessment, drifting, read_flagging(connection, snapshot))
+        warnings.append(wrong_by_money(snapshot, assessment))
     window = find_window(connection, snapshot, assessment.versions, query)
     sums = read_sums(connection, window)
     flagged = read_among_flagged(connection, snapshot, window, sums)
     report = report_health(snapshot, assessment, warnings, window, sums, flagged)
-    return with_commands(report, snapshot.model.name)
+    stakes = dict(read_stakes(connection, snapshot, window, sums), as_served=errors_as_served(snapshot, sums))
+    return with_commands(report.model_copy(update=stakes), snapshot.model.name)
 
 
 def _read_drifting(

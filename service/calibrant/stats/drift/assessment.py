@@ -16,6 +16,7 @@ from calibrant.stats.drift.calibration import ENOUGH_INFORMATION, CalibrationTes
 from calibrant.stats.drift.counts import Counts
 from calibrant.stats.drift.coverage import Coverage, measure_coverage
 from calibrant.stats.drift.evidence import YEAR_DAYS, Schedule
+from calibrant.stats.drift.flagged import judge_with_flagged, to_all_traffic
 from calibrant.stats.drift.maturity import Maturity, find_maturity, outside
 from calibrant.stats.drift.overdispersion import STORM_MEMORY
 from calibrant.stats.drift.reference import ServingPeriod
@@ -56,6 +57,7 @@ def assess(
     maturity: Maturity | None = None,
     pool: Sequence[ServingPeriod] = (),
     predecessors: Series | None = None,
+    held_out: bool = False,
     as_fitted: Callable[[Counts], Counts] = lambda counts: counts,
 ) -> Assessment:
     """Judges `days`, the finished UTC days, and `hours`, those of the day of `as_of`, as they are stored.
@@ -71,6 +73,7 @@ def assess(
       band among the versions that served on it.
     - `predecessors`: the days of earlier versions. They are not judged, but overdispersion and overlap belong
       to the stream, or a team that retrains weekly would be in its first week for ever.
+    - `held_out`: some cases were held out, though the policy may have no hold-out now.
     - `as_fitted`: takes tracking's corrections out again, for what is compared with the fit rows.
     """
     unflagged, flagged = (side.between(None, as_of) for side in Counts.by_side(days, hours))
@@ -95,7 +98,12 @@ def assess(
         schedule, reference, policy.tolerance, pool, from_the_start, earlier.with_labels()
     )
     base_rate = BaseRateTest(schedule, reference, policy.tolerance, pool, as_fitted(earlier))
-    drift = calibration.judge(judged, _lower_bound(sides, maturity, counted).between(since, None))
+    immature = _lower_bound(sides, maturity, counted).between(since, None)
+    if held_out or policy.holdout:
+        drift = judge_with_flagged(calibration, judged, immature, counted[1])
+        weighted, noise = to_all_traffic(counted, since)
+    else:
+        drift, weighted, noise = calibration.judge(judged, immature), judged, np.ones(len(judged))
     coverage = measure_coverage(
         [side.take(replayed) for side in sides],
         [side.cutoff for side in maturity.sides],
@@ -108,7 +116,7 @@ def assess(
         drift=drift,
         shortfall=_shortfall(information, maturity, coverage),
         information=information,
-        base_rate_shift=None if segments else base_rate.of_labels(as_fitted(judged), drift.overlap),
+        base_rate_shift=None if segments else base_rate.of_labels(as_fitted(weighted), drift.overlap * noise),
         score_shift=None
         if segments
         else base_rate.of_scores(as_fitted(counts.between(_replay_start(counts), None))),

@@ -5,6 +5,7 @@ risk of a false alarm, so each must reach twice the usual evidence.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,8 @@ from scipy.special import logsumexp
 from calibrant.domain.arrays import Floats
 from calibrant.domain.reference import Reference
 from calibrant.stats.drift.bets import LEVEL_STAKES, RISES, bet_weights, gain, shifted
-from calibrant.stats.drift.calibration import Drift, DriftState
+from calibrant.stats.drift.calibration import CalibrationTest, Drift, DriftState
+from calibrant.stats.drift.counts import Counts
 from calibrant.stats.drift.episodes import Episode
 from calibrant.stats.drift.evidence import ALARM, YEAR_DAYS
 from calibrant.stats.drift.reference import cell_band
@@ -24,7 +26,34 @@ _WORST_FIRST: tuple[DriftState, ...] = ("drift", "recovering", "small_fit", "sus
 _USUAL_DISCOUNT = 1.05
 
 
-def worse_of(whole: Drift, flagged: Drift) -> Drift:
+def judge_with_flagged(test: CalibrationTest, judged: Counts, immature: Counts, flagged: Counts) -> Drift:
+    """Takes what `CalibrationTest.judge` does, and the flagged side's labels that count."""
+    test = replace(test, schedule=replace(test.schedule, segments=TESTS * test.schedule.segments))
+    whole = test.judge(judged, immature)
+    if not len(judged):
+        return whole
+    first, flagged = int(judged.starts[0]), flagged.with_labels()
+    alone = replace(test, earlier=flagged.between(None, first))
+    return _worse_of(whole, alone.judge(flagged.between(first, None), flagged.take(slice(0))))
+
+
+def to_all_traffic(sides: Sequence[Counts], since: int | None) -> tuple[Counts, Floats]:
+    """Returns the labelled buckets with each side in its true proportion, and the variance that this adds."""
+    labelled = (sides[0].labelled + sides[1].labelled).any(axis=1)
+    unflagged, flagged = (side.where(labelled).between(since, None) for side in sides)
+    below, above = (
+        side.labelled.sum(axis=1) / side.predictions.sum(axis=1).clip(1) for side in (unflagged, flagged)
+    )
+    weight = np.maximum(below / np.where(above > 0, above, 1), 1)
+    scaled = {
+        name: getattr(flagged, name) * weight[:, None] for name in ("labelled", "labelled_sum", "positives")
+    }
+    below, above = (side.variance.sum(axis=1) for side in (unflagged, flagged))
+    noise = (below + weight**2 * above) / np.maximum(below + weight * above, 1e-300)
+    return unflagged + replace(flagged, **scaled), np.maximum(noise, 1)
+
+
+def _worse_of(whole: Drift, flagged: Drift) -> Drift:
     """Returns one verdict for the two tests. Where they agree, that on all cases says what is wrong."""
     worst = whole
     if _WORST_FIRST.index(flagged.state) < _WORST_FIRST.index(whole.state):
