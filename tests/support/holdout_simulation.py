@@ -47,7 +47,7 @@ class Blocking:
 
     def true_rates(self, odds):
         """`odds` multiplies those of the flagged cases alone."""
-        return expit(logit(self.strata[1]) + [0, np.log(odds)])
+        return expit(logit(self.strata[1]) + np.log([1, odds]))
 
     def truth(self, odds):
         """The base rate, recall and cost per case."""
@@ -120,5 +120,5 @@ class Blocking:
     def stated_delay(self, rng):
         shares, scores = self.strata
         labels = PER_DAY * SHARE * shares[:, 1]
-        reference = population(BASE_RATE).reference(rng)
-        return days_to_detect(labels, labels * scores[:, 1], reference, Policy().tolerance)
+        fits = [population(BASE_RATE).reference(rng) for _ in range(9)]
+        return int(np.median([days_to_detect(labels, labels * scores[:, 1], fit, 1.2) for fit in fits]))

@@ -154,8 +154,8 @@ def _of_models(health: dict[str, ModelHealth | None], refused: Collection[str]) 
         {(each.model, kind): getattr(each.base_rate, kind) for each in judged for kind in kinds},
     )
     for name, (meaning, label, figures) in _BY_LABEL.items():
-        values = {(each.model, key): value for each in judged for key, value in figures(each).items()}
-        yield _gauge(name, meaning, ("model", label), values)
+        values = [(each.model, key, value) for each in judged for key, value in figures(each).items()]
+        yield _gauge(name, meaning, ("model", label), {(model, key): value for model, key, value in values})
     yield _gauge(
         "version_refused",
         "Whether the active version failed to load.",

@@ -13,8 +13,8 @@ def show_stakes(health: ModelHealth) -> None:
         say()
     if actions := health.actions:
         tell(
-            f"Actions: {actions.passed:,} passed, {actions.flagged:,} flagged, {actions.reviewed:,} reviewed, "
-            f"{actions.held_out:,} held out."
+            f"Actions: {actions.passed:,} passed, {actions.flagged:,} flagged, "
+            f"{actions.reviewed:,} reviewed, {actions.held_out:,} held out."
         )
     if (errors := health.as_served) and not health.provisional:
         if errors.recall is not None:

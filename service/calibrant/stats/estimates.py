@@ -115,7 +115,8 @@ class Estimate:
     @cached_property
     def unchecked(self) -> Floats:
         """Returns how many cases of each action no label stands for."""
-        return np.tensordot(self.mature[..., Stake.COUNT].sum(axis=3), self.weights.unchecked, 2)
+        cases: Floats = np.tensordot(self.mature[..., Stake.COUNT].sum(axis=3), self.weights.unchecked, 2)
+        return cases
 
     @cached_property
     def _by_class(self) -> Floats:

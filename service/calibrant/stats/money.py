@@ -34,14 +34,16 @@ class Losses(NamedTuple):
             positive[:, Stake.AMOUNT].sum(),
             both[:, Stake.EXPECTED_LOSS].sum(),
             positive[:, Stake.AMOUNT_SQUARE].sum(),
-            both[:, Stake.AMOUNT_SQUARE] @ probability,
+            float(both[:, Stake.AMOUNT_SQUARE] @ probability),
         )
 
     def excess(self, band: float) -> float:
         """Returns by how much the loss is above or below what the band and the error by count explain."""
         by_count = self.positives / max(self.expected_positives, 1e-300)
         lowest, highest = min(by_count, 1) / band, max(by_count, 1) * band
-        return float(self.loss - np.clip(self.loss, lowest * self.expected_loss, highest * self.expected_loss))
+        return float(
+            self.loss - np.clip(self.loss, lowest * self.expected_loss, highest * self.expected_loss)
+        )
 
     def is_wrong(self, band: float, overlap: float) -> bool:
         """A rise is measured against its own squares too, so that a few huge losses cannot prove one.

@@ -22,8 +22,6 @@ from calibrant.stats.drift.reference import cell_band
 
 TESTS = 2
 _WORST_FIRST: tuple[DriftState, ...] = ("drift", "recovering", "small_fit", "suspected", "quiet")
-# Days are discounted by about this much for shocks that they have not ruled out, as measured in simulation.
-_USUAL_DISCOUNT = 1.05
 
 
 def judge_with_flagged(test: CalibrationTest, judged: Counts, immature: Counts, flagged: Counts) -> Drift:
@@ -39,7 +37,7 @@ def judge_with_flagged(test: CalibrationTest, judged: Counts, immature: Counts, 
 
 def to_all_traffic(sides: Sequence[Counts], since: int | None) -> tuple[Counts, Floats]:
     """Returns the labelled buckets with each side in its true proportion, and the variance that this adds."""
-    labelled = (sides[0].labelled + sides[1].labelled).any(axis=1)
+    labelled = (sides[0].labelled + sides[1].labelled).sum(axis=1) > 0
     unflagged, flagged = (side.where(labelled).between(since, None) for side in sides)
     below, above = (
         side.labelled.sum(axis=1) / side.predictions.sum(axis=1).clip(1) for side in (unflagged, flagged)
@@ -90,7 +88,7 @@ def days_to_detect(labels: Floats, expected: Floats, reference: Reference, toler
     probability = np.minimum(expected / np.maximum(labels, 1e-300), 1.0)
     positives = labels * shifted(probability, np.array(math.log(2)))
     edge = shifted(probability, cell_band(reference, tolerance))
-    gains = gain(LEVEL_STAKES[RISES, None], labels, positives, edge).sum(axis=1) / _USUAL_DISCOUNT
+    gains = gain(LEVEL_STAKES[RISES, None], labels, positives, edge).sum(axis=1)
     # Each day stakes afresh, so the wealth after n days is a sum over stakes that are 1 to n days old.
     staked = np.arange(1, YEAR_DAYS + 1)[:, None] * gains + np.log(bet_weights(reference)[RISES] / YEAR_DAYS)
     alarms = np.flatnonzero(np.logaddexp.accumulate(logsumexp(staked, axis=1)) >= math.log(TESTS * ALARM))
