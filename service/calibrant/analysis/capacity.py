@@ -20,7 +20,6 @@ class Flagging(NamedTuple):
     predictions: float
     flagged: float
     days: float
-    reviewed: float = 0.0
 
 
 def long_gaps(hours: Ints) -> list[tuple[int, int]]:

@@ -1,4 +1,4 @@
-"""Reports on a model that holds cases out, weighs them by amount or reviews them, against the rows themselves."""
+"""Reports on a model that holds cases out, goes by amount or reviews, against the rows themselves."""
 
 from dataclasses import dataclass, replace
 

@@ -61,7 +61,6 @@ def _by_decision(connection: Connection, selection: Selection) -> Floats:
 def read_flagging(connection: Connection, snapshot: Snapshot) -> Flagging | None:
     """Reads the version's latest week, if it served and its rule has a cap."""
     number, rule, served = snapshot.version.number, snapshot.version.rule, snapshot.lineage.served
-    number = number if number in snapshot.own else -number
     if number not in served or not rule.is_capped:
         return None
     since = max(served[number][0], served[number][1] - WEEK)
@@ -71,4 +70,4 @@ def read_flagging(connection: Connection, snapshot: Snapshot) -> Flagging | None
     cases = totals(by_group(tally.sums, tally.stakes))[:, Stake.COUNT]
     days = days_covered(connection, week) if rule.max_flags_per_day or rule.max_reviews_per_day else None
     days = max(days or 1.0, 1.0)  # one busy hour is no excess
-    return Flagging(since, cases.sum(), cases[Action.FLAG], days, cases[Action.REVIEW])
+    return Flagging(since, cases.sum(), cases[Action.FLAG], days)

@@ -74,8 +74,10 @@ def _decide_again(connection: Connection, window: Window, version: Version) -> I
     for part, selection in window.parts():
         for chunk in cases.scan_cases(connection, selection, window.first):
             assert chunk.stakes is not None
-            amounts = np.nan_to_num(chunk.stakes.amount, nan=version.typical_amount or 0.0)
-            actions = version.thresholds(amounts).actions(chunk.probability)
+            amounts = chunk.stakes.amount
+            actions = version.thresholds(np.nan_to_num(amounts)).actions(chunk.probability)
+            if version.decides_by_case:
+                actions = np.where(np.isnan(amounts), chunk.probability >= version.threshold, actions)
             for action in map(Action, np.unique(actions)):
                 slots, values = (each.ravel() for each in chunk.take(actions == action).all_summands())
                 tally = Tally.from_slots(slots_as_read(selection.flagged_are_treated)[slots], values)

@@ -62,7 +62,7 @@ def _read_model_health(
     if snapshot.segment:
         assessment = assess_segment(snapshot, assessment.versions, snapshot.segment)
     else:
-        drifting = _read_drifting(connection, snapshot, assessment.versions, segment_drift)
+        drifting = read_drifting(connection, snapshot, assessment.versions, segment_drift)
         warnings = find_warnings(snapshot, assessment, drifting, read_flagging(connection, snapshot))
         warnings.append(wrong_by_money(snapshot, assessment))
     window = find_window(connection, snapshot, assessment.versions, query)
@@ -73,7 +73,7 @@ def _read_model_health(
     return with_commands(report.model_copy(update=stakes), snapshot.model.name)
 
 
-def _read_drifting(
+def read_drifting(
     connection: Connection, snapshot: Snapshot, versions: Versions, segment_drift: SegmentDrift | None
 ) -> Drifting:
     def compute() -> Drifting:
