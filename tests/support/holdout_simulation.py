@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
-from calibrant.analysis.decisions import Prices, Pricing
+from calibrant.analysis.decisions import Pricing
 from calibrant.analysis.windows import Part, Window
 from calibrant.domain.cells import CELLS, cell_of
 from calibrant.domain.decision import Action
@@ -83,7 +83,7 @@ class Blocking:
         """Of a window made of (days, odds, share): each figure of `truth`, and the ends of its interval."""
         window = Window(Selection(1), None, (), False, WITH_HOLDOUT, START)
         sums = window.read_tallies((Part.COUNTED, self.tally(rng, *each)) for each in stretches)
-        rate, errors = sums.base_rate(None), Pricing(sums, Prices.of(self.rule)).realised(sums.as_served)
+        rate, errors = sums.base_rate(None), Pricing(sums, self.rule).realised(sums.as_served)
         return [
             (rate.observed, *rate.interval),
             (errors.recall, *errors.recall_interval),

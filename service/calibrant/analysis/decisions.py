@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from calibrant.domain.decision import Action
 from calibrant.domain.stakes import Stake
 from calibrant.domain.tally import State, Sum, decide
 from calibrant.domain.threshold import ThresholdRule
-from calibrant.domain.version import Version
 from calibrant.schemas.reliability import AmongFlagged, Errors, RealisedErrors
 from calibrant.schemas.thresholds import ExpectedErrors, ThresholdRow
 from calibrant.stats.bins import rate_interval
@@ -31,22 +29,6 @@ _GROUPS = {
 }
 
 
-class Prices(NamedTuple):
-    value: Floats  # what a case costs, by action and class: a fixed part, and a part per amount
-
-    @classmethod
-    def of(cls, rule: ThresholdRule) -> Self | None:
-        value = np.zeros((len(Action), 2, 2))
-        value[Action.FLAG, 0] = rule.fp_cost or 0, rule.fp_cost_per_amount or 0
-        value[Action.PASS, 1] = rule.fn_cost or 0, rule.fn_cost_per_amount or 0
-        value[Action.REVIEW, :, 0] = rule.review_cost or 0
-        return cls(value) if value.any() else None
-
-
-def has_single_threshold(version: Version) -> bool:
-    return version.rule.review_cost is None and not version.decides_by_case
-
-
 def expected_sums(table: Floats) -> Floats:
     """Returns the cases and their amount by action and class, if the probabilities are true."""
     sums = totals(table)
@@ -59,7 +41,7 @@ class Pricing:
     """The errors and cost of deciding a window's cases in some way."""
 
     sums: Sums
-    prices: Prices | None
+    rule: ThresholdRule  # only its costs are read
 
     @cached_property
     def mean_amount(self) -> float | None:
@@ -68,10 +50,14 @@ class Pricing:
 
     @cached_property
     def value(self) -> Floats | None:
-        """Is None without prices, or if they need amounts and no case has one."""
-        if self.prices is None or (self.prices.value[..., 1].any() and self.mean_amount is None):
+        """Returns what a case costs by action and class, or None if that is not known."""
+        rule, value = self.rule, np.zeros((len(Action), 2, 2))
+        if not rule.has_costs or (rule.needs_amount and self.mean_amount is None):
             return None
-        return self.prices.value
+        value[Action.FLAG, 0] = rule.fp_cost or 0, rule.fp_cost_per_amount or 0
+        value[Action.PASS, 1] = rule.fn_cost or 0, rule.fn_cost_per_amount or 0
+        value[Action.REVIEW, :, 0] = rule.review_cost or 0
+        return value
 
     def with_amounts(self, table: Floats) -> Floats:
         """Gives the window's mean amount to the cases that came without one, as under an earlier rule."""

@@ -1,7 +1,7 @@
 """The reliability curve and the metrics of a window, as the reply carries them."""
 
 from calibrant.analysis import figures
-from calibrant.analysis.decisions import Prices, Pricing, among_flagged
+from calibrant.analysis.decisions import Pricing, among_flagged
 from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.analysis.windows import Sums, Window
 from calibrant.domain.arrays import Bools, Floats
@@ -32,7 +32,7 @@ def report_reliability(
     return Reliability(
         model=snapshot.model.name,
         version=snapshot.version.number,
-        versions=list(window.selection.versions or ()),
+        versions=window.selection.numbers,
         segment=snapshot.tag,
         **window.bounds(),
         counts=sums.counts(),
@@ -48,7 +48,7 @@ def report_reliability(
 
 
 def _decisions(version: Version, sums: Sums, decided: Decided) -> Decisions:
-    pricing = Pricing(sums, Prices.of(version.rule))
+    pricing = Pricing(sums, version.rule)
     none_seen = None if sums.counts().labelled else 0
     errors = pricing.realised(decided) or RealisedErrors(false_positives=none_seen, false_negatives=none_seen)
     cases = totals(decided.every)[:, Stake.COUNT]

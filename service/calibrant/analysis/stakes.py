@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from calibrant.analysis.decisions import Prices, Pricing, expected_sums
+from calibrant.analysis.decisions import Pricing, expected_sums
 from calibrant.analysis.figures import LABELLED
 from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.analysis.health.wording import counted, percent
@@ -30,7 +30,7 @@ def count_actions(sums: Sums) -> Actions | None:
 def errors_as_served(snapshot: Snapshot, sums: Sums) -> RealisedErrors | None:
     if sums.stakes is None:
         return None
-    return Pricing(sums, Prices.of(snapshot.version.rule)).realised(sums.as_served)
+    return Pricing(sums, snapshot.version.rule).realised(sums.as_served)
 
 
 def report_money(sums: Sums) -> Money | None:
@@ -60,7 +60,7 @@ def report_holdout(snapshot: Snapshot, sums: Sums, days: float | None) -> Holdou
 
 def _measure_holdout(snapshot: Snapshot, sums: Sums, days: float | None) -> Holdout:
     """Speaks of the policy's share as it is now, so it also foretells a hold-out that has just begun."""
-    share, pricing = snapshot.policy.holdout, Pricing(sums, Prices.of(snapshot.version.rule))
+    share, pricing = snapshot.policy.holdout, Pricing(sums, snapshot.version.rule)
     if not days:
         return Holdout(share=share)
     flagged = expected_sums(pricing.with_amounts(sums.as_served.every))[Action.FLAG]

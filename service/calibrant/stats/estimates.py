@@ -120,7 +120,8 @@ class Estimate:
 
     @cached_property
     def _by_class(self) -> Floats:
-        return np.einsum("acgyk,cg->ayk", self.mature[..., _CLASSES, :], self.weights.per_label)
+        sums: Floats = np.einsum("acgyk,cg->ayk", self.mature[..., _CLASSES, :], self.weights.per_label)
+        return sums
 
     @cached_property
     def _gap(self) -> Floats:

@@ -9,7 +9,6 @@ from sqlalchemy import ColumnElement, Select, func, select
 from calibrant.domain.arrays import Bools, Floats
 from calibrant.domain.model import Policy
 from calibrant.domain.selection import Selection, Sides, Spans
-from calibrant.domain.tally import TALLY_SHAPE, Sum
 from calibrant.storage.cases import (
     CHUNK_ROWS,
     Position,
@@ -18,7 +17,6 @@ from calibrant.storage.cases import (
     is_treated,
     matching,
     starting_at,
-    state_of,
 )
 from calibrant.storage.database import Connection
 from calibrant.storage.tables import cases
@@ -85,20 +83,3 @@ def _chunks(connection: Connection, query: Select[float, int]) -> Iterator[tuple
         for rows in result.partitions():
             probability, labels = zip(*rows, strict=True)
             yield np.array(probability, np.float64), np.array(labels, bool)
-
-
-def sum_between(
-    connection: Connection, selection: Selection, lowest: float, highest: float, first: Position | None
-) -> Floats:
-    """Returns the counts and probabilities of the cases in a closed range, shaped as one cell of a tally."""
-    probability = as_scored(selection, "probability")
-    conditions = [*matching(selection), probability.between(float(lowest), float(highest))]
-    if first is not None:
-        conditions.append(starting_at(first))
-    query = select(cases.c.decision, state_of(selection).label("state"), func.count(), func.sum(probability))
-    sums = np.zeros(TALLY_SHAPE[1:])
-    for decision, state, *values in connection.execute(
-        query.where(*conditions).group_by("decision", "state")
-    ):
-        sums[decision, state, [Sum.COUNT, Sum.PROBABILITY]] = values
-    return sums

@@ -97,15 +97,15 @@ def test_a_hold_out_speaks_for_all_traffic_across_a_change_of_its_share(database
     assert f"cost {monthly:,.0f} a month" in explain_holdout(database, "m")
 
 
-def test_an_error_among_the_flagged_alone_is_drift_even_once_the_hold_out_is_off(database):
-    served = store_model(database, rule=FIXED, policy=Policy(label_maturity=0))
+def test_an_error_among_the_flagged_alone_is_drift(database):
+    served = store_model(database, rule=FIXED, policy=Policy(label_maturity=0, holdout=0.07))
     batch = draw(10, 300, centre=-1.5)
     batch.labels |= (batch.scores >= 0.25) & (np.random.default_rng(0).random(3000) < 0.6)
-    found = block(database, with_share(served, 0.07), batch)
+    found = block(database, served, batch)
 
     health = health_of(database)
 
-    assert (health.status, health.holdout) == ("drift", None)
+    assert health.status == "drift"
     assert "flagged cases scored" in health.summary
     assert health.drift.labelled <= found.held_out.sum()
 

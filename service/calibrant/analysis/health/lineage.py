@@ -84,16 +84,6 @@ class Lineage:
         order = {number: place for place, number in enumerate(self.activations)}
         return max(numbers, key=lambda number: (order.get(number, -1), number))
 
-    def decided_at(self, threshold: float, selection: Selection) -> bool:
-        """Returns whether every selected case was decided at this threshold, so that the rollups tell."""
-        if any(number < 0 for number in selection.versions or ()):
-            return False  # a shadow's sums are divided by what the active version decided
-        return all(
-            self.summaries[number].threshold == threshold
-            for number, (first, end) in self.served.items()
-            if number in (selection.versions or self.served) and selection.overlaps(first, end)
-        )
-
     def _group(self, always: int, members: Iterable[int]) -> Versions:
         sources = {self.summaries[number].probabilities_of for number in members}
         return tuple(

@@ -38,7 +38,7 @@ def served_threshold_chart(report: Thresholds, mean_probability: float | None) -
     if not report.counts.predictions:
         return None
     rows = report.thresholds
-    if report.fp_cost is not None:
+    if report.current.expected.cost_per_case is not None:
         realised = [row.realised.cost_per_case if row.realised else None for row in rows]
         lines: dict[Key, Values] = {
             Key("Realised cost", "observed"): realised,

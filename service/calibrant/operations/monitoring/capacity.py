@@ -65,7 +65,7 @@ def read_flagging(connection: Connection, snapshot: Snapshot) -> Flagging | None
         return None
     since = max(served[number][0], served[number][1] - WEEK)
     until = snapshot.as_of if snapshot.is_past else None
-    week = Selection(snapshot.model.id, (number,), since=since, until=until)
+    week = Selection(snapshot.model.id, snapshot.lineage.stored_as((number,)), since=since, until=until)
     tally = windows.read_tally(connection, week)
     cases = totals(by_group(tally.sums, tally.stakes))[:, Stake.COUNT]
     days = days_covered(connection, week) if rule.max_flags_per_day or rule.max_reviews_per_day else None

@@ -10,7 +10,6 @@ from calibrant.analysis.decisions import (
     among_flagged_at,
     cell_holding,
     cut_at,
-    has_single_threshold,
 )
 from calibrant.analysis.figures import LABELLED
 from calibrant.analysis.health.assessment import assess_model
@@ -20,6 +19,7 @@ from calibrant.analysis.stakes import count_actions, report_holdout, report_mone
 from calibrant.analysis.windows import Sums, Window
 from calibrant.domain.cells import EDGES
 from calibrant.domain.decision import Action
+from calibrant.domain.estimator import Unloadable
 from calibrant.domain.tally import Tally, slots_as_read
 from calibrant.domain.version import Version
 from calibrant.operations.monitoring.capacity import days_covered
@@ -29,7 +29,7 @@ from calibrant.schemas.reliability import AmongFlagged
 from calibrant.schemas.stakes import StakeFigures
 from calibrant.schemas.windows import WindowQuery
 from calibrant.stats.estimates import Decided
-from calibrant.storage import cases, labelled, score_range
+from calibrant.storage import cases, labelled, registry, score_range
 from calibrant.storage.database import Connection, Database
 
 # Health is polled, so it reads no more rows than this to divide the cell that the threshold lies in.
@@ -39,9 +39,10 @@ _MOST_ROWS = 200_000
 def read_decided(connection: Connection, snapshot: Snapshot, window: Window, sums: Sums) -> Decided:
     """Returns exactly what the version's rule does. Rows are read only if some were served with another."""
     version, others = snapshot.version, _served_otherwise(snapshot, window, sums)
+    others = tuple(number for number in others if not _decides_alike(connection, snapshot, number))
     if not others:
         return sums.as_served
-    if has_single_threshold(version):
+    if version.rule.has_one_threshold:
         return read_cut(connection, window, sums, version.threshold)
     own = tuple(number for number in window.selection.versions or () if number not in others)
     decided = np.array(read_sums(connection, _of_versions(window, own)).as_served)
@@ -57,16 +58,25 @@ def _of_versions(window: Window, versions: Versions) -> Window:
 def _served_otherwise(snapshot: Snapshot, window: Window, sums: Sums) -> Versions:
     """Returns the window's versions whose decisions may differ from those of the snapshot's."""
     version, selection, lineage = snapshot.version, window.selection, snapshot.lineage
-    is_plain = has_single_threshold(version) and sums.stakes is None
+    is_plain = version.rule.has_one_threshold and sums.stakes is None
     return tuple(
         number
         for number, (first, end) in lineage.served.items()
         if number in (selection.versions or ())
-        and abs(number) != version.number
-        and not (is_plain and lineage.summaries[abs(number)].threshold == version.threshold)
-        and (selection.until is None or first < selection.until)
-        and (selection.since is None or end > selection.since)
+        and number != version.number
+        and not (is_plain and lineage.summaries[number].threshold == version.threshold)
+        and selection.overlaps(first, end)
     )
+
+
+def _decides_alike(connection: Connection, snapshot: Snapshot, number: int) -> bool:
+    """Only its document tells whether a version with the same threshold has the same rule."""
+    if snapshot.lineage.summaries[number].threshold != snapshot.version.threshold:
+        return False
+    try:
+        return registry.get_version(connection, snapshot.model.id, number).choice == snapshot.version.choice
+    except Unloadable:
+        return False
 
 
 def _decide_again(connection: Connection, window: Window, version: Version) -> Iterator[tuple[Action, Sums]]:
@@ -74,10 +84,7 @@ def _decide_again(connection: Connection, window: Window, version: Version) -> I
     for part, selection in window.parts():
         for chunk in cases.scan_cases(connection, selection, window.first):
             assert chunk.stakes is not None
-            amounts = chunk.stakes.amount
-            actions = version.thresholds(np.nan_to_num(amounts)).actions(chunk.probability)
-            if version.decides_by_case:
-                actions = np.where(np.isnan(amounts), chunk.probability >= version.threshold, actions)
+            actions = version.choice.actions(chunk.probability, chunk.stakes.amount)
             for action in map(Action, np.unique(actions)):
                 slots, values = (each.ravel() for each in chunk.take(actions == action).all_summands())
                 tally = Tally.from_slots(slots_as_read(selection.flagged_are_treated)[slots], values)
@@ -100,7 +107,7 @@ def read_among_flagged(
     connection: Connection, snapshot: Snapshot, window: Window, sums: Sums
 ) -> AmongFlagged:
     """Sets the flagged cases' labels against their probabilities, in bounded time."""
-    if not has_single_threshold(snapshot.version) or not _served_otherwise(snapshot, window, sums):
+    if not snapshot.version.rule.has_one_threshold or not _served_otherwise(snapshot, window, sums):
         return among_flagged(sums.as_served)
     cell = cell_holding(threshold := snapshot.version.threshold)
     limit = _MOST_ROWS if sums.values[cell][:, LABELLED].any() else 0

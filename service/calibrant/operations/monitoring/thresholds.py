@@ -2,9 +2,7 @@
 
 from calibrant.analysis.decisions import (
     GRID,
-    Prices,
     Pricing,
-    has_single_threshold,
     threshold_row,
     threshold_rows,
 )
@@ -28,7 +26,7 @@ def read_thresholds(database: Database, query: ThresholdsQuery) -> Thresholds:
     with open_snapshot(database, query) as (connection, snapshot):
         window = find_window(connection, snapshot, snapshot.own, query)
         sums, version = read_sums(connection, window), snapshot.version
-        own, is_single = read_decided(connection, snapshot, window, sums), has_single_threshold(version)
+        own, is_single = read_decided(connection, snapshot, window, sums), version.rule.has_one_threshold
         exact = {version.threshold: own} if is_single else {}
         if wanted is not None and wanted not in (*exact, *GRID):
             exact[wanted] = read_cut(connection, window, sums, wanted)
@@ -39,7 +37,7 @@ def read_thresholds(database: Database, query: ThresholdsQuery) -> Thresholds:
     rule = version.rule
     if costs is not None:
         rule = ThresholdRule(fp_cost=costs[0], fn_cost=costs[1], review_cost=rule.review_cost)
-    pricing = Pricing(sums, Prices.of(rule))
+    pricing = Pricing(sums, rule)
     rows, current = threshold_rows(pricing, exact, days), threshold_row(pricing, version.threshold, own, days)
     teams = []
     if sample is not None and days:

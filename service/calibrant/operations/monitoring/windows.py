@@ -38,7 +38,7 @@ def find_window(connection: Connection, snapshot: Snapshot, versions: Versions, 
     segment, maturity, now = snapshot.segment, snapshot.maturity, snapshot.now
     number, end = segment.number if segment else ALL_TRAFFIC, now if snapshot.is_past else None
     everything, record = (
-        Selection(snapshot.model.id, versions, number, until=end),
+        Selection(snapshot.model.id, snapshot.lineage.stored_as(versions), number, until=end),
         snapshot.record(versions, segment),
     )
     cutoff = maturity.cutoff if maturity.cutoff < snapshot.as_of else None
