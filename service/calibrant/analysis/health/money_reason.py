@@ -24,6 +24,8 @@ def wrong_by_money(snapshot: Snapshot, assessment: ModelAssessment) -> Reason | 
     has_stakes = snapshot.days.slots.max(initial=0) >= FIRST_STAKE_SLOT
     if not has_stakes or not len(days) or drift.alarmed or assessment.shortfall:
         return None
+    if snapshot.lineage.shadows_other_scores():  # another model picked the labels, so they are no fair sample
+        return None
     firsts = [int(days[days > days[-1] - span][0]) for span in _SPANS]
     found = [_losses(snapshot, assessment, first, int(days[-1])) for first in firsts]
     for since, losses in zip(firsts, found, strict=True):
@@ -43,7 +45,8 @@ def wrong_by_money(snapshot: Snapshot, assessment: ModelAssessment) -> Reason | 
 
 def _losses(snapshot: Snapshot, assessment: ModelAssessment, first: int, last: int) -> Losses:
     days, maturity = snapshot.days, assessment.maturity
-    kept = np.isin(days.versions, assessment.versions) & (days.starts >= first) & (days.starts <= last)
+    kept = np.isin(days.versions, snapshot.lineage.stored_as(assessment.versions))
+    kept &= (days.starts >= first) & (days.starts <= last)
     pairs = np.repeat(kept & outside(days.starts, maturity.incomplete), days.sizes)
     pairs &= days.slots >= FIRST_STAKE_SLOT
     stakes = stakes_from_slots(days.slots[pairs] - FIRST_STAKE_SLOT, days.values[pairs])
