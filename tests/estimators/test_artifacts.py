@@ -98,7 +98,7 @@ def test_a_difference_that_shows_only_on_split_points_falls_back(monkeypatch):
     monkeypatch.setattr(models, "_in_float32", lambda table: table.formulas())
     scorer = load_scorer(spec, blob)
     assert scorer.path == "scikit-learn"
-    assert "differed from scikit-learn" in scorer.reason
+    assert "differed from the original" in scorer.reason
     assert scorer.score(rows_of(FRAME, spec.schema)) == pytest.approx(own_scores(forest, FRAME))
 
 

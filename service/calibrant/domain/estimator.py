@@ -1,12 +1,12 @@
 """What a version knows of its stored estimator."""
 
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from calibrant.domain.arrays import Floats
 from calibrant.domain.features import FeatureSchema, Row
 from calibrant.domain.inputs import FeatureProfile
-from calibrant.errors import Unavailable
+from calibrant.errors import InvalidInput, Unavailable
 from calibrant.schemas.fitting import Scoring
 
 Response = Literal["predict_proba", "decision_function"]
@@ -14,7 +14,7 @@ Response = Literal["predict_proba", "decision_function"]
 
 @dataclass(frozen=True)
 class EstimatorSpec:
-    digest: str  # SHA-256 of the skops file
+    digest: str  # SHA-256 of the estimator's file
     description: str
     schema: FeatureSchema
     response: Response
@@ -23,6 +23,12 @@ class EstimatorSpec:
     probe_rows: list[Row]  # synthetic; the version serves only while their scores reproduce
     probe_scores: list[float]
     profiles: tuple[FeatureProfile, ...] = ()  # of the fit rows, in schema order; format 1 has none
+    format: str = "scikit-learn"  # the library whose file it is
+
+
+class EstimatorFiles(NamedTuple):
+    file: bytes  # as its library saves it
+    arrays: bytes | None  # its compiled form, if it has one
 
 
 class Unloadable(Unavailable):
@@ -35,11 +41,15 @@ class Scorer(Protocol):
     """Safe to call from several threads."""
 
     @property
-    def path(self) -> Literal["compiled", "scikit-learn"]: ...
+    def path(self) -> Literal["compiled", "scikit-learn", "library"]: ...
 
     @property
     def reason(self) -> str:
         """Why it takes that path."""
+
+    @property
+    def arrays(self) -> bytes | None:
+        """The compiled form, if it has just been made and is yet to be stored."""
 
     def score(self, rows: list[Row]) -> Floats:
         """One finite score a row, higher for the positive class.
@@ -47,6 +57,14 @@ class Scorer(Protocol):
         Raises InvalidInput(code="unscorable_features") if some row has none, as for the logarithm of a
         negative number. Score the rows apart to find which.
         """
+
+
+def unscorable() -> InvalidInput:
+    return InvalidInput(
+        "The estimator gives no finite score for these features. Check that each number lies in the range "
+        "that its steps take, such as above zero for a logarithm.",
+        code="unscorable_features",
+    )
 
 
 def scoring_of(scorer: Scorer | None) -> Scoring:

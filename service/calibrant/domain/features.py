@@ -14,6 +14,7 @@ Row = list[Value]  # in schema order: a float or a category's text, and None for
 
 # Trees compare in float32, and scikit-learn refuses what overflows it.
 LARGEST_NUMBER = 3.4e38
+UNSEEN = "(a category never seen)"
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,12 @@ class Feature:
         if value is None and not self.accepts_gaps:
             raise ValueError("needs a value, because the estimator does not take missing ones")
         return value
+
+
+def odd_values(feature: Feature) -> list[Value]:
+    """The gap and the unseen category, as far as the feature takes them."""
+    gap: list[Value] = [None] if feature.accepts_gaps else []
+    return [*gap, UNSEEN] if feature.kind == "category" and feature.accepts_unseen else gap
 
 
 class Bound(NamedTuple):

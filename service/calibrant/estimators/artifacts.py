@@ -19,8 +19,8 @@ from calibrant.domain.features import FeatureSchema
 from calibrant.errors import InvalidInput
 from calibrant.estimators import skops_file
 from calibrant.estimators.columns import library_of, unwrap
+from calibrant.estimators.compiled.compiler import compile_scorer
 from calibrant.estimators.compiled.plan import NotCompilable
-from calibrant.estimators.compiled.scorer import compile_scorer
 from calibrant.estimators.library_scorer import LibraryScorer, response_of
 from calibrant.estimators.parts import make_quiet_and_serial, parts_of
 from calibrant.estimators.probes import probe_rows

@@ -7,9 +7,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from calibrant.domain.arrays import Floats
-from calibrant.domain.estimator import Response
+from calibrant.domain.estimator import Response, unscorable
 from calibrant.domain.features import FeatureSchema, Row
-from calibrant.errors import InvalidInput
 from calibrant.estimators.layout import Layout
 
 _CHUNK_ROWS = 10_000  # bounds the memory of wide encodings and of distance matrices
@@ -20,14 +19,6 @@ _OPENMP = ThreadpoolController().select(user_api="openmp")
 warnings.filterwarnings("ignore", "Found unknown categories", UserWarning, "sklearn")
 
 
-def unscorable() -> InvalidInput:
-    return InvalidInput(
-        "The estimator gives no finite score for these features. Check that each number lies in the range "
-        "that its steps take, such as above zero for a logarithm.",
-        code="unscorable_features",
-    )
-
-
 def response_of(estimator: Any) -> Response:
     return "predict_proba" if hasattr(estimator, "predict_proba") else "decision_function"
 
@@ -35,6 +26,7 @@ def response_of(estimator: Any) -> Response:
 class LibraryScorer:
     path: Literal["compiled", "scikit-learn"] = "scikit-learn"
     reason = ""  # set by whoever finds that it cannot be compiled
+    arrays = None
 
     def __init__(self, estimator: Any, schema: FeatureSchema, positive_index: int) -> None:
         self.layout = Layout(estimator, schema)

@@ -20,14 +20,14 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from calibrant.domain.features import Feature, FeatureSchema, Row, Value, category_text
+from calibrant.domain.features import UNSEEN, Feature, FeatureSchema, Row, Value, category_text
 from calibrant.errors import CalibrantError, InvalidInput
 from calibrant.estimators import releases, skops_file
 from calibrant.estimators.columns import ColumnUse, column_uses, first_step, input_names, library_of, unwrap
 from calibrant.estimators.layout import BOOLEANS, is_gap, known_categories
 from calibrant.estimators.library_scorer import LibraryScorer
 from calibrant.estimators.parts import has_sound_trees, shed_leftovers_of_fitting
-from calibrant.estimators.probes import UNSEEN, plain_rows, with_value
+from calibrant.estimators.probes import plain_rows, with_value
 from calibrant.estimators.schema import with_gap_words
 
 __all__ = ["class_names", "feature_columns", "input_names", "read_estimator", "schema_of", "text_columns"]

@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from calibrant.domain.features import Feature, FeatureSchema, Row, Value
+from calibrant.domain.features import UNSEEN, Feature, FeatureSchema, Row, Value, odd_values
 from calibrant.estimators.schema import columns_of
 
-UNSEEN = "(a category never seen)"
 _PLAIN_ROWS = 32
 _ODD_ROWS = 32
 _SAMPLE_ROWS = 5000  # enough to place the quantiles
@@ -38,11 +37,6 @@ def _draw_numbers(values: np.ndarray, rng: np.random.Generator) -> list[Value]:
 def _draw_texts(feature: Feature, rng: np.random.Generator) -> list[Value]:
     choices = feature.categories or (UNSEEN,)
     return [choices[i % len(choices)] for i in rng.permutation(max(len(choices), _PLAIN_ROWS))[:_PLAIN_ROWS]]
-
-
-def odd_values(feature: Feature) -> list[Value]:
-    gap: list[Value] = [None] if feature.accepts_gaps else []
-    return [*gap, UNSEEN] if feature.kind == "category" and feature.accepts_unseen else gap
 
 
 def with_value(row: Row, position: int, value: Value) -> Row:

@@ -141,7 +141,7 @@ class FitData(Design):
 
 
 class Scoring(Reply):
-    path: Literal["compiled", "scikit-learn", "score-only", "refused"]
+    path: Literal["compiled", "scikit-learn", "library", "score-only", "refused"]
     reason: str
 
 

@@ -26,6 +26,7 @@ _STRIDE = 4  # levels between two sweeps for finished walks
 _CHILD_MASK = (1 << CHILD_BITS) - 1
 _TURN_SHIFT = CHILD_BITS + SLOT_BITS
 _SLOT_MASK = (1 << SLOT_BITS) - 1
+_LARGEST_EXPONENT = 88.7  # XGBoost stops here, short of overflowing float32
 
 
 # Counting references to the arrays at each call would cost more than the work, hence no runtime (_nrt).
@@ -98,6 +99,14 @@ def _compute(steps: Any, at: Any, end: Any, numbers: Any, x: Any) -> Any:  # noq
             x = 1.0 / (1.0 + math.exp(-x))
         elif op == Op.LOG_ODDS.value:
             x = math.log(x + a) - math.log(1.0 - x + a)
+        elif op == Op.REPLACE_SMALL.value:
+            x = step.b if abs(x) <= a else x
+        elif op == Op.EXPIT_FLOAT32.value:
+            x = float32(1) / (float32(1) + math.exp(min(float32(-x), float32(_LARGEST_EXPONENT))))
+        elif op == Op.FLOOR.value:
+            x = np.floor(x)
+        elif op == Op.TRUNCATE.value:
+            x = np.trunc(x)
         else:
             x = _interpolate(numbers, step.table_at, step.table_end, x)
     return x
@@ -145,6 +154,18 @@ def _walk(nodes: Any, turns: Any, slots: Any, queues: Any, count: Any) -> None:
 
 
 @_inner
+def _add_up(total: Any, leaves: Any, ends: Any, in_float32: Any) -> Any:
+    if in_float32:
+        rounded = float32(total)
+        for node in ends:
+            rounded += float32(leaves[uint64(node >> _TURN_SHIFT)])
+        return rounded
+    for node in ends:
+        total += leaves[uint64(node >> _TURN_SHIFT)]
+    return total
+
+
+@_inner
 def _add_leaves(
     member: Any, numbers: Any, nodes: Any, turns: Any, slots: Any, width: int, queues: Any, totals: Any
 ) -> None:
@@ -163,10 +184,8 @@ def _add_leaves(
                 queue += 1
         _walk(nodes, turns, slots, queues, uint64(queue))
         for row in range(rows):
-            total = totals[uint64(row)]
-            for queue in range(row * len(group), (row + 1) * len(group)):
-                total += leaves[uint64(reached[uint64(queue)] >> _TURN_SHIFT)]
-            totals[uint64(row)] = total
+            ends = reached[row * len(group) : (row + 1) * len(group)]
+            totals[uint64(row)] = _add_up(totals[uint64(row)], leaves, ends, member.in_float32)
 
 
 def _run(

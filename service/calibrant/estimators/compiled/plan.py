@@ -8,10 +8,16 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from calibrant.domain.arrays import Bools, Floats, Ints
+from calibrant.domain.features import UNSEEN, Feature, Value, odd_values
 
 
 class NotCompilable(Exception):
     """Its text completes the sentence "It runs through scikit-learn because ..."."""
+
+
+def coded_values(feature: Feature) -> list[Value]:
+    """The values that a category's codes stand for. Code 0 is also that of whatever is not listed."""
+    return [*sorted(odd_values(feature), key=lambda value: value != UNSEEN), *feature.categories]
 
 
 class Op(IntEnum):
@@ -29,6 +35,10 @@ class Op(IntEnum):
     EXPIT = 9
     LOG_ODDS = 10  # log(x + a) - log(1 - x + a)
     INTERPOLATE = 11  # the table holds the knots, then their values
+    EXPIT_FLOAT32 = 12  # as EXPIT, with every operation in float32
+    REPLACE_SMALL = 13  # b if |x| <= a
+    FLOOR = 14
+    TRUNCATE = 15  # towards zero
 
 
 class Step(NamedTuple):
@@ -101,6 +111,7 @@ class Member:
     start: float
     steps: tuple[Step, ...] = ()
     weight: float = 1.0  # a score is the weighted sum over members
+    in_float32: bool = False  # the sum is rounded to float32 after each leaf, as in XGBoost
 
     def then(self, *steps: Step) -> Self:
         return replace(self, steps=self.steps + steps)

@@ -18,7 +18,8 @@ COLUMN = np.dtype(
 )
 MEMBER = np.dtype(
     [(name, "u8") for name in ("columns_at", "columns_end", "steps_at", "steps_end", "roots_at", "roots_end")]
-    + [("nodes_at", "u8"), ("leaves_at", "u8"), ("turns_at", "u8"), ("start", "f8"), ("weight", "f8")]
+    + [("nodes_at", "u8"), ("leaves_at", "u8"), ("turns_at", "u8"), ("in_float32", "u8")]
+    + [("start", "f8"), ("weight", "f8")]
 )
 
 
@@ -66,8 +67,8 @@ class _Assembler:
         else:
             columns = [self._column(f, (), w) for f, w in zip(member.columns, member.body, strict=True)]
             body = (0, 0, 0, 0, 0)
-        row = (*self.columns.add(columns), *self._steps(member.steps), *body, member.start, member.weight)
-        self.members.add([row])
+        runs = (*self.columns.add(columns), *self._steps(member.steps), *body)
+        self.members.add([(*runs, member.in_float32, member.start, member.weight)])
 
     def _column(self, formula: Formula, split_points: object, weight: float) -> tuple[float, ...]:
         return (formula.feature, *self._steps(formula.steps), *self.numbers.add(split_points), weight)
