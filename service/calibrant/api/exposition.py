@@ -45,6 +45,7 @@ _OF_A_MODEL: dict[str, tuple[str, Callable[[ModelHealth], float | None]]] = {
         "How long the hold-out needs to catch doubled odds among the flagged.",
         lambda h: h.holdout.days_to_detect if h.holdout else None,
     ),
+    "inputs_watched": ("Whether broken inputs would be noticed.", lambda h: h.inputs.watched),
     "pending_outcomes": ("Outcomes that await their prediction.", lambda h: h.labels.pending),
     "newest_label_age_seconds": (
         "Since a label was last observed.",
@@ -142,6 +143,16 @@ def _of_models(health: dict[str, ModelHealth | None], refused: Collection[str]) 
             (each.model, code): any(reason.code == code for reason in each.reasons)
             for each in judged
             for code in STATUS_OF_REASON
+        },
+    )
+    yield _gauge(
+        "input_broken",
+        "For each input that is broken, the share of decisions that it changes.",
+        ("model", "feature", "kind"),
+        {
+            (h.model, each.feature, each.kind): each.decisions_moved
+            for h in judged
+            for each in h.inputs.broken
         },
     )
     for name, (meaning, read) in _OF_A_MODEL.items():

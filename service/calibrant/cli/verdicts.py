@@ -30,6 +30,8 @@ def show_health(health: ModelHealth, bins: Sequence[Bin]) -> None:
     if not health.counts.predictions:
         return
     say()
+    if health.inputs.note:
+        tell(health.inputs.note)
     during = (
         "All predictions"
         if health.since is None or health.until is None

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 from pydantic import Field
 
 from calibrant.schemas.base import ModelName, Reply
+from calibrant.schemas.inputs import InputHealth
 from calibrant.schemas.reliability import AmongFlagged, BaseRate, CalibrationMetrics, RealisedErrors
 from calibrant.schemas.stakes import StakeFigures
 from calibrant.schemas.tracking import Tracking
@@ -25,6 +26,7 @@ ReasonCode = Literal[
     "unmatched_outcomes",
     "over_capacity",
     "wrong_by_money",
+    "input_broken",
     "ranking_fell",
     "predictions_stopped",
     "tracking_paused",
@@ -37,6 +39,7 @@ ReasonCode = Literal[
 STATUS_OF_REASON: dict[ReasonCode, Status] = {  # in the order in which reasons are listed
     "miscalibrated": "drift",
     "outcomes_stopped": "stale",
+    "input_broken": "warning",
     "ranking_fell": "warning",
     "tracking_paused": "warning",
     "large_correction": "warning",
@@ -79,6 +82,7 @@ class Reason(Reply):
     detail: str
     advice: str | None = Field(None, description="What to do next.")
     command: str | None = Field(None, description="The command that the advice refers to.")
+    feature: str | None = Field(None, description="The input, where the code is `input_broken`.")
 
 
 class DriftReport(Reply):
@@ -146,6 +150,7 @@ class ModelHealth(StakeFigures, Verdict):
     segment: str | None
     base_rate: BaseRateHealth
     labels: Labels
+    inputs: InputHealth
     tracking: Tracking | None = Field(None, description="Null unless it is on, or has made this version.")
     since: datetime | None = Field(description="The window of the counts, metrics and rates.")
     until: datetime | None

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json, to_json
 from sqlalchemy import Row, exists, select, update
 
-from calibrant.schemas.health import ReasonCode, Status
+from calibrant.schemas.health import Status
 from calibrant.storage import bulk
 from calibrant.storage.database import Connection
 from calibrant.storage.tables import status_changes
 
 # The reasons that hold, each with None, and those that ended lately, each with the time of its end.
-KnownReasons = dict[ReasonCode, int | None]
+# A reason about a feature is known as `code:feature`, and any other by its code.
+KnownReasons = dict[str, int | None]
 
 
 class Change(NamedTuple):

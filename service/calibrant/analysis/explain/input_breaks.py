@@ -10,6 +10,7 @@ import numpy as np
 from calibrant.analysis.health.wording import date, percent
 from calibrant.domain.inputs import KIND_OF_SYMPTOM, Break, InputDay, Sighting
 from calibrant.domain.times import DAY, to_datetime
+from calibrant.schemas.health import Reason
 from calibrant.schemas.inputs import BrokenInput, InputHealth
 
 FEWEST_MOVED = 0.01  # a break that changes a smaller share of its cases' decisions is not worth a warning
@@ -108,6 +109,16 @@ def describe_break(found: Break) -> BrokenInput:
         detail=f"{when}, the input {name!r} {_what_changed(found)}. "
         f"That {changes} about {_share(found.moved)} of the decisions.",
         decisions_moved=round(found.moved, 4),
+    )
+
+
+def input_broken(broken: BrokenInput) -> Reason:
+    return Reason(
+        code="input_broken",
+        detail=broken.detail,
+        advice="Mend the job that supplies this input, or retrain if the change is meant. Recalibrating "
+        "would only fit the fault.",
+        feature=broken.feature,
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from calibrant.analysis import figures
+from calibrant.analysis.explain.input_breaks import input_broken
 from calibrant.analysis.health.assessment import ModelAssessment, assess_segment
 from calibrant.analysis.health.lineage import Versions
 from calibrant.analysis.health.snapshot import Segment, Snapshot
@@ -13,6 +14,7 @@ from calibrant.analysis.windows import Sums, Window
 from calibrant.domain.tally import Feed
 from calibrant.domain.times import format_duration, to_datetime
 from calibrant.schemas.health import BaseRateHealth, LabelDelay, Labels, ModelHealth, Reason, SegmentHealth
+from calibrant.schemas.inputs import InputHealth
 from calibrant.schemas.reliability import AmongFlagged, BaseRate
 from calibrant.stats.drift.coverage import Delay
 from calibrant.stats.drift.feed import last_outcome
@@ -26,17 +28,22 @@ def report_health(
     window: Window,
     sums: Sums,
     among_flagged: AmongFlagged,
+    inputs: InputHealth,
 ) -> ModelHealth:
+    broken = [] if snapshot.segment else list(map(input_broken, inputs.broken))
     tracking, of_tracking = report_tracking(snapshot)
     return ModelHealth(
         model=snapshot.model.name,
         version=snapshot.version.number,
         judged_versions=list(assessment.versions),
         segment=snapshot.tag,
-        **dict(verdict_of(snapshot, assessment, [outcomes_stopped(snapshot), *warnings, *of_tracking])),
+        **dict(
+            verdict_of(snapshot, assessment, [outcomes_stopped(snapshot), *broken, *warnings, *of_tracking])
+        ),
         base_rate=_base_rate(assessment, sums.base_rate(snapshot.reference.base_rate)),
         labels=_labels(assessment, snapshot.feed),
         tracking=tracking,
+        inputs=inputs,
         **window.bounds(),
         counts=sums.counts(),
         metrics=figures.calibration_metrics(quality_of_sums(sums.values)),

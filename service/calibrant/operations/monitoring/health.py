@@ -16,6 +16,7 @@ from calibrant.domain.times import to_datetime
 from calibrant.operations.monitoring.capacity import read_flagging
 from calibrant.operations.monitoring.commands import with_commands
 from calibrant.operations.monitoring.decisions import read_among_flagged, read_stakes
+from calibrant.operations.monitoring.inputs import Backlog, inputs_at
 from calibrant.operations.monitoring.snapshot import read_segment, read_snapshot
 from calibrant.operations.monitoring.windows import find_window, read_sums
 from calibrant.schemas.health import Health, HealthQuery, ModelHealth, worst
@@ -29,6 +30,7 @@ SegmentDrift = Callable[[Hashable, Callable[[], Drifting]], Drifting]
 def read_health(database: Database, query: HealthQuery, segment_drift: SegmentDrift | None = None) -> Health:
     """Reports on every model, unless the query names one, or a version or segment of the default one."""
     check_window(query)
+    backlog = Backlog()
     with database.read() as connection:
         of_all = query.model is None and query.version is None and query.segment is None
         models = registry.list_models(connection) if of_all else [registry.get_model(connection, query.model)]
@@ -36,11 +38,12 @@ def read_health(database: Database, query: HealthQuery, segment_drift: SegmentDr
         for model in models:
             try:
                 snapshot = read_snapshot(connection, model, query, now)
-                reports.append(_read_model_health(connection, snapshot, query, segment_drift))
+                reports.append(_read_model_health(connection, snapshot, query, segment_drift, backlog))
             except Unloadable:
                 if not of_all:
                     raise
                 unreadable.append(model.name)
+    backlog.store(database)
     summaries = [(report.status, f"{report.model}: {report.summary}") for report in reports]
     summaries += [("warning", f"{name}: Its active version cannot be read.") for name in unreadable]
     status = worst(status for status, _ in summaries)
@@ -56,7 +59,11 @@ def read_health(database: Database, query: HealthQuery, segment_drift: SegmentDr
 
 
 def _read_model_health(
-    connection: Connection, snapshot: Snapshot, query: HealthQuery, segment_drift: SegmentDrift | None
+    connection: Connection,
+    snapshot: Snapshot,
+    query: HealthQuery,
+    segment_drift: SegmentDrift | None,
+    backlog: Backlog,
 ) -> ModelHealth:
     assessment, warnings = assess_model(snapshot), []
     if snapshot.segment:
@@ -68,7 +75,8 @@ def _read_model_health(
     window = find_window(connection, snapshot, assessment.versions, query)
     sums = read_sums(connection, window)
     flagged = read_among_flagged(connection, snapshot, window, sums)
-    report = report_health(snapshot, assessment, warnings, window, sums, flagged)
+    inputs = inputs_at(connection, snapshot, backlog).health()
+    report = report_health(snapshot, assessment, warnings, window, sums, flagged, inputs)
     stakes = dict(read_stakes(connection, snapshot, window, sums), as_served=errors_as_served(snapshot, sums))
     return with_commands(report.model_copy(update=stakes), snapshot.model.name)
 
