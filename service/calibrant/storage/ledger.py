@@ -100,8 +100,6 @@ _SEEN = ("id", "version", "predicted_at", "segment_ids", "reports", "digest")  #
 _STAKE_COLUMNS = ("amount", "threshold", "review_threshold", "holdout_weight")
 _SHADOW_COLUMNS = tuple(name for name in _PREDICTION_COLUMNS if name.startswith("shadow_"))
 _PLAIN_COLUMNS = tuple(name for name in _PREDICTION_COLUMNS if name not in _STAKE_COLUMNS + _SHADOW_COLUMNS)
-_stakes_of = attrgetter("amount", "review_threshold", "holdout_weight")
-_NO_STAKES = (None, None, None)
 _prediction_row, _seen_of = attrgetter(*_PREDICTION_COLUMNS), attrgetter(*_SEEN)
 _STATE_OF_LABEL = {None: int(State.UNLABELLED), 0: int(State.NEGATIVE), 1: int(State.POSITIVE)}
 _NO_OUTCOME = Settled(None, 0, None, None, "[]")
@@ -125,27 +123,39 @@ def change_of(entries: Sequence[Entry]) -> rollups.Change:
     signs, predictions, outcomes = zip(*entries, *shadowed, strict=True)
     answered, shadows = predictions[: len(entries)], predictions[len(entries) :]
     predicted_at = np.array([each.predicted_at for each in predictions], np.int64)
-    labelled_at = np.array([each.first_labelled_at or 0 for each in outcomes], np.int64)
     probability = np.array([e.probability for e in answered] + [e.shadow_probability for e in shadows])
     decision = np.array([each.decision for each in predictions], bool)
-    state = np.array([State.TREATED if each.treated else _STATE_OF_LABEL[each.label] for each in outcomes])
+    if outcomes.count(_NO_OUTCOME) == len(outcomes):  # as for nearly every group of new predictions
+        state, delay = np.zeros((2, len(outcomes)), np.int64)
+    else:
+        state = np.array([State.TREATED if e.treated else _STATE_OF_LABEL[e.label] for e in outcomes])
+        delay = (np.array([each.first_labelled_at or 0 for each in outcomes], np.int64) - predicted_at) // DAY
     stakes = None
     if _have_stakes(answered) or any(each.shadow_action != each.decision for each in shadows):
-        amount, review_threshold, weight = np.array(list(map(_stakes_of, predictions)), np.float64).T
-        action = np.where(~decision & (probability >= review_threshold), Action.REVIEW, decision)
-        action[len(entries) :] = [each.shadow_action for each in shadows]
+        amount = np.array([each.amount for each in predictions], np.float64)
+        weight = np.array([each.holdout_weight for each in predictions], np.float64)
+        action = [_action_of(each) for each in answered] + [each.shadow_action for each in shadows]
         state[weight == 0] = State.TREATED
-        stakes = Stakes(action, amount, weight)
+        stakes = Stakes(np.array(action, np.int64), amount, weight)
     return rollups.Change(
-        Cases(predicted_at, probability, decision, state, (labelled_at - predicted_at) // DAY, stakes),
+        Cases(predicted_at, probability, decision, state, delay, stakes),
         np.array(signs, np.int64),
         [each.version for each in answered] + [-each.shadow_version for each in shadows],
-        [segments.split_numbers(each.segment_ids) for each in predictions],
+        [segments.split_numbers(each.segment_ids) if each.segment_ids else () for each in predictions],
     )
 
 
+def _action_of(case: NewPrediction | Held) -> int:
+    if case.decision or case.review_threshold is None or case.probability < case.review_threshold:
+        return case.decision
+    return Action.REVIEW
+
+
 def _have_stakes(predictions: Iterable[NewPrediction | Held]) -> bool:
-    return any(map(_NO_STAKES.__ne__, map(_stakes_of, predictions)))
+    for each in predictions:  # a loop, since a generator would take three times as long
+        if each.amount is not None or each.review_threshold is not None or each.holdout_weight is not None:
+            return True
+    return False
 
 
 class Ledger:
@@ -240,7 +250,7 @@ class Ledger:
         if self._connection.dialect.name != "sqlite":
             predictions = sorted(predictions, key=attrgetter("id"))
         columns = _PLAIN_COLUMNS + _STAKE_COLUMNS * _have_stakes(predictions)
-        columns += _SHADOW_COLUMNS * any(map(attrgetter("shadow_version"), predictions))
+        columns += _SHADOW_COLUMNS * any(each.shadow_version for each in predictions)
         rows = [(*row, self._model_id) for row in map(attrgetter(*columns), predictions)]
         return (*columns, "model_id"), rows
 

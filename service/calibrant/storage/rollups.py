@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement
 
 from calibrant.domain.arrays import Ints
 from calibrant.domain.selection import ALL_TRAFFIC, Selection
-from calibrant.domain.tally import ALL_SLOTS, Cases, slots_as_read
+from calibrant.domain.tally import ALL_SLOTS, SLOTS, Cases, slots_as_read
 from calibrant.domain.times import DAY, HOUR
 from calibrant.storage import bulk
 from calibrant.storage.database import Connection, shard_of
@@ -40,10 +40,13 @@ class Change(NamedTuple):
         """Yields the slots and the values to add to each bucket, in the order in which writers lock them."""
         slots, values = self.cases.all_summands()
         values *= self.signs[:, None]
+        known: dict[tuple[int, ...], tuple[Ints, Ints]] = {}  # an hour and its day mostly share their cases
         for bucket, rows in sorted(self._rows_by_bucket().items()):
-            added = values.take(rows, axis=0)
-            used = added != 0
-            yield bucket, (slots.take(rows, axis=0)[used], added[used])
+            if (added := known.get(key := tuple(rows))) is None:
+                index = np.array(rows)
+                places, sums = slots.take(index, axis=0).ravel(), values.take(index, axis=0).ravel()
+                added = known[key] = places[used := sums != 0], sums[used]
+            yield bucket, added
 
     def _rows_by_bucket(self) -> dict[Bucket, list[int]]:
         hours: dict[tuple[int, int, Sequence[int]], list[int]] = {}
@@ -74,17 +77,25 @@ def apply(connection: Connection, model_id: int, change: Change) -> None:
 
 
 def _added(packed: bytes, slots: Ints, values: Ints) -> bytes:
-    """Adds in place where the rollup has every slot already, as it soon does in a busy hour."""
-    pairs = np.frombuffer(packed, PAIR).copy()
+    """The stakes have too many slots to lay out for each group, so a rollup with any is merged instead."""
+    pairs = np.frombuffer(packed, PAIR)
+    if slots.max() < SLOTS and not (len(pairs) and pairs["slot"][-1] >= SLOTS):
+        sums = unpack(packed, SLOTS)
+        np.add.at(sums, slots, values)
+        return pack(sums)
     known = pairs["slot"].astype(np.int64)
     places = known.searchsorted(slots)
-    if len(known) and (known.take(places, mode="clip") == slots).all():
-        np.add.at(pairs["value"], places, values)
-        return (pairs if pairs["value"].all() else pairs[pairs["value"] != 0]).tobytes()
-    sums = np.zeros(max(known.max(initial=0), slots.max(initial=0)) + 1, np.int64)
-    sums[known] = pairs["value"]
-    np.add.at(sums, slots, values)
-    return pack(sums)
+    is_new = known.take(places, mode="clip") != slots if len(known) else np.ones(len(slots), np.bool_)
+    if is_new.any():
+        new = np.unique(slots[is_new])
+        merged = np.zeros(len(known) + len(new), PAIR)
+        merged["slot"] = every = np.sort(np.concatenate([known, new]))
+        merged["value"][every.searchsorted(known)] = pairs["value"]
+        places = every.searchsorted(slots)
+    else:
+        merged = np.frombuffer(bytearray(packed), PAIR)
+    np.add.at(merged["value"], places, values)
+    return (merged if merged["value"].all() else merged[merged["value"] != 0]).tobytes()
 
 
 def pack(sums: Ints) -> bytes:
@@ -94,9 +105,9 @@ def pack(sums: Ints) -> bytes:
     return pairs.tobytes()
 
 
-def unpack(packed: bytes) -> Ints:
+def unpack(packed: bytes, size: int = ALL_SLOTS) -> Ints:
     pairs = np.frombuffer(packed, PAIR)
-    sums = np.zeros(ALL_SLOTS, np.int64)
+    sums = np.zeros(size, np.int64)
     sums[pairs["slot"]] = pairs["value"]
     return sums
 
