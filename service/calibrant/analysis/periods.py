@@ -41,7 +41,7 @@ def describe_period(
     evidence: float | None,
 ) -> Period:
     """`reported` counts the untreated cases whose label was really sent, mature or not."""
-    quality, counts = quality_of_sums(sums.values), sums.counts()
+    quality, counts = quality_of_sums(sums.judged), sums.counts()
     return Period(
         since=to_datetime(span[0]),
         until=to_datetime(span[1]),

@@ -27,7 +27,7 @@ def report_reliability(
 ) -> Reliability:
     """`decided` is what the version's rule does, and `newest` the rows that the ranks come from."""
     probability, labels = newest
-    quality = quality_of_sums(sums.values)
+    quality = quality_of_sums(sums.judged)
     ranking = ranking_of(probability, labels) if len(labels) else None
     return Reliability(
         model=snapshot.model.name,
@@ -43,7 +43,7 @@ def report_reliability(
         decisions=_decisions(snapshot.version, sums, decided),
         **dict(stakes),
         bins=figures.listed_bins(bins),
-        cells=figures.listed_bins(cell_bins(sums.values)),
+        cells=figures.listed_bins(cell_bins(sums.judged)),
     )
 
 

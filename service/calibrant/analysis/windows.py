@@ -21,6 +21,7 @@ from calibrant.schemas.reliability import BaseRate
 from calibrant.schemas.windows import CaseCounts, WindowQuery
 from calibrant.stats.drift.counts import apply_policy
 from calibrant.stats.drift.maturity import outside
+from calibrant.stats.drift.selection import to_one_rate
 from calibrant.stats.estimates import Decided, Estimate, by_group, weigh_groups
 from calibrant.stats.metrics import quality_of_sums
 from calibrant.stats.weights import Weights
@@ -52,6 +53,7 @@ class Window:
     now: int
     first: tuple[int, int] | None = None  # the time and sequence number of the case at which `last` starts
     counted: Sides = (True, True)  # the labels of a side that is False are left out at any age
+    shadowed: Spans = ()  # when the version was the shadow of another model
 
     @property
     def mature(self) -> Selection:
@@ -100,7 +102,8 @@ class Window:
         immature = round(stored[Part.IMMATURE][..., LABELLED, Sum.COUNT].sum())
         values, mature = self._with_policy(stored, self.counted)
         usable = (self.counted[0], self.counted[1] and not self.policy.flagged_are_treated)
-        return Sums(values, immature, mature, usable)
+        is_shadow = any(self.selection.overlaps(*span) for span in self.shadowed)
+        return Sums(values, immature, mature, usable, is_shadow=is_shadow)
 
     def read_tallies(self, tallies: Iterable[tuple[Part, Tally]]) -> "Sums":
         """As `read_as`, with the stakes."""
@@ -138,6 +141,22 @@ class Sums:
     mature: Floats = field(default_factory=lambda: np.zeros(TALLY_SHAPE))
     usable: Sides = (True, True)
     stakes: tuple[Floats, Floats] | None = None  # those of `values` and of `mature`, if any case has some
+    is_shadow: bool = False  # the sides are another model's, and so is the choice of cases to label
+
+    @cached_property
+    def side_weights(self) -> tuple[float, float]:
+        """The share of each side's labels that makes a fair sample to measure calibration on."""
+        if not self.is_shadow or self.weights.is_fair:
+            return 1.0, 1.0
+        counts = self.mature[..., Sum.COUNT].sum(axis=0)
+        passed, flagged = to_one_rate(counts.sum(axis=1), counts[:, LABELLED].sum(axis=1))
+        return (passed, flagged) if passed and flagged else (1.0, 1.0)
+
+    @cached_property
+    def judged(self) -> Floats:
+        """`values`, with each side weighted for the curve and its metrics."""
+        weights: Floats = np.array(self.side_weights)
+        return self.values * weights[:, None, None]
 
     @cached_property
     def as_served(self) -> Decided:

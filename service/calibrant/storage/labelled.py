@@ -19,6 +19,7 @@ from calibrant.storage.cases import (
     starting_at,
 )
 from calibrant.storage.database import Connection
+from calibrant.storage.sampling import evenly_sampled
 from calibrant.storage.tables import cases
 
 
@@ -32,16 +33,26 @@ class Labelled:
     first: Position | None = None
     skipping: Spans = ()
     counted: Sides = (True, True)  # the labels of a side that is False are left out
+    shares: tuple[float, float] = (1.0, 1.0)  # an even sample of this share of each side
 
     def conditions(self) -> list[ColumnElement[bool]]:
         every_case = self.mature and self.policy.missing_label == "negative"
         conditions = matching(self.selection, None if every_case else True)
         conditions.append(~is_treated(self.policy.flagged_are_treated))
         conditions += [cases.c.decision != side for side, counts in enumerate(self.counted) if not counts]
+        conditions += [
+            (cases.c.decision != side) | evenly_sampled(share)
+            for side, share in enumerate(self.shares)
+            if share < 1
+        ]
         if self.first is not None:
             conditions.append(starting_at(self.first))
         time = cases.c.predicted_at
         return conditions + [(time < since) | (time >= until) for since, until in self.skipping]
+
+
+def count(connection: Connection, labelled: Labelled) -> int:
+    return connection.execute(select(func.count()).where(*labelled.conditions())).scalar_one()
 
 
 def nth_newest(connection: Connection, labelled: Labelled, n: int) -> Position | None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from calibrant.domain.monitoring import VersionSummary
-from calibrant.domain.selection import Selection
 from calibrant.domain.times import DAY
 
 Versions = tuple[int, ...]
@@ -48,14 +47,11 @@ class Lineage:
         spans = self.served.items()
         return tuple(each for each, (first, end) in spans if each != number and first < until and since < end)
 
-    def shadows_other_scores(self, selection: Selection | None = None) -> bool:
+    def shadows_other_scores(self) -> bool:
         """Returns whether another model's flags may have decided which of the shadow's cases have labels."""
         if self.shadowing is None:
             return False
-        number, since, until = self.shadowing
-        if selection and not selection.overlaps(since, until):
-            return False
-        own = self.summaries[number].scores_of
+        own = self.summaries[self.shadowing.number].scores_of
         return any(self.summaries[each].scores_of != own for each in self.shadowed())
 
     def with_same_probabilities(self, number: int) -> Versions:

@@ -46,7 +46,7 @@ def report_health(
         inputs=inputs,
         **window.bounds(),
         counts=sums.counts(),
-        metrics=figures.calibration_metrics(quality_of_sums(sums.values)),
+        metrics=figures.calibration_metrics(quality_of_sums(sums.judged)),
         among_flagged=among_flagged,
     )
 
@@ -58,7 +58,7 @@ def report_segment(
         segment=segment.tag,
         **dict(verdict_of(snapshot, assess_segment(snapshot, versions, segment), [stale])),
         counts=sums.counts(),
-        metrics=figures.calibration_metrics(quality_of_sums(sums.values)),
+        metrics=figures.calibration_metrics(quality_of_sums(sums.judged)),
         base_rate=sums.base_rate(None),
     )
 

@@ -15,10 +15,11 @@ from calibrant.domain.reference import Reference
 from calibrant.domain.tally import Feed, Series, Sum
 from calibrant.domain.times import DAY, floor_to
 from calibrant.domain.version import Version
-from calibrant.stats.drift.assessment import HISTORY_DAYS
+from calibrant.stats.drift.assessment import HISTORY_DAYS, labels_that_count
 from calibrant.stats.drift.counts import Counts
 from calibrant.stats.drift.evidence import YEAR_DAYS
-from calibrant.stats.drift.maturity import Maturity, find_maturity
+from calibrant.stats.drift.maturity import Maturity, find_maturity, outside
+from calibrant.stats.drift.selection import at_one_rate, labels_follow_score
 
 
 @dataclass(frozen=True)
@@ -92,14 +93,34 @@ class Snapshot:
     @cached_property
     def maturity(self) -> Maturity:
         """A new version's labels take as long as its predecessors' did, unless they prove quicker."""
-        ancestry = self.record(self.lineage.ancestry(self.version.number))
-        inherited = self._maturity_in(ancestry)
+        number, own_versions, active = self.version.number, self.own, self.lineage.activations[-1]
+        if self.lineage.shadowing and active in self.fits:  # a shadow has the active version's labels
+            number, own_versions = active, self.lineage.with_same_probabilities(active)
+        ancestry, reference = self.record(self.lineage.ancestry(number)), self.fits[number].reference
+        inherited = self._maturity_in(ancestry, reference)
         if inherited.stated and all(side.state == "fair" for side in inherited.sides):
             return inherited
-        own = self.record(self.own)
+        own = self.record(own_versions)
         if own is ancestry or not own.totals[:, :, LABELLED, Sum.COUNT].any():
             return inherited
-        return inherited.or_quicker(self._maturity_in(own))
+        return inherited.or_quicker(self._maturity_in(own, reference))
+
+    @cached_property
+    def labels_follow_active_score(self) -> bool:
+        """Whether a shadow's labels are unfair in a way that its own sums cannot be weighted for."""
+        if (shadowing := self.lineage.shadowing) is None:
+            return False
+        answered, until = self.record(self.lineage.shadowed()), min(shadowing.until, self.maturity.cutoff)
+        sides = labels_that_count(Counts.by_side(answered.days, answered.hours), self.maturity, self.policy)
+        return any(labels_follow_score(side.between(shadowing.since, until)) for side in sides)
+
+    def fair_to_shadow(self, sides: list[Counts]) -> list[Counts]:
+        """Weights the labels of the days on which the version shadowed another model."""
+        assert self.lineage.shadowing is not None
+        starts, maturity = sides[0].starts, self.maturity
+        shadowed = (starts >= self.lineage.shadowing.since) & (starts < self.lineage.shadowing.until)
+        mature = (starts < maturity.cutoff) & outside(starts, maturity.incomplete)
+        return at_one_rate(sides, shadowed, mature & (not self.labels_follow_active_score))
 
     def horizon(self, versions: Versions) -> int:
         """Returns the first day that a verdict on these versions reads."""
@@ -107,7 +128,8 @@ class Snapshot:
 
     def record(self, versions: Versions, segment: Segment | None = None) -> Record:
         """Pools the versions' sums. A segment's are not kept, since a hundred would fill the memory."""
-        served, since = tuple(sorted(self.lineage.served.keys() & versions)), self.horizon(versions)
+        stored, since = self.lineage.stored_as(versions), self.horizon(tuple(map(abs, versions)))
+        served = tuple(sorted(number for number in stored if abs(number) in self.lineage.served))
         if segment:
             days = segment.days.series(served, since, self.today + DAY)
             return Record(days, days.between(0, 0))
@@ -116,6 +138,6 @@ class Snapshot:
             self._records[served] = Record(days, hours)
         return self._records[served]
 
-    def _maturity_in(self, record: Record) -> Maturity:
+    def _maturity_in(self, record: Record, reference: Reference) -> Maturity:
         sides = Counts.by_side(record.days, record.hours)
-        return find_maturity(sides, record.days, self.reference, self.policy, self.as_of, self.feed)
+        return find_maturity(sides, record.days, reference, self.policy, self.as_of, self.feed)

@@ -25,6 +25,7 @@ def read_reliability(database: Database, query: ReliabilityQuery) -> Reliability
         if (end := snapshot.lineage.served_until(versions)) + DAY <= window.until:
             # Or a retired version's rows would be sought among all the later ones.
             rows = labelled_in(replace(window, selection=replace(window.selection, until=end)))
+        rows = replace(rows, shares=sums.side_weights)
         bins = _bins(connection, rows, sums, query)
         newest = labelled.read_newest(connection, rows, min(sums.counts().labelled, MAX_RANKED_ROWS))
         decided = read_decided(connection, snapshot, window, sums)
@@ -33,12 +34,12 @@ def read_reliability(database: Database, query: ReliabilityQuery) -> Reliability
 
 
 def _bins(connection: Connection, rows: labelled.Labelled, sums: Sums, query: ReliabilityQuery) -> Bins:
-    cells = cell_bins(sums.values)
+    cells = cell_bins(sums.judged)
     if query.strategy == "adaptive":
         return cells.balanced(query.bins)
     if query.strategy == "quantile":
-        ascending = labelled.scan(connection, rows, ascending=True)
-        return quantile_bins(ascending, round(cells.count.sum()), query.bins)
+        count = labelled.count(connection, rows) if min(rows.shares) < 1 else round(cells.count.sum())
+        return quantile_bins(labelled.scan(connection, rows, ascending=True), count, query.bins)
     if ECE_BINS % query.bins == 0:
         return cells.merged(BIN_OF_CELL // (ECE_BINS // query.bins))
     return uniform_bins(labelled.scan(connection, rows), query.bins)

@@ -48,6 +48,8 @@ def find_window(connection: Connection, snapshot: Snapshot, versions: Versions, 
     if (newest := _newest_labelled(connection, snapshot, record, window)) is None:
         window = Window(everything, None, (), True, snapshot.policy, now)
         newest = _newest_labelled(connection, snapshot, record, window)
+    if (shadowing := snapshot.lineage.shadowing) and snapshot.lineage.shadows_other_scores():
+        window = replace(window, shadowed=((shadowing.since, shadowing.until),))
 
     if query.since is not None or query.until is not None:
         since, until = (None if time is None else to_micros(time) for time in (query.since, query.until))

@@ -59,6 +59,7 @@ def assess(
     predecessors: Series | None = None,
     held_out: bool = False,
     as_fitted: Callable[[Counts], Counts] = lambda counts: counts,
+    reweight: Callable[[list[Counts]], list[Counts]] | None = None,
 ) -> Assessment:
     """Judges `days`, the finished UTC days, and `hours`, those of the day of `as_of`, as they are stored.
 
@@ -75,11 +76,14 @@ def assess(
       to the stream, or a team that retrains weekly would be in its first week for ever.
     - `held_out`: some cases were held out, though the policy may have no hold-out now.
     - `as_fitted`: takes tracking's corrections out again, for what is compared with the fit rows.
+    - `reweight`: makes the labels a fair sample for a shadow version. Its sides are another model's, so
+      neither is judged alone, and nor are early labels.
     """
     unflagged, flagged = (side.between(None, as_of) for side in Counts.by_side(days, hours))
     sides, counts = (unflagged, flagged), unflagged + flagged
     maturity = maturity or find_maturity(sides, days, reference, policy, as_of, feed)
     counted = labels_that_count(sides, maturity, policy)
+    counted = reweight(counted) if reweight else counted
     both_sides = counted[0] + counted[1]
     mature = both_sides.with_labels()
     since = _replay_start(mature if len(mature) else counts)
@@ -98,8 +102,10 @@ def assess(
         schedule, reference, policy.tolerance, pool, from_the_start, earlier.with_labels()
     )
     base_rate = BaseRateTest(schedule, reference, policy.tolerance, pool, as_fitted(earlier))
-    immature = _lower_bound(sides, maturity, counted).between(since, None)
-    if held_out or policy.holdout:
+    immature = (
+        counts.take(slice(0)) if reweight else _lower_bound(sides, maturity, counted).between(since, None)
+    )
+    if (held_out or policy.holdout) and not reweight:
         drift = judge_with_flagged(calibration, judged, immature, counted[1])
         weighted, noise = to_all_traffic(counted, since)
     else:
