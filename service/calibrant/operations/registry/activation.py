@@ -79,6 +79,7 @@ def settle_promotion(
     if passed or force:
         registry.set_activations(connection, model.id, (*model.activations, number))
     outcome = f"Replaced version {previous}." if passed or force else f"Version {previous} stays active."
+    outcome += _shadowing_ends(model, number) if passed or force else ""
     audit.record(connection, model, author, action, number, f"{outcome} {gate.summary}", gate)
     return Activation(
         model=model.name,
@@ -88,6 +89,10 @@ def settle_promotion(
         forced=force and not passed,
         gate=gate,
     )
+
+
+def _shadowing_ends(model: Model, activated: int) -> str:
+    return " It is no longer the shadow." if activated == model.shadow_version else ""
 
 
 def roll_back(
@@ -115,9 +120,10 @@ def roll_back(
     require_loadable(database, model, restored, author, load or partial(load_served, database))
 
     def restore(connection: Connection) -> None:
-        policy = lock_unchanged(connection, model).policy
+        locked = lock_unchanged(connection, model)
+        policy = locked.policy
         registry.set_activations(connection, model.id, model.activations[:-1])
-        summary = f"Restored in place of version {current}."
+        summary = f"Restored in place of version {current}.{_shadowing_ends(locked, restored)}"
         if policy.auto_recalibrate:  # or its next step would undo the rollback
             registry.set_policy(connection, model.id, replace(policy, auto_recalibrate=False))
             summary += " Tracking is now off."
