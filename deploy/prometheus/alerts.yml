@@ -14,7 +14,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "Outcomes for {{ $labels.model }} have stopped, so drift would go unseen."
-      # These two need no label, and fire whatever the status is, so a standing warning cannot hide them.
+      # These three need no label, and fire whatever the status is, so a standing warning cannot hide them.
+      - alert: CalibrantInputBroken
+        expr: max by (job, model, feature) (max_over_time(calibrant_input_broken[5m]))
+        labels: { severity: warning }
+        annotations:
+          summary: "An input of {{ $labels.model }} is broken. See: calibrant health {{ $labels.model }}"
       - alert: CalibrantRankingFell
         expr: max by (job, model) (max_over_time(calibrant_reason{reason="ranking_fell"}[5m])) == 1
         labels: { severity: warning }

@@ -74,6 +74,19 @@ tests:
           - exp_labels: { job: calibrant, model: fraud, severity: warning }
             exp_annotations: { summary: "Predictions for fraud have stopped. Check the job that calls it." }
 
+  - name: a broken input has one alert, also when its kind changes
+    interval: 1m
+    input_series:
+      - { series: 'calibrant_input_broken{job="calibrant", model="churn", feature="age", kind="out_of_range"}', values: 0.2 stale }
+      - { series: 'calibrant_input_broken{job="calibrant", model="churn", feature="age", kind="stuck"}', values: _ 0.2 0.2 stale }
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: CalibrantInputBroken
+        exp_alerts:
+          - exp_labels: { job: calibrant, model: churn, feature: age, severity: warning }
+            exp_annotations: { summary: "An input of churn is broken. See: calibrant health churn" }
+      - { eval_time: 9m, alertname: CalibrantInputBroken, exp_alerts: [] }
+
   - name: the troubles of the service
     interval: 1m
     input_series:

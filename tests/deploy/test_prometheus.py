@@ -37,7 +37,8 @@ def test_the_metrics_follow_the_conventions_and_include_all_that_the_rules_use(a
     exposed = api.get("/metrics").text
     promtool("check", "metrics", input=exposed)
     used = set(re.findall(r"calibrant_\w+", (SHIPPED / "alerts.yml").read_text()))
-    assert used <= set(re.findall(r"^calibrant_\w+", exposed, re.MULTILINE))
+    assert "# TYPE calibrant_input_broken gauge" in exposed  # it has a series only during a break
+    assert used - {"calibrant_input_broken"} <= set(re.findall(r"^calibrant_\w+", exposed, re.MULTILINE))
 
 
 def shipped_configuration(folder, port, key):
