@@ -63,6 +63,8 @@ def show_warnings(report: RunMetrics, only: tuple[str, ...] | None = None) -> No
 def show_threshold(report: RunMetrics) -> None:
     chosen, rows = report.threshold, report.data.rows
     review = "" if chosen.review_threshold is None else f", review from {figure(chosen.review_threshold)}"
+    if chosen.review_threshold == chosen.threshold:
+        review = ", with no review"
     amount = f", at an amount of {chosen.typical_amount:,.6g}" if chosen.varies else ""
     heading(f"Threshold {figure(chosen.threshold)}{review}{amount}: {chosen.chosen_by}")
     _show_sweep(report)

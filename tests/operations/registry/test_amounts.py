@@ -150,8 +150,9 @@ def test_a_daily_cap_at_a_first_fit_goes_by_the_rows_times(database):
 def test_a_model_moves_to_amounts_once_callers_send_them_and_back(database):
     register(database, ThresholdRule(6, 60), amount_column=None)
     serve(database, common(300, 1), amounts=False)
+    serve(database, common(20, 3), first_day=5, days=1, labels=False)
     assert check(move(database, BY_AMOUNT).gate, "inputs").status == "failed"
-    with pytest.raises(Conflict, match="no recent prediction has one"):
+    with pytest.raises(Conflict, match="under 100 recent predictions have one"):
         move(database, replace(BY_AMOUNT, max_flag_rate=0.1))
 
     new = common(2000, 2)

@@ -33,12 +33,12 @@ def choose_thresholds(
     flag_rate, review_rate = _capped_shares(rule, traffic)
     recent = traffic.cases(calibrator) if traffic else WeightedCases()
     cases = labelled if isinstance(labelled, WeightedCases) else labelled.cases()
-    typical = None
     if rule.needs_amount:
-        recent, cases = recent.with_amounts(), cases.with_amounts()
-        if not len(cases) and len(recent) and rule.is_found_from_rows:
-            cases = _sweep_of(labelled).labelling(recent) if rule.sweep else recent
+        recent, cases = _with_amounts(recent, _FEWEST_PREDICTIONS), _with_amounts(cases, len(cases))
+        if rule.sweep and not len(cases):
+            cases = _sweep_of(labelled).labelling(recent)
     measured = recent if len(recent) >= _FEWEST_PREDICTIONS or not len(cases) else cases
+    typical = None
     if rule.needs_amount:
         known = earlier.typical_amount if earlier else None
         typical = _typical_amount(measured) or known or _EXAMPLE_AMOUNT
@@ -50,8 +50,9 @@ def choose_thresholds(
 
     if rule.is_found_from_rows and not len(measured):
         raise Conflict(
-            "A sweep or a cap is found from the cases' amounts, and no recent prediction has one. Send "
-            "`amount` with the predictions first, or fit the rule on a file with `amount_column`.",
+            f"A sweep or a cap is found from the cases' amounts, and under {_FEWEST_PREDICTIONS} recent "
+            "predictions have one. Send `amount` with the predictions first, or fit the rule on a file with "
+            "`amount_column`.",
             code="no_amounts",
         )
     adjustment = Adjustment()
@@ -61,6 +62,12 @@ def choose_thresholds(
         adjustment = holding_caps(rule, adjustment, measured, flag_rate, review_rate)
     at_typical = cheapest_thresholds(rule, adjustment, np.array([typical or 0.0]))
     return Choice(rule, float(at_typical.flag[0]), adjustment, typical)
+
+
+def _with_amounts(cases: WeightedCases, enough: int) -> WeightedCases:
+    """Returns the cases that have an amount, or none if those are too few to stand for the others."""
+    known = cases.with_amounts()
+    return known if len(known) >= min(enough, _FEWEST_PREDICTIONS) else WeightedCases()
 
 
 def _sweep_of(cases: WeightedCases | Sweep) -> Sweep:

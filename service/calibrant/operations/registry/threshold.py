@@ -27,4 +27,6 @@ def change_threshold(
     draft = with_threshold(active, rule, store.traffic)
     rows = production_rows(database, store.model, active, draft, limits, store.load)
     move = f"from {active.threshold:.4g} to {draft.threshold:.4g}"
+    if not draft.rule.has_one_threshold:  # one number does not say what changed
+        move += f" ({draft.rule.in_words()})"
     return store.add(draft, rows, limits, f"Moved version {active.number}'s threshold {move}.")
