@@ -71,7 +71,8 @@ class Binned:
         start, stop = np.triu_indices(self.gap + 2, 1)
         keep = (stop <= self.gap) | (start == self.gap)
         start, stop, code = start[keep, None], stop[keep, None], np.arange(self.gap + 1)
-        return ((start <= code) & (code < stop)) * 1.0, 1.0 + ((start > 0) & (stop < self.gap)).ravel()
+        sets, has_two_bounds = (start <= code) & (code < stop), (start > 0) & (stop < self.gap)
+        return sets.astype(np.float64), has_two_bounds.ravel().astype(np.float64) + 1
 
 
 @dataclass(frozen=True)
@@ -181,7 +182,7 @@ def _best_choice(
     binned: Binned, codes: Ints, residuals: Floats, variances: Floats, total: float
 ) -> Choice | None:
     counts, sums, information = (
-        np.bincount(codes, each, binned.gap + 1) for each in (None, residuals, variances)
+        np.bincount(codes, each, binned.gap + 1).astype(np.float64) for each in (None, residuals, variances)
     )
     sets, terms = binned.ranges if binned.is_number else _category_sets(sums, information)
     size, inside = sets @ counts, sets @ information
