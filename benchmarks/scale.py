@@ -92,6 +92,17 @@ def reliability_ms(server, count):
     return 1000 * statistics.median(seconds_of(ask) for _ in range(5))
 
 
+def explain_ms(server, bodies):
+    """The slowest of three answers about the whole history, and the p99 of single predictions meanwhile."""
+
+    def ask():
+        reply = server.http.get("/calibration/explain?window=400d").raise_for_status()
+        assert reply.json()["labelled"] > 0
+
+    seconds, p99_ms = zip(*(beside_predictions(server, ask, bodies) for _ in range(3)), strict=True)
+    return [1000 * max(seconds), max(p99_ms)]
+
+
 def from_rows_with_scikit_learn(database):
     with database.read() as connection:
         cursor = connection.connection.cursor()
@@ -143,7 +154,8 @@ def measure(kind, count, workload, folder):
         with Server(url) as server:
             monitoring = [health_ms(server, count), reliability_ms(server, count)]
             monitoring += [1000 * seconds_of(lambda: from_rows_with_scikit_learn(database))]
-            monitoring += [resident_mb(server.process.pid), serving_rate(server, bodies)]
+            megabytes = resident_mb(server.process.pid)
+            monitoring += [*explain_ms(server, bodies), megabytes, serving_rate(server, bodies)]
             ingestion = []
             for name, options in BACKFILLS.items():
                 late = add_history(database, rows, BACKFILL_ROWS, name, labelled=False, **options)
@@ -167,7 +179,8 @@ def main():
         for kind in options.database or ["SQLite", "PostgreSQL"]
         for count in options.rows
     }
-    header = ["Health ms", "Reliability ms", "Rows and scikit-learn ms", "Server MB", "Predictions/s at 32"]
+    header = ["Health ms", "Reliability ms", "Rows and scikit-learn ms", "Explain ms", "p99 ms meanwhile"]
+    header += ["Server MB", "Predictions/s at 32"]
     print_table(["Database", "Rows", *header], [[*key, *result[0]] for key, result in results.items()])
     header = [heading for name in BACKFILLS for heading in (f"{name}/s", "p99 ms")]
     print_table(["Database", "Rows", *header], [[*key, *result[1]] for key, result in results.items()])

@@ -28,7 +28,9 @@ class Traffic:
 
     def cases(self, calibrator: Calibrator) -> WeightedCases:
         """Their labels mean nothing, since most are still to come."""
-        return WeightedCases(self.rows.labels, calibrator(self.rows.scores), amounts=self.rows.amounts)
+        return WeightedCases(
+            self.rows.labels, calibrator(self.rows.scores, self.rows.tags()), amounts=self.rows.amounts
+        )
 
     def shares(self, version: Version) -> list[float]:
         """Returns the share of the predictions that the version would give each Action."""
@@ -61,10 +63,14 @@ class WeightedRows(Generic[Rows_co]):
 
     def cases(self, calibrator: Calibrator) -> WeightedCases:
         """An unchecked case counts as positive and as negative, each by its probability."""
-        probability, labels, amounts = calibrator(self.rows.scores), self.rows.labels, self.rows.amounts
+        probability, labels, amounts = (
+            calibrator(self.rows.scores, self.rows.tags()),
+            self.rows.labels,
+            self.rows.amounts,
+        )
         if self.weights is None:
             return WeightedCases(labels, probability, amounts=amounts)
-        others, each = calibrator(self.unchecked.scores), self.unchecked_weight
+        others, each = calibrator(self.unchecked.scores, self.unchecked.tags()), self.unchecked_weight
         weights = np.concatenate([self.weights, each * others, each * (1 - others)])
         return WeightedCases(
             np.concatenate([labels, np.repeat([True, False], len(others))]),

@@ -10,14 +10,25 @@ from typing import Annotated, Any
 import typer
 from pydantic import ValidationError
 
-from calibrant.cli import demo, files, fitting, keys, maintenance, monitoring, registry, report, serve
+from calibrant.cli import (
+    demo,
+    explain,
+    files,
+    fitting,
+    keys,
+    maintenance,
+    monitoring,
+    registry,
+    report,
+    serve,
+)
 from calibrant.cli.command import BAD_INPUT
 from calibrant.cli.console import OPTIONS, complain, console, printable, with_options
 from calibrant.errors import CalibrantError, InputWarning
 from calibrant.runtime.garbage import collect_garbage_rarely
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (demo, serve, fitting, monitoring, report, files, registry, keys, maintenance):
+for module in (demo, serve, fitting, monitoring, explain, report, files, registry, keys, maintenance):
     app.add_typer(module.commands)
 
 

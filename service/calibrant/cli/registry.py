@@ -119,6 +119,11 @@ def recalibrate(
     calibration: Annotated[
         Method | None, typer.Option(help="The default is the active version's method.")
     ] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="KEY", help="Also correct each value of this segment tag. Later runs keep it."),
+    ] = None,
+    overall: Annotated[bool, typer.Option("--overall", help="Drop the corrections by segment.")] = False,
     promote: PromoteFlag = False,
     reason: fit.ReasonOption = None,
     out: fit.OutOption = None,
@@ -133,6 +138,8 @@ def recalibrate(
             "since": since,
             "until": until,
             "calibration": calibration,
+            "by": by,
+            "overall": overall,
             "promote": promote,
             "reason": reason,
         }

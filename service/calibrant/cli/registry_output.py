@@ -24,6 +24,7 @@ from calibrant.schemas.models import (
     ModelDetail,
     ModelList,
     PolicyReply,
+    SegmentCorrections,
     VersionDetail,
     Workload,
 )
@@ -96,6 +97,7 @@ def show_candidate(candidate: Candidate) -> None:
         if fit is not None:
             show_threshold(fit)
             show_warnings(fit, RULE_CODES)
+    _show_corrections(candidate.by_segment)
     if (load := candidate.workload) is not None:
         new, old = (_daily(rate, load) for rate in (load.flag_rate, load.previous_flag_rate))
         say()
@@ -112,6 +114,18 @@ def show_candidate(candidate: Candidate) -> None:
         say(f"Stored as a candidate. Next: calibrant promote {candidate.model} {candidate.version}")
     else:
         _say_refused(candidate.model, candidate.version, candidate.active_version)
+
+
+def _show_corrections(found: SegmentCorrections | None) -> None:
+    if found is None:
+        return
+    listed = [f"{ratio:.2f} for {value!r}" for value, ratio in found.odds_ratios.items()]
+    listed += [f"others for {found.unnamed:,} values that are not monitored"] * bool(found.unnamed)
+    say()
+    if listed:
+        tell(f"By the tag {found.key!r}, the odds are multiplied by {', '.join(listed)}.")
+    else:
+        tell(f"No value of the tag {found.key!r} needs a correction of its own.")
 
 
 def _daily(rate: float, load: Workload) -> str:
@@ -204,6 +218,7 @@ def show_version(version: VersionDetail) -> None:
     else:
         evaluation = version.evaluation.model_copy(update={"scoring": version.scoring})
         show_evaluation(evaluation, title, version.estimator, len(version.features))
+    _show_corrections(version.by_segment)
     say()
     if version.features:
         tell(

@@ -22,6 +22,7 @@ from calibrant.client.items import (
 from calibrant.client.values import Frame, Rows, plain
 from calibrant.errors import CalibrantError, FieldProblem, InputWarning
 from calibrant.schemas.base import MAX_BODY_BYTES, MAX_ITEMS
+from calibrant.schemas.explanation import Explanation
 from calibrant.schemas.health import Health
 from calibrant.schemas.outcomes import NOTHING_MATCHED, OutcomeCounts
 from calibrant.schemas.predictions import BatchReply, Prediction
@@ -110,6 +111,10 @@ class Calls:
     def health(self, model: str | None, query: Window) -> Steps[Health]:
         refuse_unknown(query, Window)
         return exchange(self._read("calibration/health", model, query), Health, self.retries)
+
+    def explain(self, model: str | None, query: Window) -> Steps[Explanation]:
+        refuse_unknown(query, Window)
+        return exchange(self._read("calibration/explain", model, query), Explanation, self.retries)
 
     def reliability(self, model: str | None, query: ReliabilityQuery) -> Steps[Reliability]:
         refuse_unknown(query, ReliabilityQuery)

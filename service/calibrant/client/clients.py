@@ -12,6 +12,7 @@ from calibrant.client.exchange import Received, Send, Steps
 from calibrant.client.items import OutcomeColumns, PredictColumns
 from calibrant.client.values import Record, Rows
 from calibrant.errors import InvalidInput
+from calibrant.schemas.explanation import Explanation
 from calibrant.schemas.health import Health
 from calibrant.schemas.outcomes import OutcomeCounts
 from calibrant.schemas.predictions import Prediction
@@ -111,6 +112,10 @@ class Client(_Base[httpx2.Client]):
         """The verdict on one model, or on all if neither the call nor the client names one."""
         return self._run(self._calls.health(model, query))
 
+    def explain(self, model: str | None = None, **query: Unpack[Window]) -> Explanation:
+        """Broken inputs, the slices where the error lies, and the repair that fits."""
+        return self._run(self._calls.explain(model, query))
+
     def reliability(self, model: str | None = None, **query: Unpack[ReliabilityQuery]) -> Reliability:
         """The reliability table and metrics of a window."""
         return self._run(self._calls.reliability(model, query))
@@ -187,6 +192,9 @@ class AsyncClient(_Base[httpx2.AsyncClient]):
 
     async def health(self, model: str | None = None, **query: Unpack[Window]) -> Health:
         return await self._run(self._calls.health(model, query))
+
+    async def explain(self, model: str | None = None, **query: Unpack[Window]) -> Explanation:
+        return await self._run(self._calls.explain(model, query))
 
     async def reliability(self, model: str | None = None, **query: Unpack[ReliabilityQuery]) -> Reliability:
         return await self._run(self._calls.reliability(model, query))

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from calibrant.domain.arrays import Floats
 from calibrant.domain.correction import Correction
+from calibrant.domain.segment_offsets import SegmentOffsets, Tags
 from calibrant.schemas.fitting import Method
 
 
@@ -28,9 +29,23 @@ class Calibrator:
     knot_scores: tuple[float, ...] = ()
     knot_probabilities: tuple[float, ...] = ()
     correction: Correction | None = None  # which tracking lays over the fitted curve
+    by_segment: SegmentOffsets | None = None
 
-    def __call__(self, scores: Floats) -> Floats:
+    def __call__(self, scores: Floats, tags: Tags | None = None) -> Floats:
+        """`tags` are the cases' segment tags. Without them, every case gets the overall map."""
+        return self._with(
+            self.by_segment.of_cases(tags) if self.by_segment and tags is not None else None, scores
+        )
+
+    def in_segment(self, scores: Floats, tag: str) -> Floats:
+        """Returns the probabilities of typical cases with the tag `key=value`."""
+        return self._with(self.by_segment.of_tag(tag) if self.by_segment else None, scores)
+
+    def _with(self, offsets: Floats | float | None, scores: Floats) -> Floats:
+        """Tracking comes last, so that its correction can be taken out of any served probability."""
         fitted = self._fitted(scores)
+        if offsets is not None:
+            fitted = np.where(offsets == 0, fitted, expit(logit(fitted) + offsets))
         return self.correction(fitted) if self.correction else fitted
 
     def _fitted(self, scores: Floats) -> Floats:
@@ -44,3 +59,8 @@ class Calibrator:
         return np.asarray(
             expit(self.a * np.log(s + self.offset) - self.b * np.log1p(self.offset - s) + self.c)
         )
+
+
+def segment_keys(*calibrators: Calibrator) -> list[str]:
+    """Returns the keys of the tags that any of these corrects by."""
+    return sorted({each.by_segment.key for each in calibrators if each.by_segment})

@@ -1,11 +1,12 @@
 """Rows as one array a column. A column that is added here follows its rows through every split and join."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic_core import from_json
 
 from calibrant.domain.arrays import Bools, Floats, Ints
 
@@ -72,6 +73,20 @@ class ScoredRows(StakedRows):
 
     scores: Floats = field(default_factory=_empty(np.float64))
     candidate_scores: Floats = field(default_factory=_empty(np.float64))  # NaN if it would refuse the row
+    # Each row's tags as JSON. That is None where it has none, and throughout if it is left out.
+    segments: NDArray[np.object_] = field(default_factory=_empty(object), kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not len(self.segments):
+            object.__setattr__(self, "segments", np.full(len(self), None))
+
+    def tags(self) -> Iterator[dict[str, str]]:
+        """They are read only as they are asked for, so a calibrator that needs none pays nothing."""
+        return (from_json(text) if text else {} for text in self.segments)
+
+    def values_of(self, key: str) -> list[str | None]:
+        return [tags.get(key) for tags in self.tags()]
 
     @classmethod
     def join(cls, parts: Iterable[Self]) -> Self:

@@ -42,8 +42,8 @@ class _File(BaseModel):
             raise ValueError("knot scores must rise, and knot probabilities lie between 0 and 1")
         if not 0 < curve.clip[0] <= curve.clip[1] < 1 or curve.offset < 0:
             raise ValueError("clip must lie strictly between 0 and 1, and offset must not be below 0")
-        if curve.correction is not None:
-            raise ValueError("a correction belongs to a tracked version, and cannot be loaded")
+        if curve.correction is not None or curve.by_segment is not None:
+            raise ValueError("a correction belongs to a stored version, and cannot be loaded")
         if curve.method == "none" and not curve.bounded:
             raise ValueError("the method none needs bounded scores")
         return curve

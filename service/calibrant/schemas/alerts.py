@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from calibrant.schemas.base import Reply
+from calibrant.schemas.explanation import Advice, ErrorSlice
 from calibrant.schemas.health import ReasonCode, Status, Verdict
 
 
@@ -15,6 +16,8 @@ class StatusChanged(Verdict):
     previous_status: Status
     new_reasons: list[ReasonCode] = Field(description="Those that did not hold in the day before.")
     sequence: int = Field(description="Rises with each event of this model.")
+    advice: Advice | None = Field(None, description="From `explain`, for a drift, a fall or a broken input.")
+    slice: ErrorSlice | None = Field(None, description="The first of `explain`'s slices.")
 
 
 class Recalibrated(Reply):

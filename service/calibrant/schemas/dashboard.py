@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import field_validator, model_validator
 
 from calibrant.schemas.base import Reply
+from calibrant.schemas.explanation import Explanation
 from calibrant.schemas.health import ModelHealth, Segments
 from calibrant.schemas.history import History
 from calibrant.schemas.models import ModelDetail, VersionDetail
@@ -39,6 +40,7 @@ class ModelPage(Reply):
     model: ModelDetail
     version: VersionDetail
     health: ModelHealth
+    explanation: Explanation
     reliability: Reliability
     history: History
     thresholds: Thresholds

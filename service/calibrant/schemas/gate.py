@@ -6,7 +6,7 @@ from pydantic import Field
 
 from calibrant.schemas.base import Reply
 
-CheckName = Literal["inputs", "ece", "brier", "log_loss", "cost", "shift"]
+CheckName = Literal["inputs", "ece", "brier", "log_loss", "cost", "shift", "segments"]
 Verdict = Literal["passed", "failed", "no_verdict"]
 
 CHECK_TITLES: dict[CheckName, str] = {
@@ -16,6 +16,7 @@ CHECK_TITLES: dict[CheckName, str] = {
     "log_loss": "Log loss",
     "cost": "Cost per case",
     "shift": "Log-odds shift",
+    "segments": "Segments",
 }
 
 

@@ -9,7 +9,7 @@ from calibrant.schemas.base import MAX_ITEMS, Line, PastTime, Reply, Request, Ti
 from calibrant.schemas.fitting import FitReport, Method, Origin, Rule, RunMetrics, Scoring, Seed
 from calibrant.schemas.gate import GateResult
 from calibrant.schemas.outcomes import Label
-from calibrant.schemas.predictions import Amount
+from calibrant.schemas.predictions import Amount, TagKey, TagValue
 from calibrant.schemas.windows import Duration
 from calibrant.values.ids import refuse_control_characters
 
@@ -59,10 +59,17 @@ class FeatureReply(Reply):
     accepts_unseen: bool
 
 
+class SegmentCorrections(Reply):
+    key: str
+    odds_ratios: dict[str, float] = Field(description="By value, for the monitored segments that have one.")
+    unnamed: int = Field(description="How many other values have one.")
+
+
 class VersionDetail(VersionBrief):
     model: str
     features: list[FeatureReply]
     calibrator: dict[str, Any]
+    by_segment: SegmentCorrections | None = None
     dataset_hash: str
     packages: dict[str, str]
     evaluation: RunMetrics | None
@@ -137,6 +144,7 @@ class Candidate(Reply):
     threshold: float
     review_threshold: float | None = None
     previous_threshold: float
+    by_segment: SegmentCorrections | None = None
     workload: Workload | None
     fit: FitReport | None
     gate: GateResult
@@ -190,6 +198,7 @@ class PairedRow(Request):
     score: StrictFloat = Field(description="The candidate's.")
     baseline_score: StrictFloat = Field(description="The active version's.")
     label: ClassName
+    segments: dict[TagKey, TagValue] = Field({}, description="Needed if a version corrects by a tag.")
     amount: Amount | None = Field(None, description="Needed if either version has costs per amount.")
 
 
@@ -226,6 +235,10 @@ class RecalibrateRequest(Request):
     since: Time | None = None
     until: Time | None = None
     calibration: Method | None = Field(None, description="The default is the active version's method.")
+    by: TagKey | None = Field(
+        None, description="Also correct each value of this segment tag. The default is the active version's."
+    )
+    overall: StrictBool = Field(False, description="Drop the active version's corrections by segment.")
     promote: StrictBool = False
     reason: Reason = None
 

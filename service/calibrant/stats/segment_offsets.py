@@ -22,6 +22,7 @@ _SHARES, _SPREADS = {0.02: 0.8, 0.1: 0.17, 0.3: 0.025, 0.9: 0.005}, (0.25, 0.6, 
 _SMALLEST_OFFSET = 0.02
 _SLOPE_SPREAD, _SHIFT_SPREAD = 0.2, 2.0  # of the priors, around 1 and 0
 _ROUNDS = 3
+_FEWEST_TO_SET_LEVEL = 200  # of the rows that get no offset
 MOST_VALUES = 1000  # the commonest; any other shares the overall level
 
 
@@ -72,6 +73,9 @@ def fit_offsets(
         step = (residuals @ centred - prior * (slope - 1)) / (variances @ centred**2 + prior)
         slope = float(np.clip(slope + step, slope / 2, slope * 2))
         common, levels = _posterior_levels(slope * given, labels, weights / dispersion, codes, len(names))
+    # With two values, either could be the one that departs. An unseen value is then like the typical case.
+    if (codes == len(names)).sum() < _FEWEST_TO_SET_LEVEL:
+        common = float(np.quantile(levels[codes], 0.5, method="nearest"))
     offsets = zip(names, levels[:-1] - common, strict=True)
     return Offsets(slope, common, {name: float(by) for name, by in offsets if abs(by) >= _SMALLEST_OFFSET})
 

@@ -16,7 +16,7 @@ from calibrant.stats.slice_search import Binned, Column, Condition, bin_column, 
 
 MOST_SLICES = 3
 FEWEST_LABELS = 200
-_FEWEST_OF_A_CLASS = 20
+FEWEST_OF_A_CLASS = 20
 _LEAST_ODDS_RATIO = 1.25  # with enough labels every model is a little wrong somewhere
 # One-sided, for each of the MOST_SLICES attempts. A slice must pass both tests.
 _LEVEL_BY_CASE, _LEVEL_BY_DAY = 0.005, 0.015
@@ -37,6 +37,11 @@ class Slice:
     odds_ratio: float  # its odds over those of like scores elsewhere, on the rows that confirmed it
 
 
+def has_enough(labels: Bools) -> bool:
+    """Whether these labels can be searched."""
+    return len(labels) >= FEWEST_LABELS and bool(min(labels.sum(), (~labels).sum()) >= FEWEST_OF_A_CLASS)
+
+
 def find_slices(
     columns: Sequence[Column],
     probability: Floats,
@@ -52,8 +57,7 @@ def find_slices(
     that are scored repeatedly; without it they are recognised by their values. `weights` undo a sampling of
     the labels, and leave the counts in a slice unweighted.
     """
-    positives = int(labels.sum())
-    if len(labels) < FEWEST_LABELS or min(positives, len(labels) - positives) < _FEWEST_OF_A_CLASS:
+    if not has_enough(labels):
         return []
     if not (binned := [each for each in map(bin_column, columns) if each.size > 1]):
         return []

@@ -33,6 +33,7 @@ def read_page(
         "holdout_weights": func.coalesce(cases.c.holdout_weight, 1.0),
         "shadow_versions": func.coalesce(cases.c.shadow_version, 0),
         "shadow_scores": cases.c.shadow_score,
+        "segments": cases.c.segments,
         "features": cases.c.features if features else null(),
     }
     query = in_order(select(*columns.values()).where(*conditions), newest_first=True)
@@ -41,4 +42,6 @@ def read_page(
         return None
     empty, values = vars(StoredRows()), zip(*found, strict=True)
     arrays = {name: np.array(each, empty[name].dtype) for name, each in zip(columns, values, strict=True)}
+    shared = {text: text for text in arrays["segments"]}  # most rows repeat a few texts
+    arrays["segments"] = np.array([shared[text] for text in arrays["segments"]], object)
     return StoredRows(**arrays, candidate_scores=arrays["scores"])

@@ -1,4 +1,4 @@
-"""Rewording the stored sentences that can quote a caller's segment tag: summaries and unsent webhooks."""
+"""Rewording the stored sentences that can quote a caller's values: summaries, gates and unsent webhooks."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +7,11 @@ from pydantic_core import from_json, to_json
 from sqlalchemy import select, update
 
 from calibrant.storage.database import Connection
-from calibrant.storage.tables import outbox, status_changes
+from calibrant.storage.tables import audit_trail, outbox, status_changes
+
+_PAYLOADS = select(outbox.c.seq, outbox.c.payload)
+# Only the gate's check by segment names a tag in the audit trail.
+_GATES = select(audit_trail.c.seq, audit_trail.c.details).where(audit_trail.c.details.contains('"segments"'))
 
 
 def reword(connection: Connection, model_id: int, change: Callable[[str], str]) -> None:
@@ -16,11 +20,21 @@ def reword(connection: Connection, model_id: int, change: Callable[[str], str]) 
         if (changed := change(summary)) != summary:
             row = update(status_changes).filter_by(model_id=model_id, number=number)
             connection.execute(row.values(summary=changed))
-    payloads = select(outbox.c.seq, outbox.c.payload).filter_by(model_id=model_id)
-    for seq, payload in connection.execute(payloads).all():
+    for query, column in ((_PAYLOADS, outbox.c.payload), (_GATES, audit_trail.c.details)):
+        for seq, text in connection.execute(query.filter_by(model_id=model_id)).all():
+            document = from_json(text)
+            if (changed := _throughout(document, change)) != document:
+                row = update(column.table).filter_by(seq=seq)
+                connection.execute(row.values({column: to_json(changed).decode()}))
+
+
+def forget_slices(connection: Connection, model_id: int) -> None:
+    """Takes the slice, which quotes values, out of unsent alerts. It is the last line of their text."""
+    for seq, payload in connection.execute(_PAYLOADS.filter_by(model_id=model_id)).all():
         event = from_json(payload)
-        if (changed := _throughout(event, change)) != event:
-            connection.execute(update(outbox).filter_by(seq=seq).values(payload=to_json(changed).decode()))
+        if event.get("data", {}).get("slice"):
+            event["text"], event["data"]["slice"] = event["text"].rpartition("\n")[0], None
+            connection.execute(update(outbox).filter_by(seq=seq).values(payload=to_json(event).decode()))
 
 
 def _throughout(value: Any, change: Callable[[str], str]) -> Any:

@@ -23,7 +23,7 @@ class FitResult:
     scores: Floats
     calibrator: Calibrator
     choice: Choice
-    cases: WeightedCases  # the rows, as they stand for all traffic
+    cases: WeightedCases  # the rows as they stand for all traffic, then any that stand for unlabelled cases
 
     @cached_property
     def sweep(self) -> Sweep:

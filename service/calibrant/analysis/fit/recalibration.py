@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from calibrant.analysis.fit.by_segment import with_offsets
 from calibrant.analysis.fit.calibration import FitResult, choose_method, rule_for
 from calibrant.analysis.fit.choice import choose_thresholds
 from calibrant.analysis.fit.evaluation import HeldOut, Provenance, evaluate
@@ -42,6 +43,7 @@ class LabelWindow:
     rows: StoredRows  # oldest first
     description: str
     immature: int  # labels that are newer than the window because they do not count yet
+    overlap: float = 1.0  # how many rows count as one, where cases are scored repeatedly
 
     def split(self, for_gate: int) -> tuple[StoredRows, StoredRows, FitRows]:
         """Returns the rows to fit on, those for the gate, and how to tell them apart later.
@@ -103,11 +105,16 @@ def recalibrated(
     fit_rows: FitRows,
     method: Method | None,
     traffic: Traffic | None,
+    by: str | None = None,
+    overlap: float = 1.0,
 ) -> Version:
-    """Returns a draft whose calibrator is fitted on `fitted` and evaluated on `held`."""
-    fit, rows, scores = _refit(active, fitted, method, traffic), fitted.rows, held.rows.scores
+    """Returns a draft whose calibrator is fitted on `fitted` and evaluated on `held`.
+
+    `by` is the key of a segment tag whose values get offsets.
+    """
+    fit, rows, scores = _refit(active, fitted, method, traffic, by, overlap), fitted.rows, held.rows.scores
     description = f"the newest rows, from {to_datetime(held.rows.times.min()):%Y-%m-%d}"
-    before, after = active.calibrator(scores), fit.calibrator(scores)
+    before, after = (each.calibrator(scores, held.rows.tags()) for each in (active, fit))
     earlier = active.run_metrics()
     provenance = Provenance(
         "recalibrate",
@@ -123,7 +130,9 @@ def recalibrated(
     evaluation = evaluate(fit, held_out, provenance)
     if fitted.weights is not None:
         # The labelled cases are a risky or a safe part of the traffic, and health compares with all of it.
-        probability = fit.calibrator(np.append(rows.scores, fitted.unchecked.scores))
+        probability = np.concatenate(
+            [fit.calibrator(each.scores, each.tags()) for each in (rows, fitted.unchecked)]
+        )
         evaluation.data.base_rate = float(np.average(probability, weights=fitted.all_weights))
     fingerprints = (*active.fit_rows.fingerprints[:1], fingerprint_of(rows.scores, rows.labels))
     draft = draft_version(fit, evaluation, provenance, replace(fit_rows, fingerprints=fingerprints))
@@ -131,7 +140,12 @@ def recalibrated(
 
 
 def _refit(
-    active: Version, fitted: WeightedRows[StoredRows], asked: Method | None, traffic: Traffic | None
+    active: Version,
+    fitted: WeightedRows[StoredRows],
+    asked: Method | None,
+    traffic: Traffic | None,
+    by: str | None,
+    overlap: float,
 ) -> FitResult:
     rows, bounded, inherited = fitted.rows, active.calibrator.bounded, active.calibrator.method
     # Neither of these can move the level, which is what drifts most.
@@ -147,6 +161,8 @@ def _refit(
         each = np.full(imputed, fitted.unchecked_cases / max(imputed, 1))
         weights = as_independent(np.append(sample.row_weights, each), labels)
     calibrator = fit_calibrator(method, scores, labels, bounded=bounded, weights=weights)
+    if by is not None:
+        calibrator = with_offsets(calibrator, by, rows, sample.row_weights, overlap)
     cases = fitted.cases(calibrator)
     choice = choose_thresholds(rule, calibrator, cases, traffic, active.choice)
     return FitResult(sample, rows.scores, calibrator, choice, cases)

@@ -119,7 +119,9 @@ def draft_version(
 def _reference(fit: FitResult, base_rate: float) -> Reference:
     """Grouped rows pin the calibrator only as well as their effective number would."""
     sample, effect = fit.sample, fit.sample.design_effect
-    of_rows = fit_reference(fit.calibrator(fit.scores), sample.labels, sample.times, sample.weights)
+    of_rows = fit_reference(
+        fit.cases.probability[: len(fit.scores)], sample.labels, sample.times, sample.weights
+    )
     return replace(
         of_rows,
         base_rate=base_rate,

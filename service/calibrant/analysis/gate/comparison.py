@@ -13,8 +13,10 @@ from calibrant.analysis.gate.checks import (
 )
 from calibrant.analysis.gate.limits import GateLimits
 from calibrant.analysis.gate.rows import GateRows
+from calibrant.analysis.gate.segments import compare_segments
 from calibrant.analysis.traffic import Traffic, WeightedRows
 from calibrant.domain.arrays import Bools, Ints
+from calibrant.domain.calibrator import segment_keys
 from calibrant.domain.decision import losses
 from calibrant.domain.features import Feature
 from calibrant.domain.rows import ScoredRows
@@ -49,13 +51,16 @@ def compare(
     if weights is not None:
         rows, weights = rows.take(weights > 0), weights[weights > 0]
     if len(rows) and not same_probabilities:
-        before, after = baseline.calibrator(rows.scores), candidate.calibrator(rows.candidate_scores)
+        before = baseline.calibrator(rows.scores, rows.tags())
+        after = candidate.calibrator(rows.candidate_scores, rows.tags())
         found = compare_probabilities(before, after, rows.labels, limits, weights)
+        if keys := segment_keys(baseline.calibrator, candidate.calibrator):
+            found.append(compare_segments(before, after, rows, weights, keys, limits))
         # Rows that were picked by the active version's score make any other model look miscalibrated.
         checks += [each for each in found if not (decisions.is_blind and each.name in ("ece", "shift"))]
     labels = given.sample.rows.labels
     doubt = None if same_probabilities else _too_few(labels, limits.min_positives, given.remedy)
-    result = conclude(checks, given.description, doubt or decisions.doubt)
+    result = conclude(checks, given.description, given.doubt or doubt or decisions.doubt)
     result.rows, result.positives, result.notes = (
         len(labels),
         int(labels.sum()),
@@ -97,9 +102,9 @@ def _price(baseline: Version, candidate: Version, given: GateRows, limits: GateL
     sample, labels, found = given.sample, given.sample.rows.labels, _Decisions()
     if not len(rows := ScoredRows.join([sample.rows, sample.unchecked])):
         return found
-    probability = baseline.calibrator(rows.scores)
+    probability = baseline.calibrator(rows.scores, rows.tags())
     before = baseline.choice.actions(probability, rows.amounts)
-    after = candidate.choice.actions(candidate.calibrator(rows.candidate_scores), rows.amounts)
+    after = candidate.choice.actions(candidate.calibrator(rows.candidate_scores, rows.tags()), rows.amounts)
     if sample.weights is not None:
         found.notes.append(
             "Labels depend on the decision, so each is weighted by the cases that it stands for."

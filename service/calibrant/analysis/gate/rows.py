@@ -1,11 +1,12 @@
 """Which rows the gate compares two versions on. The candidate must not have been fitted on them."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
+from calibrant.analysis.explain.input_breaks import Inputs
 from calibrant.analysis.gate.limits import GateLimits
 from calibrant.analysis.traffic import WeightedRows
 from calibrant.domain.arrays import Bools, Floats
@@ -26,10 +27,18 @@ class GateRows:
     remedy: str  # how to get more rows
     refused: int = 0  # rows that the active version answers and the candidate cannot
     notes: list[str] = field(default_factory=list)
+    doubt: str | None = None  # why no rows at all could pass the candidate just now
 
     @classmethod
     def none(cls, remedy: str) -> Self:
         return cls(WeightedRows(ScoredRows()), "no rows", remedy)
+
+    def held_by(self, inputs: Inputs) -> Self:
+        """A recalibration that is promoted during a break would be judged, and trusted, on broken scores."""
+        if not inputs.broken:
+            return self
+        name = inputs.broken[0].feature
+        return replace(self, doubt=f"The input {name!r} is broken. Mend it, and then promote the candidate.")
 
 
 def was_fitted_on(version: Version, scores: Floats, labels: Bools) -> bool:

@@ -29,12 +29,17 @@ class UsableLabels(NamedTuple):
     drift_since: int | None  # None unless the status is `drift`
     incomplete: Spans  # whose positives an outage may have lost
     counted: Sides  # whose labels are a fair sample
+    overlap: float = 1.0  # how many labels count as one, where cases are scored repeatedly
+
+    def without(self, spans: Spans) -> "UsableLabels":
+        return self._replace(incomplete=tuple(sorted(self.incomplete + spans)))
 
 
 def usable_labels(snapshot: Snapshot) -> UsableLabels:
     drift, maturity = assess_model(snapshot).drift, snapshot.maturity
     since = drift.deviation.since if drift.alarmed and drift.deviation else None
-    return UsableLabels(maturity.cutoff, since, maturity.incomplete, maturity.counted)
+    overlap = float(drift.overlap[-1]) if len(drift.overlap) else 1.0
+    return UsableLabels(maturity.cutoff, since, maturity.incomplete, maturity.counted, overlap)
 
 
 def assess_model(snapshot: Snapshot) -> ModelAssessment:
@@ -71,7 +76,7 @@ def assess_segment(snapshot: Snapshot, versions: Versions, segment: Segment) -> 
         sides = Counts.by_side(_days(snapshot, (number,), segment), None)
         unflagged, flagged = labels_that_count(sides, served.maturity, snapshot.policy)
         parts.append((snapshot.fits[number].calibrator, unflagged + flagged))
-    repaired = is_put_right(deviation, parts, version.calibrator, snapshot.policy.tolerance)
+    repaired = is_put_right(deviation, parts, version.calibrator, snapshot.policy.tolerance, segment.tag)
     return own if repaired else replace(served, outlasts_recalibration=True)
 
 

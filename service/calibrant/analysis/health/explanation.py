@@ -74,7 +74,7 @@ def miscalibrated(snapshot: Snapshot, assessment: ModelAssessment, deviation: De
 
 def _repair(snapshot: Snapshot, assessment: ModelAssessment, deviation: Deviation) -> tuple[str, Action]:
     if assessment.tag is not None:
-        return "One calibrator serves all segments: check its inputs, or make it a feature.", "health"
+        return "Check this segment's inputs, then recalibrate by its tag, or make that a feature.", "health"
     if assessment.drift.state == "recovering":
         return "Wait, since recalibrating now would fit a spell that may be over.", "report"
     if snapshot.policy.auto_recalibrate and not snapshot.is_pinned:

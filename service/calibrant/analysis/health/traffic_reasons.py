@@ -47,13 +47,19 @@ def segment_alarm(snapshot: Snapshot, versions: Versions, segment: Segment) -> S
     return SegmentAlarm(segment.tag, drift.deviation, drift.state == "recovering")
 
 
+def furthest_off(drifting: Drifting) -> SegmentAlarm | None:
+    """Of the segments that are not recovering."""
+    lasting = (alarm for alarm in drifting if not alarm.recovering)
+    return max(lasting, key=lambda alarm: alarm.chi_square, default=None)
+
+
 def find_warnings(
     snapshot: Snapshot, assessment: ModelAssessment, drifting: Drifting, week: Flagging | None
 ) -> list[Reason | None]:
     """These are about all traffic only: a segment, for one, has no fitted base rate to leave."""
     return [
         _predictions_stopped(snapshot),
-        _ranking_fell(snapshot, assessment),
+        ranking_fell(snapshot, assessment),
         _base_rate_shift(assessment.base_rate_shift),
         _score_shift(assessment.score_shift),
         _segment_drift(drifting),
@@ -62,7 +68,7 @@ def find_warnings(
     ]
 
 
-def _ranking_fell(snapshot: Snapshot, assessment: ModelAssessment) -> Reason | None:
+def ranking_fell(snapshot: Snapshot, assessment: ModelAssessment) -> Reason | None:
     """Compares with the estimator's first fit, since a recalibration cannot bring a ranking back."""
     first, lineage, versions = snapshot.version.scores_of, snapshot.lineage, snapshot.own
     if (fit := snapshot.fits.get(first)) is None or fit.ranking is None:

@@ -5,11 +5,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from calibrant.api.dependencies import Running
+from calibrant.operations.monitoring.explain import read_explanation
 from calibrant.operations.monitoring.health import read_health
 from calibrant.operations.monitoring.history import read_history
 from calibrant.operations.monitoring.reliability import read_reliability
 from calibrant.operations.monitoring.segments import read_segments
 from calibrant.operations.monitoring.thresholds import read_thresholds
+from calibrant.schemas.explanation import Explanation
 from calibrant.schemas.health import Health, HealthQuery, Segments, is_at_least
 from calibrant.schemas.history import History, HistoryQuery
 from calibrant.schemas.reliability import Reliability, ReliabilityQuery
@@ -32,6 +34,15 @@ def health(service: Running, query: Annotated[HealthQuery, Query()], response: R
     if query.fail_on is not None and is_at_least(reply.status, query.fail_on):
         response.status_code = 503
     return reply
+
+
+@router.get("/explain")
+def explain(service: Running, query: Annotated[WindowQuery, Query()]) -> Explanation:
+    """Why the probabilities are wrong: broken inputs, the slices where the error lies, and the repair.
+
+    Without a window, it looks at the cases since the drift began, or else at 30 days.
+    """
+    return read_explanation(service.database, query, service.segment_cache.drifting)
 
 
 @router.get("/reliability")

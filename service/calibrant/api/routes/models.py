@@ -8,7 +8,15 @@ from fastapi import APIRouter, Path, Query
 
 from calibrant.api.dependencies import Actor, Running
 from calibrant.domain.threshold import ThresholdRule
-from calibrant.errors import Conflict, FieldProblem, InvalidInput, Unavailable, pointer_to, spell_fields
+from calibrant.errors import (
+    Conflict,
+    FieldProblem,
+    InvalidInput,
+    Unavailable,
+    pointer_to,
+    refusal,
+    spell_fields,
+)
 from calibrant.operations.registry import describe
 from calibrant.operations.registry.activation import roll_back
 from calibrant.operations.registry.models import change_policy, make_default
@@ -19,6 +27,7 @@ from calibrant.schemas import models as wire
 from calibrant.schemas.base import ModelName, Request
 from calibrant.schemas.fitting import FitReport
 from calibrant.schemas.gate import GateResult
+from calibrant.schemas.predictions import MAX_SEGMENT_TAGS
 
 # The operations that fit or gate are imported when first called: they load SciPy's optimisers or pandas.
 
@@ -94,7 +103,12 @@ def promote_version(name: Name, body: wire.PromoteRequest, service: Running, act
 
         has_amounts = any(row.amount is not None for row in body.rows)
         columns = ("score", "baseline_score", "label", *["amount"] * has_amounts)
-        table = table_of({column: [getattr(row, column) for row in body.rows] for column in columns})
+        cells = {column: [getattr(row, column) for row in body.rows] for column in columns}
+        keys = {key for row in body.rows for key in row.segments}
+        if len(keys) > MAX_SEGMENT_TAGS:
+            raise refusal("rows", f"The rows' segments may have at most {MAX_SEGMENT_TAGS} keys in all.")
+        tags = {f"segments.{key}": [row.segments.get(key) for row in body.rows] for key in sorted(keys)}
+        table = table_of(cells | tags)
         file = GateFile(table, "label", "score", "baseline_score")
     with _changing(service, body):
         result = promote(

@@ -6,9 +6,12 @@ import uuid
 from calibrant.domain import times
 from calibrant.domain.model import Model
 from calibrant.operations.alerts.chat import inert
+from calibrant.operations.monitoring.explain import read_explanation
 from calibrant.operations.monitoring.health import SegmentDrift, read_health
 from calibrant.schemas.alerts import StatusChanged, StatusEvent
+from calibrant.schemas.explanation import EXPLAINED_REASONS
 from calibrant.schemas.health import HealthQuery, ModelHealth, Reason, ReasonCode, Status
+from calibrant.schemas.windows import WindowQuery
 from calibrant.storage import outbox, status_changes
 from calibrant.storage.database import Connection, Database
 from calibrant.storage.status_changes import Change, KnownReasons
@@ -46,6 +49,7 @@ def record_status(
     change = Change(
         last.number + 1 if last else 1, times.now(), health.version, health.status, health.summary, reasons
     )
+    event = _explained(database, _event(health, previous, new, change)) if announce and is_news else None
 
     def store(connection: Connection) -> bool:
         if status_changes.latest_change(connection, model.id) != last:
@@ -54,8 +58,9 @@ def record_status(
             status_changes.set_reasons(connection, model.id, last.number, reasons)
             return False
         status_changes.append_change(connection, model.id, change)
-        if announce and is_news:
-            outbox.add_event(connection, model.id, _event(health, previous, new, change))
+        if event is not None:
+            queued = outbox.Event(f"msg_{uuid.uuid4().hex}", event.model_dump_json(), change.at)
+            outbox.add_event(connection, model.id, queued)
         return True
 
     if database.write(store):
@@ -76,13 +81,13 @@ def _updated(known: KnownReasons, health: ModelHealth) -> KnownReasons:
     return ended | {code: None for code in holding if code not in _AWAITING_LABELS}
 
 
-def _event(health: ModelHealth, previous: Status, new: list[Reason], change: Change) -> outbox.Event:
+def _event(health: ModelHealth, previous: Status, new: list[Reason], change: Change) -> StatusEvent:
     if health.status == previous:
         codes, details = ", ".join(each.code for each in new), " ".join(each.detail for each in new)
         text = f"is still {previous}, and now has {codes}. {inert(details)}"
     else:
         text = f"is now {health.status} (was {previous}). {inert(health.summary)}"
-    event = StatusEvent(
+    return StatusEvent(
         type="model.reason_added" if health.status == previous else "model.status_changed",
         timestamp=times.to_datetime(change.at),
         text=f"Calibrant: {health.model} {text}",
@@ -98,4 +103,21 @@ def _event(health: ModelHealth, previous: Status, new: list[Reason], change: Cha
             drift=health.drift,
         ),
     )
-    return outbox.Event(f"msg_{uuid.uuid4().hex}", event.model_dump_json(), change.at)
+
+
+def _explained(database: Database, event: StatusEvent) -> StatusEvent:
+    """Adds the advice and the first slice. An alert goes out even if its explanation fails."""
+    if not any(reason.code in EXPLAINED_REASONS for reason in event.data.reasons):
+        return event
+    try:
+        found = read_explanation(database, WindowQuery(model=event.data.model))
+    except Exception as error:
+        _log.error("The alert for %s has no explanation (%s).", event.data.model, type(error).__name__)
+        return event
+    if found.advice.code != "too_few_labels":
+        event.text += f" {inert(found.advice.detail)}"
+    event.data.advice = found.advice
+    if found.slices:  # on a line of its own, where `stored_text.forget_slices` finds it
+        event.text += f"\n{inert(found.slices[0].detail)}"
+        event.data.slice = found.slices[0]
+    return event

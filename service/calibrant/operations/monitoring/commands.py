@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from calibrant.analysis.health.explanation import Actionable
 from calibrant.errors import spell_fields
+from calibrant.schemas.explanation import EXPLAINED_REASONS
 from calibrant.schemas.health import Reason, Verdict
 
 _ARGUMENTS = {"outcomes": "FILE --model {}", "report": "{} --out report.html"}
@@ -20,6 +21,8 @@ def _spelled(reason: Reason, model: str) -> Reason:
         name: f"calibrant policy {model} {_flag(name)}" for name in ("label_maturity", "stale_after")
     }
     advice = reason.advice and spell_fields(reason.advice, spellings | {"missing_label": "--missing-label"})
+    if advice and reason.code in EXPLAINED_REASONS:
+        advice += f" To see where the error lies and which repair fits, run: calibrant explain {model}"
     command = None
     if isinstance(reason, Actionable) and reason.action:
         command = f"calibrant {reason.action} {_ARGUMENTS.get(reason.action, '{}').format(model)}"

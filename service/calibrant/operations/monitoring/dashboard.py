@@ -2,13 +2,14 @@
 
 from datetime import timedelta
 
+from calibrant.operations.monitoring.explain import read_explanation
 from calibrant.operations.monitoring.health import SegmentDrift, read_health
 from calibrant.operations.monitoring.history import read_history
 from calibrant.operations.monitoring.reliability import read_reliability
 from calibrant.operations.monitoring.segments import read_segments
 from calibrant.operations.monitoring.thresholds import read_thresholds
 from calibrant.operations.registry.describe import describe_model, describe_version
-from calibrant.schemas.dashboard import ModelPage, PageQuery
+from calibrant.schemas.dashboard import DEFAULT_WINDOW, ModelPage, PageQuery
 from calibrant.schemas.health import Health, HealthQuery
 from calibrant.schemas.history import HistoryQuery
 from calibrant.schemas.reliability import Reliability, ReliabilityQuery
@@ -30,11 +31,14 @@ def read_model_page(
     fields = dict(query)
     # Pooled, so that the diagram shows what the verdict speaks of, even just after a promotion.
     reliability = read_reliability(database, ReliabilityQuery(**fields, pooled=True))
+    # The page's own default reaches back before a drift, and those cases would hide its slices.
+    chosen = {"window": None} if query.window == DEFAULT_WINDOW else {}
     return ModelPage(
         query=query,
         model=describe_model(database, health.model),
         version=describe_version(database, health.model, reliability.version),
         health=health,
+        explanation=read_explanation(database, WindowQuery(**fields | chosen), segment_drift),
         reliability=reliability,
         history=read_history(database, HistoryQuery(**fields, interval=_interval(reliability))),
         thresholds=read_thresholds(database, ThresholdsQuery(**fields)),

@@ -1,6 +1,7 @@
 """A file's rows as the items that `/predict/batch` would be sent, and their scores."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +10,13 @@ from pydantic import TypeAdapter, ValidationError
 
 from calibrant.datafiles.table import Table
 from calibrant.domain.arrays import Floats, Ints
+from calibrant.domain.calibrator import segment_keys
 from calibrant.domain.estimator import Scorer
 from calibrant.domain.features import Row
 from calibrant.domain.model import Model
 from calibrant.domain.times import to_datetime
 from calibrant.domain.version import Version
-from calibrant.errors import InvalidInput
+from calibrant.errors import InputWarning, InvalidInput
 from calibrant.operations.predictions.predict import predicted_ids
 from calibrant.operations.predictions.scores import first_unscorable
 from calibrant.operations.registry.serving import Served
@@ -71,16 +73,32 @@ class ItemColumns:
             return self.amount or table.find_optional("amount")
         return self.amount
 
+    def tags_in(self, table: Table, served: Served) -> dict[str, str]:
+        """Returns each tag's column. A tag that a version corrects by is taken unasked."""
+        columns = {name: name for name in self.segments}
+        for key in segment_keys(*(each.version.calibrator for each in (served, served.shadow) if each)):
+            if found := columns.get(key) or tag_column(table, key):
+                columns[key] = found
+            else:
+                detail = f"The file has no column {key!r}, so its rows get no correction by that tag."
+                warnings.warn(detail, InputWarning, stacklevel=1)
+        if len(columns) > MAX_SEGMENT_TAGS:
+            raise InvalidInput(
+                f"A prediction has at most {MAX_SEGMENT_TAGS} segments, with the one that the version "
+                "corrects by; drop a `segment_column`."
+            )
+        return columns
+
     def besides_inputs(self, table: Table, ids: list[str], served: Served) -> list[dict[str, Any]]:
         """Returns each row's id, time, tags, amount and shadow score."""
         items: list[dict[str, Any]] = [{"id": case_id} for case_id in ids]
         if time_column := self.time or table.find_optional("predicted_at"):
             for item, time in zip(items, table.times(time_column, past=True).tolist(), strict=True):
                 item["predicted_at"] = to_datetime(time)
-        for name in self.segments:
-            for item, tag in zip(items, table.column(name).read_each(_read_tag), strict=True):
+        for key, name in self.tags_in(table, served).items():
+            for item, tag in zip(items, read_tags(table, name), strict=True):
                 if tag is not None:
-                    item.setdefault("segments", {})[name] = tag
+                    item.setdefault("segments", {})[key] = tag
         numbers = {}
         if column := self.amounts_in(table, served):
             amounts = numbers["amount"] = table.numbers(column, required=served.version.rule.needs_amount)
@@ -118,6 +136,15 @@ def _amount_column(table: Table) -> str:
     if (found := table.find_optional("amount")) is None:
         raise InvalidInput("This version's costs depend on what is at stake: name that with `amount_column`.")
     return found
+
+
+def tag_column(table: Table, key: str) -> str | None:
+    """An export calls a tag's column `segments.KEY`, and may have a feature called KEY beside it."""
+    return table.find_optional(f"segments.{key}") or table.find_optional(key)
+
+
+def read_tags(table: Table, column: str) -> list[str | None]:
+    return list(table.column(column).read_each(_read_tag))
 
 
 def _read_tag(text: str) -> str:

@@ -134,7 +134,7 @@ def _score(served: Served, items: list[PredictItem]) -> list[_Scored]:
     scores = (
         scores_or_refusal(served.scorer, values) if served.scorer and values else np.array(values, np.float64)
     )
-    probabilities = version.calibrator(scores)
+    probabilities = version.calibrator(scores, (item.segments for item in items))
     amounts = np.array([item.amount for item in items], np.float64) if version.rule.needs_amount else None
     thresholds = version.thresholds(amounts)
     decisions = (probabilities >= thresholds.flag).view(np.uint8)

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ def add_shadow(
         amounts = np.array([case.amount for case in cases], np.float64)
         usable &= ~np.isnan(amounts)
         amounts = amounts[usable]
-    probabilities = version.calibrator(scores[usable])
+    probabilities = version.calibrator(scores[usable], (item.segments for item in compress(items, usable)))
     actions = version.thresholds(amounts).actions(probabilities)
     columns = (np.flatnonzero(usable), scores[usable], probabilities, actions)
     for place, score, probability, action in zip(*(column.tolist() for column in columns), strict=True):

@@ -12,7 +12,7 @@ from calibrant.errors import NotFound, refusal
 from calibrant.operations.maintenance.segment_names import forget_unused
 from calibrant.operations.predictions.predict import answer_for
 from calibrant.schemas.predictions import OutcomeReport, PredictionPage, ShadowPrediction, StoredPrediction
-from calibrant.storage import cases, registry, segments
+from calibrant.storage import cases, registry, segments, stored_text
 from calibrant.storage.database import Connection, Database
 from calibrant.storage.ledger import Ledger, history_from
 
@@ -59,6 +59,7 @@ def erase_prediction(database: Database, model_name: str | None, case_id: str) -
             raise _no_such_prediction()
         stored = cases.find_case(connection, model_id, case_id)
         ledger.erase(case)
+        stored_text.forget_slices(connection, model_id)
         if stored is not None and stored.segments:
             forget_unused(connection, model_id, segments.tags_of(stored.segments))
 

@@ -15,7 +15,7 @@ from calibrant.operations.registry.activation import (
     require_loadable,
     settle_promotion,
 )
-from calibrant.operations.registry.describe import fit_report
+from calibrant.operations.registry.describe import describe_offsets, fit_report
 from calibrant.operations.registry.options import Author
 from calibrant.operations.registry.production import recent_traffic
 from calibrant.operations.registry.serving import Loader, load_served
@@ -61,6 +61,7 @@ class CandidateStore:
             threshold=version.threshold,
             review_threshold=version.choice.review_threshold,
             previous_threshold=self.active.threshold,
+            by_segment=describe_offsets(self._database, model, version),
             workload=self.traffic and _workload(self.traffic, version, self.active),
             fit=fit_report(model, version) if version.evaluation else None,
             gate=gate,

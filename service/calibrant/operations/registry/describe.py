@@ -1,10 +1,12 @@
 """Models and versions as the registry's replies show them."""
 
+import math
 from contextlib import suppress
 from dataclasses import asdict
 
 from calibrant.domain.estimator import Unloadable, scoring_of
 from calibrant.domain.model import Model, Policy
+from calibrant.domain.segment_offsets import digest_of_tag
 from calibrant.domain.times import format_duration, to_datetime
 from calibrant.domain.version import Version
 from calibrant.operations.registry import audit
@@ -17,10 +19,11 @@ from calibrant.schemas.models import (
     ModelDetail,
     ModelList,
     PolicyReply,
+    SegmentCorrections,
     VersionBrief,
     VersionDetail,
 )
-from calibrant.storage import registry
+from calibrant.storage import registry, segments
 from calibrant.storage.database import Database
 
 
@@ -77,9 +80,23 @@ def describe_version(
         model=model.name,
         features=[FeatureReply(**asdict(feature)) for feature in features],
         calibrator=asdict(version.calibrator),
+        by_segment=describe_offsets(database, model, version),
         dataset_hash=version.dataset_hash,
         packages=version.packages,
         evaluation=version.run_metrics(),
+    )
+
+
+def describe_offsets(database: Database, model: Model, version: Version) -> SegmentCorrections | None:
+    """A version holds no tag's value, so the monitored segments lend their names."""
+    if (by_segment := version.calibrator.by_segment) is None:
+        return None
+    with database.read() as connection:
+        tags = {digest_of_tag(tag): tag for tag in segments.placed(connection, model.id)}
+    largest_first = sorted(by_segment.offsets.items(), key=lambda pair: -abs(pair[1]))
+    ratios = {tags[digest].partition("=")[2]: math.exp(by) for digest, by in largest_first if digest in tags}
+    return SegmentCorrections(
+        key=by_segment.key, odds_ratios=ratios, unnamed=len(largest_first) - len(ratios)
     )
 
 

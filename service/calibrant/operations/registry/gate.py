@@ -20,7 +20,7 @@ from calibrant.domain.estimator import Scorer, Unloadable
 from calibrant.domain.features import Row
 from calibrant.domain.model import Model
 from calibrant.domain.rows import StoredRows
-from calibrant.domain.selection import Selection
+from calibrant.domain.selection import Selection, Spans
 from calibrant.domain.version import FitRows, Version
 from calibrant.errors import InvalidInput
 from calibrant.operations.monitoring.snapshot import read_usable_labels
@@ -32,7 +32,13 @@ from calibrant.storage.labelled import Labelled
 
 
 def production_rows(
-    database: Database, model: Model, active: Version, candidate: Version, limits: GateLimits, load: Loader
+    database: Database,
+    model: Model,
+    active: Version,
+    candidate: Version,
+    limits: GateLimits,
+    load: Loader,
+    skipping: Spans = (),
 ) -> GateRows:
     same_scores = active.scores_of == candidate.scores_of
     if not same_scores and candidate.estimator is None:
@@ -47,7 +53,9 @@ def production_rows(
     )
     rescore = partial(_rescore, before, after)
     everything = Selection(model.id, before.stored_by if same_scores else None)
-    mature = production.mature_labels(database, model, everything, read_usable_labels(database, model.name))
+    mature = production.mature_labels(
+        database, model, everything, read_usable_labels(database, model.name).without(skipping)
+    )
 
     def read(fit_rows: FitRows) -> tuple[Labelled, StoredRows]:
         source = replace(mature, selection=everything.during(fit_rows.until, mature.selection.until))

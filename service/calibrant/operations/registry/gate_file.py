@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
+from pydantic_core import to_json
 
 from calibrant.analysis.gate.rows import GateRows, was_fitted_on
 from calibrant.analysis.traffic import Traffic, weight_to_traffic
@@ -13,11 +15,12 @@ from calibrant.datafiles.options import ReadOptions
 from calibrant.datafiles.reading import stream_table
 from calibrant.datafiles.table import Table
 from calibrant.domain.arrays import Floats
+from calibrant.domain.calibrator import segment_keys
 from calibrant.domain.model import Model
 from calibrant.domain.rows import ScoredRows
 from calibrant.domain.version import Version
 from calibrant.errors import InvalidInput
-from calibrant.operations.predictions.file_items import read_scores, score_rows
+from calibrant.operations.predictions.file_items import read_scores, read_tags, score_rows, tag_column
 from calibrant.operations.registry.serving import Loader
 
 
@@ -55,7 +58,8 @@ class GateFile:
                 table = table.where(has_label)
                 amounts = self._amounts(table, amount) if needs_amount else np.empty(0)
                 labels = table.labels(target, model.classes)
-                chunks.append(ScoredRows(labels, before(table), after(table), amounts=amounts))
+                tags = _tags(table, segment_keys(baseline.calibrator, candidate.calibrator))
+                chunks.append(ScoredRows(labels, before(table), after(table), amounts=amounts, segments=tags))
         rows = ScoredRows.join(chunks)
         for version, scores in ((candidate, rows.candidate_scores), (baseline, rows.scores)):
             if was_fitted_on(version, scores, rows.labels):
@@ -94,6 +98,21 @@ class GateFile:
                 "`score_column` for the candidate's and `baseline_score_column` for the active version's."
             )
         return before, after
+
+
+def _tags(table: Table, keys: list[str]) -> NDArray[np.object_]:
+    """Returns each row's tags with these keys, as they would be stored."""
+    columns = []
+    for key in keys:
+        if (column := tag_column(table, key)) is None:
+            raise InvalidInput(
+                f"A version corrects by the segment tag {key!r}. Give each row's tag, in a file as a column "
+                "of that name.",
+                code="segments_needed",
+            )
+        columns.append(read_tags(table, column))
+    rows = (dict(zip(keys, values, strict=True)) for values in zip(*columns, strict=True))
+    return np.array([to_json(tags).decode() for tags in rows], object)
 
 
 def _registered(version: Version, role: str) -> str | None:

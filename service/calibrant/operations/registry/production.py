@@ -10,7 +10,7 @@ from calibrant.analysis.windows import Window
 from calibrant.domain.arrays import Ints
 from calibrant.domain.model import Model
 from calibrant.domain.rows import ScoredRows, StoredRows
-from calibrant.domain.selection import Selection
+from calibrant.domain.selection import Selection, Spans
 from calibrant.domain.tally import Sum
 from calibrant.domain.times import DAY, HOUR, WEEK
 from calibrant.domain.version import Version
@@ -78,10 +78,17 @@ def mature_labels(database: Database, model: Model, selection: Selection, usable
     return Labelled(mature, model.policy, skipping=usable.incomplete, counted=usable.counted)
 
 
-def recent_traffic(database: Database, model: Model, version: Version) -> Traffic | None:
+def recent_traffic(
+    database: Database, model: Model, version: Version, skipping: Spans = ()
+) -> Traffic | None:
+    """`skipping` leaves out the predictions of some times, such as those of a broken input."""
     everything = Selection(model.id, sharing_scores(database, model, version))
     with database.read() as connection:
-        if (newest := windows.newest_prediction(connection, everything)) is None:
+        newest = windows.newest_prediction(connection, everything)
+        for since, until in reversed(skipping):
+            if newest is not None and since <= newest < until:
+                newest = windows.newest_prediction(connection, everything.during(None, since))
+        if newest is None:
             return None
         for length in _RECENT:
             recent = everything.during(newest + 1 - length, newest + 1)
@@ -89,7 +96,7 @@ def recent_traffic(database: Database, model: Model, version: Version) -> Traffi
             if predictions >= _ENOUGH_PREDICTIONS:
                 break
         days = days_covered(connection, recent) or 1.0
-    rows = ScoredRows.join(pages(database, recent))
+    rows = ScoredRows.join(page.take(outside(page.times, skipping)) for page in pages(database, recent))
     return Traffic(rows, predictions / days) if len(rows) else None
 
 

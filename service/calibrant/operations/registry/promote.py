@@ -3,11 +3,13 @@
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
+from calibrant.analysis.explain.input_breaks import Inputs
 from calibrant.analysis.gate.checks import conclude
 from calibrant.analysis.gate.comparison import compare
 from calibrant.analysis.gate.rows import GateRows
 from calibrant.domain.estimator import Unloadable
 from calibrant.errors import InvalidInput
+from calibrant.operations.monitoring.inputs import read_inputs
 from calibrant.operations.registry.activation import lock_unchanged, require_loadable, settle_promotion
 from calibrant.operations.registry.gate import production_rows
 from calibrant.operations.registry.options import Author, gate_limits
@@ -52,14 +54,15 @@ def promote(
         limits = gate_limits(settings)
         is_needed = file is not None or candidate.rule.needs_amount or baseline.rule.needs_amount
         traffic = recent_traffic(database, model, baseline) if is_needed else None
+        inputs = read_inputs(database, model, candidate) if candidate.origin == "recalibrate" else Inputs()
         if file is None:
-            rows = production_rows(database, model, baseline, candidate, limits, load)
+            rows = production_rows(database, model, baseline, candidate, limits, load, inputs.spans)
         else:
             try:
                 rows = file.read(model, baseline, candidate, load, traffic)
             except Unloadable as error:
                 rows = GateRows.none(f"The active version cannot score the file. {error.detail}")
-        gate = compare(baseline, candidate, rows, limits, traffic)
+        gate = compare(baseline, candidate, rows.held_by(inputs), limits, traffic)
     return database.write(
         lambda connection: settle_promotion(
             connection, lock_unchanged(connection, model), number, gate, author, force=force

@@ -19,14 +19,18 @@ _ERRORS = 3.0  # after a shift in all traffic every segment is asked, and few sh
 
 
 def is_put_right(
-    deviation: Deviation, served: Sequence[tuple[Calibrator, Counts]], new: Calibrator, tolerance: float
+    deviation: Deviation,
+    served: Sequence[tuple[Calibrator, Counts]],
+    new: Calibrator,
+    tolerance: float,
+    tag: str,
 ) -> bool:
     """Judges the newest labels of the deviation as if `new` had served them. All calibrators share scores."""
     cells = (EDGES[:-1] >= deviation.score_range[0]) & (EDGES[1:] <= deviation.score_range[1])
     rows = []
     for old, counts in served:
         part = counts.between(deviation.since, None)
-        restated = _restate(part.probability, old, new)
+        restated = _restate(part.probability, old, new, tag)
         sums = (part.positives, part.labelled * restated, part.labelled * restated * (1 - restated))
         rows.append(np.column_stack([part.starts, *(each[:, cells].sum(axis=1) for each in sums)]))
     table = np.concatenate(rows)
@@ -37,15 +41,15 @@ def is_put_right(
     return bool(abs(observed - expected) <= max(allowed, _ERRORS * math.sqrt(variance)))
 
 
-def _restate(probability: Floats, old: Calibrator, new: Calibrator) -> Floats:
-    """Returns what `new` makes of the scores that `old` gave these probabilities."""
+def _restate(probability: Floats, old: Calibrator, new: Calibrator, tag: str) -> Floats:
+    """Returns what `new` makes of the scores that `old` gave these probabilities, in one segment."""
     if old.knot_scores:
         scores = np.linspace(old.knot_scores[0], old.knot_scores[-1], len(_LOGITS))
         scores = np.union1d(scores, old.knot_scores)
     else:
         scores = expit(_LOGITS) if old.bounded else (_LOGITS - old.c) / (old.a or 1.0)
-    steps, step = np.unique(old(scores), return_inverse=True)
-    means = np.bincount(step, new(scores)) / np.bincount(step)
+    steps, step = np.unique(old.in_segment(scores, tag), return_inverse=True)
+    means = np.bincount(step, new.in_segment(scores, tag)) / np.bincount(step)
     edge = 1e-15
     known, asked = (logit(np.clip(each, edge, 1 - edge)) for each in (steps, probability))
     restated: Floats = np.interp(asked, known, means)

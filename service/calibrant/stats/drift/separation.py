@@ -30,11 +30,15 @@ class RankingFall:
     by_labels: bool  # else `auc` is what the probabilities would give if they were true
 
 
+def lowest_tolerated_auc(fitted: FittedRanking) -> float:
+    return fitted.auc - max(_LOST_SHARE * (fitted.auc - 0.5), _LOST_AUC)
+
+
 def find_ranking_fall(
     sides: Sequence[Counts], overlap: float, reference: Reference, fitted: FittedRanking
 ) -> RankingFall | None:
     """Takes, for each side of the threshold, all its predictions and the labels that count."""
-    limit = fitted.auc - max(_LOST_SHARE * (fitted.auc - 0.5), _LOST_AUC)
+    limit = lowest_tolerated_auc(fitted)
     return _in_scores(sides[0] + sides[1], reference, fitted, limit) or _in_labels(
         sides, overlap, fitted, limit
     )

@@ -1,0 +1,149 @@
+"""Choosing the repair. No sentence here quotes a value of a feature or a tag, so alerts may keep them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from calibrant.analysis.explain.columns import Cases
+from calibrant.analysis.explain.slices import quoted
+from calibrant.analysis.health.assessment import ModelAssessment
+from calibrant.analysis.health.snapshot import Snapshot
+from calibrant.analysis.health.traffic_reasons import SegmentAlarm
+from calibrant.analysis.health.wording import counted
+from calibrant.domain.arrays import Floats
+from calibrant.domain.inputs import Break
+from calibrant.schemas.explanation import AdviceCode
+from calibrant.stats.calibrators import fit_calibrator, log_odds_shift
+from calibrant.stats.drift.separation import lowest_tolerated_auc
+from calibrant.stats.metrics import log_losses
+from calibrant.stats.ranking import ranking_of
+from calibrant.stats.slices import FEWEST_LABELS, FEWEST_OF_A_CLASS, Slice, has_enough
+
+_WORTH_RETRAINING = 0.005  # of the log loss: every model is a little wrong somewhere
+_BY_CHANCE = 11.34  # the 99% point of a chi-square with the beta map's three degrees of freedom
+
+
+class Repair(NamedTuple):
+    code: AdviceCode
+    detail: str
+    key: str | None = None  # of the segment tag to recalibrate by
+
+
+@dataclass(frozen=True)
+class Findings:
+    snapshot: Snapshot
+    assessment: ModelAssessment
+    breaks: list[Break]  # those that last, then those that were mended in the window
+    cases: Cases  # without those scored on a broken input
+    slices: list[Slice]
+    ranking_fell: bool
+    drifting: SegmentAlarm | None  # the segment that is furthest off, unless it is recovering
+
+    @cached_property
+    def recalibrated(self) -> Floats:
+        """The probabilities after one map for all cases."""
+        probability = self.cases.probability
+        return fit_calibrator("beta", probability, self.cases.labels, bounded=True)(probability)
+
+    @cached_property
+    def mended(self) -> Floats:
+        """The probabilities after that map, and a level of its own for the first slice."""
+        mended = self.recalibrated.copy()
+        for rows in (self.slices[0].rows, ~self.slices[0].rows) if self.slices else ():
+            shift = log_odds_shift(mended[rows], self.cases.labels[rows])[0]
+            mended[rows] = expit(logit(mended[rows]) + shift)
+        return mended
+
+    def loss(self, probability: Floats) -> float:
+        return float(np.sum(log_losses(probability, self.cases.labels)))
+
+    @property
+    def segment_key(self) -> str | None:
+        """The tag that alone describes the first slice."""
+        where = self.slices[0].where if self.slices else ()
+        return where[0].name if len(where) == 1 and where[0].is_segment else None
+
+
+def choose_repair(found: Findings) -> Repair:
+    drift = found.assessment.drift
+    if lasting := [each for each in found.breaks if each.lasts]:
+        others = f" and {counted(len(lasting) - 1, 'other')}" if lasting[1:] else ""
+        return Repair(
+            "mend_input",
+            f"Mend the input {quoted(lasting[0].feature)}{others} where it is made: recalibrating would "
+            "only learn the fault.",
+        )
+    if found.ranking_fell and _ranking_stays_down(found):
+        return Repair("retrain", "Retrain, since the ranking fell, and no recalibration brings it back.")
+    if drift.alarmed and drift.early_warning:
+        return Repair("wait", "Wait until the labels that show the error are mature, then ask again.")
+    if drift.state == "recovering":
+        return Repair("wait", "Wait: the error has shrunk, and a repair would fit a spell that may be over.")
+    if not has_enough(found.cases.labels) and not (drift.alarmed and not found.breaks):
+        return Repair(
+            "too_few_labels",
+            f"Wait for more labels, or ask about a longer window: an explanation takes {FEWEST_LABELS}, "
+            f"with {FEWEST_OF_A_CLASS} of each class.",
+        )
+    if found.assessment.shortfall in ("labels_immature", "one_class_reported") and not drift.alarmed:
+        return Repair("too_few_labels", "Wait until there are mature labels of both classes.")
+    repair = _from_labels(found)
+    if repair.code.startswith("recalibrate") and found.assessment.versions != found.snapshot.own:
+        number = found.snapshot.version.number
+        return Repair("too_few_labels", f"Wait: version {number} has too few labels of its own to repair.")
+    return repair
+
+
+def _from_labels(found: Findings) -> Repair:
+    drift = found.assessment.drift
+    if key := found.segment_key:
+        return _by_segment(key)
+    is_off = drift.deviation is not None and (drift.alarmed or drift.state == "small_fit")
+    served, recalibrated, mended = map(
+        found.loss, (found.cases.probability, found.recalibrated, found.mended)
+    )
+    if found.slices and recalibrated - mended > max(
+        _WORTH_RETRAINING * served, is_off * (served - recalibrated)
+    ):
+        return Repair(
+            "retrain",
+            "Retrain, since the model ranks the first slice wrongly among the other cases, and no "
+            "recalibration of all cases mends that.",
+        )
+    if found.breaks and 2 * (served - recalibrated) < _BY_CHANCE:
+        return Repair(
+            "nothing_to_repair",
+            "Nothing to repair: the input has been mended, and the other cases show no error.",
+        )
+    if is_off and found.assessment.tag is None:
+        if found.snapshot.policy.auto_recalibrate:
+            return Repair(
+                "wait", "Wait: the error is shared by all cases, which tracking corrects by itself."
+            )
+        where = "most of the error is shared by all cases" if found.slices else "no kind of case stands out"
+        return Repair("recalibrate", f"Recalibrate, since {where}.")
+    if tag := (found.assessment.tag if is_off else found.drifting and found.drifting.tag):
+        return _by_segment(tag.partition("=")[0])
+    if drift.deviation is not None:
+        return Repair("wait", "Wait: the error may still be chance, and further labels will settle it.")
+    small = ", and no slice costs enough to be worth retraining" if found.slices else ""
+    return Repair("nothing_to_repair", f"Nothing to repair: the probabilities hold overall{small}.")
+
+
+def _by_segment(key: str) -> Repair:
+    detail = f"Recalibrate by {quoted(key)}, since the error differs between the values of that tag."
+    return Repair("recalibrate_by_segment", detail, key)
+
+
+def _ranking_stays_down(found: Findings) -> bool:
+    """A mended input, or one segment's level, can lower the ranking with no need to retrain."""
+    if not (found.breaks or found.segment_key):
+        return True
+    fit = found.snapshot.fits[found.snapshot.version.scores_of]
+    if not has_enough(found.cases.labels) or fit.ranking is None:
+        return False
+    probability = found.mended if found.segment_key else found.cases.probability
+    return (ranking_of(probability, found.cases.labels).roc_auc or 0.0) <= lowest_tolerated_auc(fit.ranking)
