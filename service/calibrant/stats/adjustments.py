@@ -76,7 +76,7 @@ def holding_caps(
         return bool(counts @ reviewed <= review_rate * counts.sum() * (1 + 1e-12))
 
     # Each charge sends cases to the other action, so the flags' is found again for each one tried.
-    low, high = 0.0, 0.0 if holds(0.0) else float(passed.max())
+    low, high = 0.0, 0.0 if holds(0.0) else 2 * float(passed.max())
     while high - low > _MARGIN * (high + prices.review):
         middle = (low + high) / 2
         low, high = (low, middle) if holds(middle) else (middle, high)
