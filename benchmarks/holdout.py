@@ -1,4 +1,4 @@
-"""What a 5% hold-out tells of 10,000 cases a day at 3% positives, as Markdown tables.
+"""What a 5% hold-out tells of 10,000 cases a day at 3% positives, and what amounts do, as Markdown tables.
 
 python -m benchmarks.holdout [--runs 200] [--seed N]
 """
@@ -9,6 +9,7 @@ import numpy as np
 
 from calibrant.domain.model import Policy
 from tests.support.holdout_simulation import SHARE, Blocking
+from tests.support.money_simulation import intervals_hold, warned_days
 
 FLAG_RATES = (0.01, 0.02, 0.03, 0.05, 0.1, 0.2)
 # Each stretch is its days, the factor on the flagged cases' odds, and the hold-out's share.
@@ -44,6 +45,18 @@ def print_detection(rng, runs):
         )
 
 
+def print_money(rng, runs):
+    """These draw each case, so they take 2,000 a day, and 20,000 for an interval."""
+    print("\n| Spread of log amounts | Loss held | Cost held | Quiet years | Warned in 30 days | In 120 |")
+    print("|---" * 6 + "|")
+    for spread in (1.0, 1.5, 2.0):
+        loss, cost = np.mean([intervals_hold(rng, 20_000, spread) for _ in range(runs)], axis=0)
+        quiet = np.mean([not any(warned_days(rng, 365, 2000, spread)) for _ in range(runs)])
+        warned = np.maximum.accumulate([warned_days(rng, 120, 2000, spread, 3) for _ in range(runs)], axis=1)
+        shares = (loss, cost, quiet, *warned.mean(axis=0)[[29, -1]])
+        print(f"| {spread:g} | {' | '.join(f'{each:.0%}' for each in shares)} |")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
@@ -52,3 +65,4 @@ if __name__ == "__main__":
     random = np.random.default_rng(arguments.seed)
     print_intervals(random, arguments.runs)
     print_detection(random, arguments.runs)
+    print_money(random, arguments.runs)

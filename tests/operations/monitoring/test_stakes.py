@@ -1,6 +1,6 @@
 """Reports on a model that holds cases out, goes by amount or reviews, against the rows themselves."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,53 +8,16 @@ from scipy.special import expit, logit
 from scipy.stats import binomtest
 
 from calibrant.domain.model import Policy
-from calibrant.domain.threshold import ThresholdRule
-from calibrant.domain.times import DAY, to_datetime
+from calibrant.domain.times import DAY
 from calibrant.operations.monitoring.decisions import explain_holdout
 from calibrant.operations.monitoring.reliability import read_reliability
 from calibrant.operations.monitoring.thresholds import read_thresholds
-from calibrant.operations.predictions.predict import predict
-from calibrant.schemas.predictions import PredictItem
 from calibrant.schemas.reliability import ReliabilityQuery
 from calibrant.schemas.thresholds import ThresholdsQuery
+from tests.support.answers import BY_AMOUNT, FIXED, amounts_for, answer, block
 from tests.support.databases import on_both
 from tests.support.models import store_model
-from tests.support.traffic import Batch, codes, draw, health_of, label
-
-FIXED = ThresholdRule(fp_cost=1, fn_cost=3)
-BY_AMOUNT = ThresholdRule(fp_cost=6, fn_cost=0, fn_cost_per_amount=1, review_cost=3)
-
-
-@dataclass
-class Answered:
-    batch: Batch
-    amounts: np.ndarray
-    flagged: np.ndarray  # the held-out cases included
-    reviewed: np.ndarray
-    held_out: np.ndarray
-
-
-def amounts_for(batch):
-    return np.random.default_rng(5).lognormal(3, 1, len(batch.ids))
-
-
-def answer(database, served, batch, amounts=None):
-    """The draw is the same in every run, since the key and the ids are."""
-    batch.ids = np.array([f"at-{time}" for time in batch.times])
-    given = [None] * len(batch.ids) if amounts is None else amounts.tolist()
-    rows = zip(batch.ids.tolist(), batch.scores.tolist(), batch.times.tolist(), given, strict=True)
-    items = [PredictItem(id=i, score=s, predicted_at=to_datetime(t), amount=a) for i, s, t, a in rows]
-    replies = predict(database, replace(served, model=replace(served.model, holdout_key=b"key")), items)
-    decision, reviewed, held_out = (
-        np.array([bool(reply.get(name)) for reply in replies]) for name in ("decision", "review", "holdout")
-    )
-    return Answered(batch, amounts, decision | held_out, reviewed, held_out)
-
-
-def block(database, served, batch, amounts=None):
-    found = answer(database, served, batch, amounts)
-    label(database, served, batch[~found.flagged | found.held_out])
-    return found
+from tests.support.traffic import codes, draw, health_of, label
 
 
 def with_share(served, share):
