@@ -27,8 +27,10 @@ def test_every_front_end_has_the_same_figures(calibrant, api, database, tmp_path
     assert metrics["calibrant_loss", "expected", "m"] == pytest.approx(batch.scores @ found.amounts)
     assert metrics["calibrant_holdout_days_to_detect", "m"] == health["holdout"]["days_to_detect"]
     assert metrics["calibrant_base_rate_interval", "upper", "m"] == health["base_rate"]["interval"][1]
-    for text in (printed, (tmp_path / "m.html").read_text(), api.get("/dashboard?model=m").text):
+    for text in (printed, (tmp_path / "m.html").read_text(), api.get("/?model=m").text):
         assert health["holdout"]["summary"] in text
         assert f"{health['money']['labelled']['realised']:,.0f} realised" in text
-    assert "Actions" not in calibrant("health", "plain").stdout + api.get("/dashboard?model=plain").text
+    assert "Actions" not in calibrant("health", "plain").stdout
+    assert "Reliability" in (page := api.get("/?model=plain").text)
+    assert "Actions" not in page
     assert ("calibrant_actions", "passed", "plain") not in metrics
