@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from calibrant.domain.arrays import Ints
 from calibrant.domain.calibrator import Calibrator
 from calibrant.domain.reference import FittedRanking, Reference
-from calibrant.domain.tally import Series, Sum
+from calibrant.domain.stakes import Arm, arm_of_slot
+from calibrant.domain.tally import FIRST_STAKE_SLOT, Series, Sum
 from calibrant.domain.times import HOUR
 
 
@@ -48,6 +50,11 @@ class Rollups:
         # A bucket starts on the hour, so its microseconds are free to tell the versions apart.
         rows = replace(self, starts=self.starts + self.versions).series(versions, since, until)
         return replace(rows, starts=rows.starts // HOUR * HOUR), rows.starts % HOUR
+
+    @cached_property
+    def has_held_out(self) -> bool:
+        stakes = self.slots[self.slots >= FIRST_STAKE_SLOT] - FIRST_STAKE_SLOT
+        return bool((arm_of_slot(stakes) == Arm.HELD_OUT).any())
 
     def series(self, versions: Sequence[int], since: int, until: int) -> Series:
         """Adds up the versions in each bucket that starts in [since, until) and has predictions."""

@@ -74,6 +74,10 @@ class Stakes:
         return first[:, None] + _EACH_LIMB, limbs.astype(np.int64)
 
 
+def arm_of_slot(slots: Ints) -> Ints:
+    return slots // (STAKE_SLOTS // (CELLS * len(Arm))) % len(Arm)
+
+
 def stakes_from_slots(slots: Ints, values: Ints) -> Floats:
     """Adds up scaled values into an array of STAKES_SHAPE."""
     stratum, limb = np.divmod(slots, len(_EACH_LIMB))
