@@ -20,6 +20,7 @@ class Flagging(NamedTuple):
     predictions: float
     flagged: float
     days: float
+    reviewed: float
 
 
 def long_gaps(hours: Ints) -> list[tuple[int, int]]:

@@ -60,15 +60,15 @@ def test_a_hold_out_speaks_for_all_traffic_across_a_change_of_its_share(database
     assert f"cost {monthly:,.0f} a month" in explain_holdout(database, "m")
 
 
-def test_an_error_among_the_flagged_alone_is_drift(database):
-    served = store_model(database, rule=FIXED, policy=Policy(label_maturity=0, holdout=0.07))
+def test_an_error_among_the_flagged_alone_is_drift_even_once_the_hold_out_is_off(database):
+    served = store_model(database, rule=FIXED, policy=Policy(label_maturity=0))
     batch = draw(10, 300, centre=-1.5)
     batch.labels |= (batch.scores >= 0.25) & (np.random.default_rng(0).random(3000) < 0.6)
-    found = block(database, served, batch)
+    found = block(database, with_share(served, 0.07), batch)
 
     health = health_of(database)
 
-    assert health.status == "drift"
+    assert (health.status, health.holdout) == ("drift", None)
     assert "flagged cases scored" in health.summary
     assert health.drift.labelled <= found.held_out.sum()
 
@@ -164,6 +164,20 @@ def test_cases_that_another_rule_served_are_decided_again(database):
     assert view.current.realised.cost_per_case == pytest.approx(truth, rel=0.1)
     truth = cost_by_amount(batch.labels, amounts, batch.scores >= 0.41)
     assert view.requested.realised.cost_per_case == pytest.approx(truth, rel=0.1)
+
+
+@pytest.mark.parametrize(("cap", "over"), [(10, True), (60, False)])
+def test_more_reviews_than_the_cap_are_over_capacity(database, cap, over):
+    served, batch = (
+        store_model(database, rule=replace(BY_AMOUNT, max_reviews_per_day=cap)),
+        draw(7, 100, centre=-1.8),
+    )
+    answer(database, served, batch, amounts_for(batch))
+
+    commands = [reason.command for reason in health_of(database).reasons if reason.code == "over_capacity"]
+
+    options = "--fp-cost 6 --fn-cost 0 --fn-cost-per-amount 1 --review-cost 3 --max-reviews-per-day 10"
+    assert commands == [f"calibrant threshold m {options}"] * over
 
 
 @pytest.mark.parametrize("odds", [1, 4])

@@ -194,22 +194,23 @@ def _unmatched_outcomes(snapshot: Snapshot) -> Reason | None:
 
 
 def _over_capacity(version: Version, week: Flagging | None) -> Reason | None:
-    """Holds if the version's latest week flagged clearly more than a cap in its rule."""
-    if week is None or not week.flagged:
+    """Holds if the version's latest week flagged or reviewed clearly more than a cap in its rule."""
+    if week is None or not week.predictions:
         return None
-    rule, (since, predictions, flagged, days), rows = version.rule, week, version.reference.rows
-    rate, daily = rule.max_flag_rate, rule.max_flags_per_day
+    rule, (since, predictions, flagged, days, reviewed), rows = version.rule, week, version.reference.rows
+    rate, daily, reviews = rule.max_flag_rate, rule.max_flags_per_day, rule.max_reviews_per_day
     if rate is not None and exceeds(flagged, rate * predictions, predictions, rows):
         excess = f"{percent(flagged / predictions)} of cases were flagged, against a cap of {percent(rate)}"
     elif daily is not None and exceeds(flagged, daily * days, predictions, rows):
         excess = f"{counted(flagged / days, 'case')} a day were flagged, against a cap of {daily:,g}"
+    elif reviews is not None and exceeds(reviewed, reviews * days, predictions, rows):
+        excess = f"{counted(reviewed / days, 'case')} a day went to review, against a cap of {reviews:,g}"
     else:
         return None
-    names = ("fp_cost", "fn_cost", "max_flag_rate", "max_flags_per_day")
     return Actionable(
         code="over_capacity",
         detail=f"Since {date(since)}, {excess}.",
         advice="Choose the threshold again on recent predictions.",
         action="threshold",
-        options={name: f"{value:.15g}" for name in names if (value := getattr(rule, name)) is not None},
+        options={name: f"{value:.15g}" for name, value in rule.numbers.items()},
     )

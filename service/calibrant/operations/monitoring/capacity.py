@@ -70,4 +70,4 @@ def read_flagging(connection: Connection, snapshot: Snapshot) -> Flagging | None
     cases = totals(by_group(tally.sums, tally.stakes))[:, Stake.COUNT]
     days = days_covered(connection, week) if rule.max_flags_per_day or rule.max_reviews_per_day else None
     days = max(days or 1.0, 1.0)  # one busy hour is no excess
-    return Flagging(since, cases.sum(), cases[Action.FLAG], days)
+    return Flagging(since, cases.sum(), cases[Action.FLAG], days, cases[Action.REVIEW])
