@@ -1,11 +1,18 @@
 import numpy as np
 import pytest
+from scipy.special import expit, logit
 from sklearn.metrics import log_loss, roc_auc_score
 
-from calibrant.stats.drift.selection import to_one_rate
+from calibrant.domain.model import Policy
+from calibrant.domain.reference import Reference
+from calibrant.domain.tally import Cases, Series, State
+from calibrant.domain.times import DAY
+from calibrant.stats.drift.assessment import assess
+from calibrant.stats.drift.selection import at_one_rate, to_one_rate
 from calibrant.stats.metrics import log_losses, quality_of
 from calibrant.stats.paired import auc_of, ece_of, mean_of, share_of
 from tests.support.shadowing import two_models
+from tests.support.traffic import START
 
 FIGURES = {
     "log_loss": lambda p, labels, weights: mean_of(log_losses(p, labels), weights),
@@ -56,3 +63,22 @@ def test_groups_give_the_interval_of_their_cases():
 def test_both_sides_are_brought_to_the_lower_rate_of_labels():
     cases, labels = np.array([[900.0, 900, 900], [100, 100, 0]]), np.array([[900.0, 900, 450], [5, 0, 0]])
     assert to_one_rate(cases, labels) == pytest.approx(np.array([[0.05, 0, 1], [1, 0, 0.5]]))
+
+
+def test_a_shadow_under_a_small_holdout_is_quiet_if_calibrated_and_soon_caught_if_not():
+    def is_alarmed(seed, odds, reweight):
+        random, times = np.random.default_rng(seed), START + np.arange(30).repeat(3000) * DAY
+        active, shadow, labels = two_models(random, len(times))
+        is_blocked = (active >= 0.15) & (random.random(len(times)) >= 0.05)
+        state = np.where(is_blocked, State.TREATED, State.NEGATIVE + labels)
+        cases = Cases(times, expit(logit(shadow) - np.log(odds)), active >= 0.15, state, 0 * times)
+        fit = Reference(base_rate=0.1, rows=100_000, weight=7500.0, centre=-1.7, spread=12_000.0)
+        days, policy = Series.from_cases(cases, DAY), Policy(label_maturity=0)
+        return assess(days, None, fit, policy, START + 30 * DAY, reweight=reweight).drift.alarmed
+
+    def weighted(sides):
+        return at_one_rate(sides, np.ones(30, bool), np.ones(30, bool))
+
+    assert is_alarmed(0, 1, None)
+    assert not any(is_alarmed(seed, 1, weighted) for seed in range(8))
+    assert all(is_alarmed(seed, 2, weighted) for seed in range(8))

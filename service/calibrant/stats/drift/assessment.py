@@ -83,6 +83,7 @@ def assess(
     sides, counts = (unflagged, flagged), unflagged + flagged
     maturity = maturity or find_maturity(sides, days, reference, policy, as_of, feed)
     counted = labels_that_count(sides, maturity, policy)
+    unweighted = (counted[0] + counted[1]).with_labels() if reweight else None
     counted = reweight(counted) if reweight else counted
     both_sides = counted[0] + counted[1]
     mature = both_sides.with_labels()
@@ -99,7 +100,13 @@ def assess(
     earlier = earlier.take(slice(-EARLIER_DAYS, None))
     from_the_start = len(judged) == len(mature)
     calibration = CalibrationTest(
-        schedule, reference, policy.tolerance, pool, from_the_start, earlier.with_labels()
+        schedule,
+        reference,
+        policy.tolerance,
+        pool,
+        from_the_start,
+        earlier.with_labels(),
+        unweighted=unweighted,
     )
     base_rate = BaseRateTest(schedule, reference, policy.tolerance, pool, as_fitted(earlier))
     immature = (

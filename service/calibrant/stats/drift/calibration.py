@@ -58,6 +58,8 @@ class CalibrationTest:
     from_the_start: bool = True  # no earlier labels were left out of the replay
     earlier: Counts | None = None  # labelled days before the replay, which show the stream's overdispersion
     grouped: bool = False  # the counts already allow for repeated cases, which must not be charged twice
+    # The labels before any was weighted down, which makes days as alike as repeated cases do.
+    unweighted: Counts | None = None
 
     def judge(self, mature: Counts, immature: Counts) -> Drift:
         """`immature` has every bucket from the first immature one on, with missing labels as negatives."""
@@ -76,6 +78,9 @@ class CalibrationTest:
     def overlap(self, counts: Counts) -> Overlap:
         if self.grouped:
             return Overlap(*np.ones((2, len(counts))))
+        if (known := self.unweighted) is not None:
+            places = known.starts.searchsorted(counts.starts)
+            return measure_overlap(known, self.schedule.days_before(known.starts)[places])
         known = counts.after(self.earlier)
         return measure_overlap(known, self.schedule.days_before(known.starts)[len(known) - len(counts) :])
 
