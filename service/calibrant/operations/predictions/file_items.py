@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from calibrant.datafiles.amounts import read_amounts
 from calibrant.datafiles.table import Table
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.calibrator import segment_keys
@@ -20,7 +21,7 @@ from calibrant.errors import InputWarning, InvalidInput
 from calibrant.operations.predictions.predict import predicted_ids
 from calibrant.operations.predictions.scores import first_unscorable
 from calibrant.operations.registry.serving import Served
-from calibrant.schemas.predictions import MAX_AMOUNT, MAX_SEGMENT_TAGS, TagKey, TagValue
+from calibrant.schemas.predictions import MAX_SEGMENT_TAGS, TagKey, TagValue
 from calibrant.storage.database import Database
 
 _TAG_KEYS = TypeAdapter(list[TagKey])
@@ -101,10 +102,7 @@ class ItemColumns:
                     item.setdefault("segments", {})[key] = tag
         numbers = {}
         if column := self.amounts_in(table, served):
-            amounts = numbers["amount"] = table.numbers(column, required=served.version.rule.needs_amount)
-            table.column(column).refuse_any(
-                (amounts < 0) | (amounts > MAX_AMOUNT), "an amount lies from 0 to 1e12"
-            )
+            numbers["amount"] = read_amounts(table, column, required=served.version.rule.needs_amount)
         if column := self.shadow_score or (table.find_optional("shadow_score") if served.shadow else None):
             numbers["shadow_score"] = table.scores(column)
         for field, values in numbers.items():
