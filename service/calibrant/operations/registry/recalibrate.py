@@ -80,7 +80,7 @@ def _no_such_tag(key: str, rows: StoredRows, window: LabelWindow) -> Conflict:
     return Conflict(
         f"No labelled case in the window has the tag to correct by ({window.description}). {found} Name "
         "another with `by`, or correct all cases alike with `overall`.",
-        code="segments_needed",
+        code="tag_not_found",
         value=key,
     )
 
