@@ -19,7 +19,14 @@ def test_the_demo_tells_its_story(tmp_path_factory):
     assert statuses["May"] != "drift"
     assert statuses["July"] == "drift"
     assert re.search(r"SYNTHETIC.*\nok: ", output)
-    assert re.search(r"recalibrate flights\nGate on", output)
+    text = " ".join(output.split())
+    assert text.count("Tracking would have cut the log loss by") == 2
+    assert "--auto-recalibrate Version 2 is active. Tracking is on." in text
+    rates = re.search(
+        r"([\d.]+)% are returned. It predicts ([\d.]+)%, where version 1 predicts ([\d.]+)%", text
+    )
+    observed, after, before = map(float, rates.groups())
+    assert abs(after - observed) < abs(before - observed) / 2
 
 
 def test_the_curl_lines_work_as_pasted(demo_database_url, tmp_path):

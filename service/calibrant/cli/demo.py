@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from calibrant.cli.backtest import show_backtest
 from calibrant.cli.command import opened_database
 from calibrant.cli.console import heading, progress_bar, say, tell
-from calibrant.cli.registry_output import show_gate
 from calibrant.cli.serve import Port
-from calibrant.schemas.models import RecalibrateRequest
-from calibrant.settings import load_settings
 
 if TYPE_CHECKING:
     from calibrant.storage.database import Database
@@ -32,7 +30,7 @@ def demo(
     database: Annotated[Path, typer.Option(help="The demo's own SQLite file.")] = Path("calibrant-demo.db"),
     serve: Annotated[bool, typer.Option(help="Keep serving afterwards.")] = True,
 ) -> None:
-    """Train on real flights, replay eight months, watch the probabilities drift, and keep serving."""
+    """Train on real flights, replay eight months, see the drift and its repair, and keep serving."""
     from calibrant.api.server import check_address, run_server
     from calibrant.operations.demo import clear_earlier_run
 
@@ -56,6 +54,7 @@ def demo(
 
 def _show_flights(database: "Database") -> None:
     from calibrant.operations.demo import replay_flights, split_at_may, train_flights
+    from calibrant.operations.tracking.backtest import backtest_model
 
     say("flights: will a flight from New York arrive 3 hours late? Real data from 2013.", style="bold")
     to_fit, to_replay, shift = split_at_may()
@@ -72,6 +71,7 @@ def _show_flights(database: "Database") -> None:
         say(f"{name:<10} {predicted:>9.2%} {observed:>9.2%} {health.drift.evidence:>9.1f}  {status}")
     say()
     tell(f"Evidence of {health.drift.alarm_at:g} raises the alarm. Today: {health.summary}")
+    tell(backtest_model(database, "flights").summary)
 
 
 def _show_steady(database: "Database") -> None:
@@ -83,14 +83,21 @@ def _show_steady(database: "Database") -> None:
 
 
 def _show_repair(database: "Database") -> None:
-    from calibrant.operations.demo import ACTOR
-    from calibrant.operations.registry.recalibrate import recalibrate
+    from calibrant.operations.demo import SHIFTED, SHIFTED_DAYS, build_shifted, repair_shifted
+    from calibrant.operations.tracking.backtest import backtest_model
 
-    heading("Repair: calibrant recalibrate flights")
-    candidate = recalibrate(database, "flights", RecalibrateRequest(), load_settings(), ACTOR)
-    show_gate(candidate.gate)
+    heading(f"{SHIFTED}: SYNTHETIC too, but the true odds doubled {SHIFTED_DAYS} days ago.")
+    health = build_shifted(database)
+    tell(f"{health.status}: {health.summary}")
+    heading(f"Would tracking have helped? calibrant backtest --model {SHIFTED}")
+    show_backtest(backtest_model(database, SHIFTED))
+    tell(f"Repair: calibrant policy {SHIFTED} --auto-recalibrate", style="bold")
+    health, orders, observed, before, after = repair_shifted(database)
+    assert health.tracking is not None
+    tell(f"Version {health.version} is active. {health.tracking.summary}")
     tell(
-        f"Version {candidate.version} is stored as a candidate; version {candidate.active_version} is active."
+        f"Of {orders:,} new orders, {observed:.1%} are returned. It predicts {after:.1%}, where version 1 "
+        f"predicts {before:.1%}."
     )
 
 

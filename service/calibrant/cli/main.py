@@ -11,6 +11,7 @@ import typer
 from pydantic import ValidationError
 
 from calibrant.cli import (
+    backtest,
     demo,
     explain,
     files,
@@ -28,7 +29,19 @@ from calibrant.errors import CalibrantError, InputWarning
 from calibrant.runtime.garbage import collect_garbage_rarely
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (demo, serve, fitting, monitoring, explain, report, files, registry, keys, maintenance):
+for module in (
+    demo,
+    serve,
+    fitting,
+    monitoring,
+    explain,
+    backtest,
+    report,
+    files,
+    registry,
+    keys,
+    maintenance,
+):
     app.add_typer(module.commands)
 
 

@@ -20,10 +20,11 @@ from calibrant.client.items import (
     refuse_unknown,
 )
 from calibrant.client.values import Frame, Rows, plain
-from calibrant.errors import CalibrantError, FieldProblem, InputWarning
-from calibrant.schemas.base import MAX_BODY_BYTES, MAX_ITEMS
+from calibrant.errors import CalibrantError, FieldProblem, InputWarning, InvalidInput
+from calibrant.schemas.base import MAX_BODY_BYTES, MAX_ITEMS, NAME_PATTERN
 from calibrant.schemas.explanation import Explanation
 from calibrant.schemas.health import Health
+from calibrant.schemas.models import MissingLabel, ModelBrief, PolicyReply
 from calibrant.schemas.outcomes import NOTHING_MATCHED, OutcomeCounts
 from calibrant.schemas.predictions import BatchReply, Prediction
 from calibrant.schemas.reliability import Reliability, Strategy
@@ -57,6 +58,18 @@ class ReliabilityQuery(Window, total=False):
     bins: int
     strategy: Strategy
     pooled: bool
+
+
+class PolicyFields(TypedDict, total=False):
+    tolerance: float
+    label_maturity: str
+    missing_label: MissingLabel
+    flagged_are_treated: bool
+    stale_after: str
+    store_features: bool
+    auto_recalibrate: bool
+    holdout: float
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -119,6 +132,13 @@ class Calls:
     def reliability(self, model: str | None, query: ReliabilityQuery) -> Steps[Reliability]:
         refuse_unknown(query, ReliabilityQuery)
         return exchange(self._read("calibration/reliability", model, query), Reliability, self.retries)
+
+    def policy(self, model: str | None, changes: PolicyFields) -> Steps[PolicyReply]:
+        refuse_unknown(changes, PolicyFields)
+        if not re.fullmatch(NAME_PATTERN, name := model or self.model or ""):
+            raise InvalidInput("`model` must name the model whose policy is meant.", value=name)
+        request = Send("PATCH", f"models/{name}", to_json(plain(changes)))
+        return (yield from exchange(request, ModelBrief, self.retries)).policy
 
     def _read(self, path: str, model: str | None, query: Window) -> Send:
         params = plain({"model": model or self.model, **query})

@@ -7,13 +7,14 @@ from typing import Any, Generic, Self, TypeVar, Unpack
 
 import httpx2
 
-from calibrant.client.calls import Calls, PredictFields, ReliabilityQuery, Window
+from calibrant.client.calls import Calls, PolicyFields, PredictFields, ReliabilityQuery, Window
 from calibrant.client.exchange import Received, Send, Steps
 from calibrant.client.items import OutcomeColumns, PredictColumns
 from calibrant.client.values import Record, Rows
 from calibrant.errors import InvalidInput
 from calibrant.schemas.explanation import Explanation
 from calibrant.schemas.health import Health
+from calibrant.schemas.models import PolicyReply
 from calibrant.schemas.outcomes import OutcomeCounts
 from calibrant.schemas.predictions import Prediction
 from calibrant.schemas.reliability import Reliability
@@ -120,6 +121,10 @@ class Client(_Base[httpx2.Client]):
         """The reliability table and metrics of a window."""
         return self._run(self._calls.reliability(model, query))
 
+    def policy(self, model: str | None = None, **changes: Unpack[PolicyFields]) -> PolicyReply:
+        """Changes the settings that are given, and returns the whole policy. It needs the scope `admin`."""
+        return self._run(self._calls.policy(model, changes))
+
     def close(self) -> None:
         self._http.close()
 
@@ -198,6 +203,9 @@ class AsyncClient(_Base[httpx2.AsyncClient]):
 
     async def reliability(self, model: str | None = None, **query: Unpack[ReliabilityQuery]) -> Reliability:
         return await self._run(self._calls.reliability(model, query))
+
+    async def policy(self, model: str | None = None, **changes: Unpack[PolicyFields]) -> PolicyReply:
+        return await self._run(self._calls.policy(model, changes))
 
     async def aclose(self) -> None:
         await self._http.aclose()

@@ -1,6 +1,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pyarrow.csv
@@ -9,11 +10,15 @@ from scipy.special import logit
 from sqlalchemy import text
 
 import calibrant
+from calibrant.analysis.explain.input_breaks import Inputs
 from calibrant.datafiles.memory import table_of
 from calibrant.domain import times
+from calibrant.domain.calibrator import Calibrator
 from calibrant.domain.correction import Correction
 from calibrant.domain.decision import Action
+from calibrant.domain.inputs import Break
 from calibrant.domain.model import Policy
+from calibrant.domain.segment_offsets import SegmentOffsets, digest_of_tag
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY, HOUR
 from calibrant.operations.monitoring.health import read_health
@@ -305,6 +310,40 @@ def test_a_week_of_bad_labels_moves_nothing_and_alerts(site, spoil, cause):
     site.live(5)
     assert (site.active.calibrator.correction or Correction()) == Correction()
     assert site.health().tracking.state == "on"
+
+
+def test_it_waits_for_a_broken_input_and_never_learns_from_its_days(site, monkeypatch):
+    store_model(site.database, policy=Policy(auto_recalibrate=True))
+    site.load(10)
+    site.load(10, odds=4)
+    since = START + 10 * DAY
+    broken = Break("amount", "missing", since, site.now, since, None, 1.0, 0.0, None, 0.3)
+    for found, paused in ((broken, "input_broken"), (replace(broken, mended_at=site.now), None)):
+        for reader in ("tracking.steps", "monitoring.health"):
+            monkeypatch.setattr(
+                f"calibrant.operations.{reader}.inputs_at", Mock(return_value=Inputs((found,)))
+            )
+        site.look()
+        assert (site.active.number, site.health().tracking.paused) == (1, paused)
+
+
+def test_a_step_keeps_the_offsets_the_shadow_and_the_hold_out(site):
+    offsets = SegmentOffsets("region", {digest_of_tag("region=eu"): 1.0})
+    store_model(site.database)
+    model = store_model(site.database, calibrator=Calibrator("sigmoid", by_segment=offsets)).model
+    site.database.write(lambda connection: connection.execute(text("UPDATE models SET shadow_version = 1")))
+    change_policy(site.database, model.name, PolicyChange(holdout=0.2, auto_recalibrate=True), PERSON.actor)
+    site.load(14, odds=3)
+    site.look()
+    served = load_served(site.database, "m")
+    assert (served.version.origin, served.model.shadow_version, served.model.policy.holdout) == (
+        "track",
+        1,
+        0.2,
+    )
+    items = [PredictItem(score=0.1, segments={"region": region}) for region in ("us", "eu")]
+    answers = [each["probability"] for each in predict(site.database, served, items)]
+    assert logit(answers) - logit(0.1) == pytest.approx(np.log(2) + np.array([0, 1]))
 
 
 def test_it_stands_still_while_outcomes_have_stopped(shifted):

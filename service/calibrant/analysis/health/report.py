@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from calibrant.analysis import figures
-from calibrant.analysis.explain.input_breaks import input_broken
+from calibrant.analysis.explain.input_breaks import Inputs, input_broken
 from calibrant.analysis.health.assessment import ModelAssessment, assess_segment
 from calibrant.analysis.health.lineage import Versions
 from calibrant.analysis.health.snapshot import Segment, Snapshot
@@ -14,7 +14,6 @@ from calibrant.analysis.windows import Sums, Window
 from calibrant.domain.tally import Feed
 from calibrant.domain.times import format_duration, to_datetime
 from calibrant.schemas.health import BaseRateHealth, LabelDelay, Labels, ModelHealth, Reason, SegmentHealth
-from calibrant.schemas.inputs import InputHealth
 from calibrant.schemas.reliability import AmongFlagged, BaseRate
 from calibrant.stats.drift.coverage import Delay
 from calibrant.stats.drift.feed import last_outcome
@@ -28,10 +27,11 @@ def report_health(
     window: Window,
     sums: Sums,
     among_flagged: AmongFlagged,
-    inputs: InputHealth,
+    watched: Inputs,
 ) -> ModelHealth:
+    inputs = watched.health()
     broken = [] if snapshot.segment else list(map(input_broken, inputs.broken))
-    tracking, of_tracking = report_tracking(snapshot)
+    tracking, of_tracking = report_tracking(snapshot, watched)
     return ModelHealth(
         model=snapshot.model.name,
         version=snapshot.version.number,

@@ -10,6 +10,7 @@ from calibrant.analysis.health.explanation import Actionable
 from calibrant.analysis.health.lineage import Versions
 from calibrant.analysis.health.snapshot import Segment, Snapshot
 from calibrant.analysis.health.wording import counted, date, describe, duration, percent
+from calibrant.analysis.tracking.history import without_corrections
 from calibrant.domain.tally import Sum
 from calibrant.domain.times import DAY
 from calibrant.domain.version import Version
@@ -60,7 +61,7 @@ def find_warnings(
     return [
         _predictions_stopped(snapshot),
         ranking_fell(snapshot, assessment),
-        _base_rate_shift(assessment.base_rate_shift),
+        _base_rate_shift(assessment.base_rate_shift, snapshot.version),
         _score_shift(assessment.score_shift),
         _segment_drift(drifting),
         _unmatched_outcomes(snapshot),
@@ -82,7 +83,8 @@ def ranking_fell(snapshot: Snapshot, assessment: ModelAssessment) -> Reason | No
     found = assessment if assessment.versions == versions else assess_versions(snapshot, versions)
     overlap = float(found.drift.overlap[-1]) if len(found.drift.overlap) else 1.0
     reference = snapshot.fits.get(versions[0], fit).reference
-    if (fall := find_ranking_fall(found.labels, overlap, reference, fit.ranking)) is None:
+    labels = list(map(without_corrections(snapshot), found.labels))
+    if (fall := find_ranking_fall(labels, overlap, reference, fit.ranking)) is None:
         return None
     now = f"the labels show an AUC of {fall.auc:.2f}"
     if not fall.by_labels:
@@ -118,9 +120,11 @@ def cause_of(shift: Shift) -> Cause:
     return "case_mix" if error <= _MINOR * mix else "miscalibration" if mix <= _MINOR * error else "both"
 
 
-def _base_rate_shift(shift: Shift | None) -> Reason | None:
+def _base_rate_shift(shift: Shift | None, version: Version) -> Reason | None:
     if shift is None or shift.observed is None:
         return None
+    if version.calibrator.correction and cause_of(shift) == "miscalibration":
+        return None  # that is the fitted model's error, and the test of calibration judges the corrected one
     predicted = percent(shift.predicted)
     why = {
         "case_mix": f"The model predicted {predicted}, so this is case mix, not an error.",

@@ -1,6 +1,6 @@
 """Living through a history day by day, with the sums and the decisions that a server would have had."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from calibrant.analysis.tracking.review import Pause, Review, Situation, review_
 from calibrant.analysis.tracking.step import next_step
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.correction import Correction
+from calibrant.domain.inputs import Break
 from calibrant.domain.model import Policy
 from calibrant.domain.reference import FittedRanking, Reference
 from calibrant.domain.tally import DELAYS_SHAPE, TALLY_SHAPE, Cases, Feed, Series, State
@@ -45,6 +46,7 @@ class Start:
     reference: Reference | None = None
     ranking: FittedRanking | None = None
     mature_until: int = NEVER  # the labels of later predictions are still coming, and judge no strategy
+    breaks: Sequence[Break] = ()  # in the estimator's inputs
 
 
 class Look(NamedTuple):
@@ -68,8 +70,11 @@ def replay(cases: PastCases, start: Start) -> Iterator[Look]:
         sides = Counts.by_side(served.days, None)
         maturity = find_maturity(sides, served.days, reference, start.policy, midnight, feed)
         is_stale = find_stale(feed, served.days, start.policy, midnight) is not None
+        breaks = [each for each in start.breaks if each.noticed_at < midnight]
+        broken = [each.feature for each in breaks if each.mended_at is None or each.mended_at >= midnight]
+        spans = [each.span for each in breaks]
         review = review_labels(
-            Situation(midnight, start.policy, served, maturity, reference, ranking, is_stale)
+            Situation(midnight, start.policy, served, maturity, reference, ranking, is_stale, broken, spans)
         )
         if start.reference is None and ranking is None:
             ranking = _opening_ranking(review)

@@ -2,6 +2,7 @@
 
 import math
 
+from calibrant.analysis.explain.input_breaks import Inputs
 from calibrant.analysis.health.explanation import Actionable
 from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.analysis.health.wording import date
@@ -28,7 +29,7 @@ _ADVICE: dict[PauseCause, str] = {
 }
 
 
-def review_snapshot(snapshot: Snapshot) -> Review:
+def review_snapshot(snapshot: Snapshot, inputs: Inputs) -> Review:
     """Reviews the days of the versions that share the snapshot's fitted calibrator."""
     versions = [number for number in snapshot.own if number in snapshot.fits]
     newest = min(snapshot.lineage.served_until(versions), snapshot.today) - DAY
@@ -47,6 +48,8 @@ def review_snapshot(snapshot: Snapshot) -> Review:
         snapshot.reference,
         first.ranking if first else None,
         is_stale=stale is not None,
+        broken_inputs=[each.feature for each in inputs.broken],
+        broken_spans=inputs.spans,
     )
     return review_labels(situation)
 
@@ -56,13 +59,13 @@ def last_step_at(snapshot: Snapshot) -> int | None:
     return max((time for time in made if time <= snapshot.now or not snapshot.is_past), default=None)
 
 
-def report_tracking(snapshot: Snapshot) -> tuple[Tracking | None, list[Reason | None]]:
+def report_tracking(snapshot: Snapshot, inputs: Inputs) -> tuple[Tracking | None, list[Reason | None]]:
     """Returns nothing for a segment, or for a version that tracking neither follows nor has corrected."""
     correction = snapshot.version.calibrator.correction
     is_on = snapshot.policy.auto_recalibrate and snapshot.version.number == snapshot.lineage.activations[-1]
     if snapshot.segment or not (is_on or correction):
         return None, []
-    review = review_snapshot(snapshot) if is_on and not snapshot.is_pinned else None
+    review = review_snapshot(snapshot, inputs) if is_on and not snapshot.is_pinned else None
     pause, scale, last = review.pause if review else None, _scale(snapshot.reference), last_step_at(snapshot)
     fitted, correction = snapshot.version.probabilities_of, correction or Correction()
     summary = f"It has not moved from version {fitted}."

@@ -9,7 +9,7 @@ from calibrant.dashboard.charts.figure import Chart, Json, Key, axis, series
 from calibrant.schemas.tracking import BacktestDay, BacktestSummary
 
 _OBSERVED = Key("Observed", "muted")
-_NEVER = Key("Never recalibrating", "fitted", "dot")
+_NEVER = Key("Never", "fitted", "dot")
 _TRACKING = Key("Tracking", "observed")
 _WEEKLY = Key("Weekly refit", "predicted", "dash")
 _MOST_POINTS = 60  # single days are too noisy to read over a long history
@@ -17,7 +17,7 @@ _MOST_POINTS = 60  # single days are too noisy to read over a long history
 
 def strategy_table(report: BacktestSummary) -> list[list[str]]:
     """Returns the header and a row for each strategy. Costs and flags appear only if there was a rule."""
-    rows = [["Strategy", "Log loss", "Change", "Brier", "ECE", "Cost a case", "Flags", "Versions"]]
+    rows = [["Strategy", "Log loss", "Change", "Brier", "ECE", "Cost/case", "Flags", "Versions"]]
     for key, each in ((_NEVER, report.never), (_TRACKING, report.tracking), (_WEEKLY, report.weekly_refit)):
         rows.append(
             [

@@ -75,7 +75,7 @@ def _read_model_health(
     window = find_window(connection, snapshot, assessment.versions, query)
     sums = read_sums(connection, window)
     flagged = read_among_flagged(connection, snapshot, window, sums)
-    inputs = inputs_at(connection, snapshot, backlog).health()
+    inputs = inputs_at(connection, snapshot, backlog)
     report = report_health(snapshot, assessment, warnings, window, sums, flagged, inputs)
     stakes = dict(read_stakes(connection, snapshot, window, sums), as_served=errors_as_served(snapshot, sums))
     return with_commands(report.model_copy(update=stakes), snapshot.model.name)

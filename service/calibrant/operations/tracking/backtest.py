@@ -23,6 +23,7 @@ from calibrant.errors import Conflict, InvalidInput
 from calibrant.library.audit import Request
 from calibrant.library.chunks import ChunkedRows
 from calibrant.library.past_rows import backtest_rows, decisions_by
+from calibrant.operations.monitoring.inputs import inputs_at
 from calibrant.operations.monitoring.snapshot import open_snapshot
 from calibrant.schemas.tracking import BacktestSummary
 from calibrant.schemas.windows import WindowQuery
@@ -78,6 +79,7 @@ def backtest_model(
         first = registry.get_version(connection, model.id, active.scores_of)
         same_scores = tuple(number for number, each in summaries.items() if each.scores_of == first.number)
         selection = Selection(model.id, same_scores, flagged_are_treated=model.policy.flagged_are_treated)
+        breaks = inputs_at(connection, snapshot).breaks
         check_size(round(windows.read_tally(connection, selection).sums[..., Sum.COUNT].sum()))
     if not (stored := _read_cases(database, selection, with_ids=out is not None)):
         raise Conflict(
@@ -90,7 +92,7 @@ def backtest_model(
     cases = PastCases(times, first.calibrator(stored["score"]), state, known_at, stored["decision"] == 1)
 
     fit, maturity = snapshot.fits[first.number], snapshot.maturity
-    start = Start(model.policy, fit.reference, fit.ranking, maturity.cutoff)
+    start = Start(model.policy, fit.reference, fit.ranking, maturity.cutoff, breaks)
     evaluation, rule = first.run_metrics(), active.rule
     choice = first.choice if replace(rule, sweep=first.rule.sweep) == first.rule else None
     decisions = Decisions(

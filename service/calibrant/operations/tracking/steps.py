@@ -8,14 +8,18 @@ from dataclasses import dataclass, field
 from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.analysis.tracking.status import last_step_at, moved, review_snapshot
 from calibrant.analysis.tracking.step import Step, may_step, next_step
+from calibrant.analysis.tracking.versions import with_correction
 from calibrant.domain import times
 from calibrant.domain.model import Model
+from calibrant.domain.selection import Spans
 from calibrant.domain.times import DAY, to_datetime, to_micros
 from calibrant.domain.version import Version
+from calibrant.operations.monitoring.inputs import inputs_at
 from calibrant.operations.monitoring.snapshot import open_snapshot
 from calibrant.operations.registry import audit
 from calibrant.operations.registry.activation import add_version
 from calibrant.operations.registry.audit import TRACKER
+from calibrant.operations.registry.production import recent_traffic
 from calibrant.schemas.alerts import Recalibrated, RecalibratedEvent
 from calibrant.schemas.health import ModelHealth
 from calibrant.schemas.windows import WindowQuery
@@ -54,24 +58,21 @@ class Tracker:
         this_look = (model, now // DAY, tracking.labels)
         if memory.last_look == this_look:
             return None
-        with open_snapshot(self._database, WindowQuery(model=model.name)) as (_, snapshot):
+        with open_snapshot(self._database, WindowQuery(model=model.name)) as (connection, snapshot):
             if snapshot.model != model or not may_step(last_step_at(snapshot), snapshot.as_of):
                 return None
+            inputs = inputs_at(connection, snapshot)
         current = snapshot.version.calibrator.correction
-        if step := next_step(review_snapshot(snapshot), current, snapshot.as_of, memory.filters):
-            return self._take(snapshot, step)
+        if step := next_step(review_snapshot(snapshot, inputs), current, snapshot.as_of, memory.filters):
+            return self._take(snapshot, step, inputs.spans)
         memory.last_look = this_look
         return None
 
-    def _take(self, snapshot: Snapshot, step: Step) -> Version | None:
+    def _take(self, snapshot: Snapshot, step: Step, broken: Spans) -> Version | None:
         """The version, its promotion, its audit entries and its webhook are one transaction."""
-        # Imported here, so that a server that tracks nothing never loads SciPy's optimisers.
-        from calibrant.analysis.tracking.versions import with_correction
-        from calibrant.operations.registry.production import recent_traffic
-
         model, active = snapshot.model, snapshot.version
         needs_traffic = active.rule.is_capped or active.rule.needs_amount
-        traffic = recent_traffic(self._database, model, active) if needs_traffic else None
+        traffic = recent_traffic(self._database, model, active, broken) if needs_traffic else None
         draft = with_correction(active, step.correction, traffic)
         summary = f"Gives {moved(step.correction, step.scale)} that version {active.probabilities_of} gives."
         if step.is_limited:
