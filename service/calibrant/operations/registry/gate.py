@@ -1,4 +1,7 @@
-"""Reading labelled production rows for the gate, with both versions' scores: stored, or from the features."""
+"""Reading labelled production rows for the gate, with both versions' scores: stored, or from the features.
+
+A version that was the shadow stored its scores too.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,6 +30,7 @@ from calibrant.operations.monitoring.snapshot import read_usable_labels
 from calibrant.operations.predictions.scores import scores_or_nan
 from calibrant.operations.registry import production
 from calibrant.operations.registry.serving import Loader
+from calibrant.storage import version_history
 from calibrant.storage.database import Database
 from calibrant.storage.labelled import Labelled
 
@@ -41,24 +45,28 @@ def production_rows(
     skipping: Spans = (),
 ) -> GateRows:
     same_scores = active.scores_of == candidate.scores_of
-    if not same_scores and candidate.estimator is None:
-        return GateRows.none(
-            "Production holds no scores of a separately registered score-only version. Give labelled rows "
-            "(`data`) with the candidate's score (`score_column`) and the active version's "
-            "(`baseline_score_column`)."
-        )
     before, after = (
         _Rescorer(model, each, production.sharing_scores(database, model, each), load)
         for each in (active, candidate)
     )
     rescore = partial(_rescore, before, after)
     everything = Selection(model.id, before.stored_by if same_scores else None)
+    if not same_scores and (candidate.estimator is None or not model.policy.store_features):
+        if days := _days_scored(database, model, after.stored_by):
+            everything = everything.during(*days)
+        elif candidate.estimator is None:
+            return GateRows.none(
+                "Production holds no scores of this separately registered score-only version. Make it the "
+                "shadow and send its scores, or give labelled rows (`data`) with the candidate's score "
+                "(`score_column`) and the active version's (`baseline_score_column`)."
+            )
     mature = production.mature_labels(
         database, model, everything, read_usable_labels(database, model.name).without(skipping)
     )
 
     def read(fit_rows: FitRows) -> tuple[Labelled, StoredRows]:
-        source = replace(mature, selection=everything.during(fit_rows.until, mature.selection.until))
+        since = max((each for each in (fit_rows.until, everything.since) if each is not None), default=None)
+        source = replace(mature, selection=everything.during(since, mature.selection.until))
         pages = production.pages(database, source, features=not same_scores)
         unseen = (rescore(without_fit_rows(page, fit_rows)) for page in pages)
         return source, newest_rows(unseen, limits, partial(production.batch_start, database, everything))
@@ -81,8 +89,21 @@ def production_rows(
     is_priced = candidate.has_probabilities_of(active) and not candidate.rule.sweep
     if is_priced and not len(rows) and (traffic := production.recent_traffic(database, model, active)):
         sample = WeightedRows(rows, None, traffic.rows, len(traffic.rows))
-    remedy = production_remedy(fit_rows, needs_features=not same_scores)
+    remedy = production_remedy(fit_rows, needs_features=not same_scores and everything.since is None)
     return GateRows(sample, describe_rows(rows), remedy, len(found) - len(rows) + int(unscored.sum()), notes)
+
+
+def _days_scored(database: Database, model: Model, versions: tuple[int, ...]) -> tuple[int, int] | None:
+    """Returns the span of the days on which one of the versions was the shadow, or None if none was.
+
+    It includes the days on which they answered, since those scores are stored too.
+    """
+    either = Selection(model.id, (*versions, *(-number for number in versions)))
+    with database.read() as connection:
+        days = version_history.days_served(connection, either)
+    if min(days, default=0) >= 0:
+        return None
+    return min(first for first, _ in days.values()), max(end for _, end in days.values())
 
 
 @dataclass
@@ -94,9 +115,9 @@ class _Rescorer:
 
     def scores(self, page: StoredRows) -> Floats:
         """Returns the version's score for each row, or NaN where it can give none."""
-        is_stored = np.isin(page.versions, self.stored_by)
-        scores = np.where(is_stored, page.scores, np.nan)
-        rows = {index: self._bind(page.features[index]) for index in np.flatnonzero(~is_stored)}
+        as_shadow = np.where(np.isin(page.shadow_versions, self.stored_by), page.shadow_scores, np.nan)
+        scores = np.where(np.isin(page.versions, self.stored_by), page.scores, as_shadow)
+        rows = {index: self._bind(page.features[index]) for index in np.flatnonzero(np.isnan(scores))}
         bound = {index: row for index, row in rows.items() if row is not None}
         if bound and (scorer := self._scorer()) is not None:
             scores[list(bound)] = scores_or_nan(scorer, list(bound.values()))
@@ -123,7 +144,9 @@ def _rescore(active: _Rescorer, candidate: _Rescorer, page: StoredRows) -> Store
     """Returns the rows that both versions score, and those that only the candidate would refuse."""
     before, after = active.scores(page), candidate.scores(page)
     has_features = np.array([features is not None for features in page.features], np.bool_)
-    is_refused = np.isin(page.versions, active.stored_by) & has_features & np.isnan(after)
+    # A score-only candidate's score was merely not sent.
+    is_read = has_features & (candidate.version.estimator is not None)
+    is_refused = np.isin(page.versions, active.stored_by) & is_read & np.isnan(after)
     # The features go, since the rows of many pages are kept.
     scored = replace(page, scores=before, candidate_scores=after, features=np.full(len(page), None))
     return scored.take(~np.isnan(before) & ~np.isnan(after) | is_refused)
