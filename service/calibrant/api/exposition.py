@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from calibrant.domain import times
 from calibrant.operations.monitoring.metrics import Readings
+from calibrant.operations.monitoring.shadow import ShadowReadings
 from calibrant.runtime.meters import Meters
 from calibrant.schemas.health import STATUS_OF_REASON, STATUSES, ModelHealth
 from calibrant.schemas.outcomes import OutcomeCounts
@@ -94,6 +95,7 @@ def render(meters: Meters, readings: Readings | None, refused: Collection[str], 
     families = _of_database(up=readings is not None, writable=writable)
     if readings is not None:
         families += _of_models(readings.health, refused)
+        families += _of_shadows(readings.shadows)
         families += _of_webhooks(*readings.webhooks)
         for model in readings.health:  # rate() misses the first rise of a counter that was absent
             meters.count_predictions(model, [])
@@ -179,6 +181,17 @@ def _of_models(health: dict[str, ModelHealth | None], refused: Collection[str]) 
         ("model",),
         {(model,): each is None for model, each in health.items()},
     )
+
+
+def _of_shadows(shadows: dict[str, ShadowReadings]) -> Iterator[Metric]:
+    meanings = {
+        "version": "The version that scores the live cases too.",
+        "unscored_ratio": "The share of the newest 1,000 cases that the shadow could not score.",
+        "disagreement_ratio": "The share of the last day's cases that only one of the two versions flags.",
+    }
+    for name, meaning in meanings.items():
+        values = {(model,): getattr(each, name) for model, each in shadows.items()}
+        yield _gauge(f"shadow_{name}", meaning, ("model",), dict(values.items()))
 
 
 def _of_webhooks(events: int, oldest_at: int | None) -> Iterator[Metric]:

@@ -163,7 +163,7 @@ def show_models(listing: ModelList) -> None:
             str(model.active_version),
             str(model.latest_version),
             f"{model.created_at:%Y-%m-%d %H:%M}",
-            "default" * model.default,
+            ", ".join(["default"] * model.default + [f"shadow {n}" for n in [model.shadow_version] if n]),
         )
     show_table(rows)
     if not any(model.default for model in listing.models):

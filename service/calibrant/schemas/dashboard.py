@@ -11,6 +11,7 @@ from calibrant.schemas.health import ModelHealth, Segments
 from calibrant.schemas.history import History
 from calibrant.schemas.models import ModelDetail, VersionDetail
 from calibrant.schemas.reliability import Reliability
+from calibrant.schemas.shadow import ShadowComparison
 from calibrant.schemas.thresholds import Thresholds
 from calibrant.schemas.windows import WindowQuery
 
@@ -45,3 +46,4 @@ class ModelPage(Reply):
     history: History
     thresholds: Thresholds
     segments: Segments
+    shadow: ShadowComparison | None = None

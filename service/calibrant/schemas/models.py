@@ -14,7 +14,16 @@ from calibrant.schemas.windows import Duration
 from calibrant.values.ids import refuse_control_characters
 
 Action = Literal[
-    Origin, "promote", "force_promote", "refuse_promotion", "rollback", "policy", "make_default", "repair"
+    Origin,
+    "promote",
+    "force_promote",
+    "refuse_promotion",
+    "rollback",
+    "policy",
+    "make_default",
+    "shadow",
+    "end_shadow",
+    "repair",
 ]
 Reason = Annotated[Line | None, Field(description="Why, for the audit trail.")]
 ClassName = Annotated[Label, AfterValidator(refuse_control_characters)]
@@ -38,7 +47,9 @@ class PolicyReply(Reply):
 
 class VersionBrief(Reply):
     version: int
-    state: Literal["active", "candidate", "retired"] = Field(description="A candidate was never active.")
+    state: Literal["active", "shadow", "candidate", "retired"] = Field(
+        description="A candidate was never active."
+    )
     origin: Origin
     created_at: datetime
     estimator: str | None = Field(description="Null for a score-only version.")
@@ -91,6 +102,7 @@ class ModelBrief(Reply):
     positive_class: str
     negative_class: str
     active_version: int
+    shadow_version: int | None = Field(None, description="It scores the live cases too, and never answers.")
     latest_version: int
     created_at: datetime
     policy: PolicyReply

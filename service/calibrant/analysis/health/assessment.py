@@ -102,6 +102,7 @@ def assess_versions(
         maturity=snapshot.maturity.in_whole_days(snapshot.as_of) if segment else snapshot.maturity,
         pool=pool,
         predecessors=predecessors,
+        reweight=snapshot.fair_to_shadow if snapshot.lineage.shadows_other_scores() else None,
         held_out=snapshot.days.has_held_out,
     )
     return ModelAssessment(**vars(found), versions=versions, tag=segment.tag if segment else None)

@@ -24,7 +24,7 @@ _WIDER = 1.05  # a band so much wider than the tolerance is worth a word
 _HARMLESS = "Nothing changes until you promote the result."
 
 
-Action = Literal["health", "outcomes", "policy", "recalibrate", "report", "threshold"]
+Action = Literal["health", "outcomes", "policy", "recalibrate", "report", "shadow", "threshold"]
 
 
 class Actionable(Reason):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from calibrant.analysis.health import explanation, shortfall_reasons
+from calibrant.analysis.health import explanation, shadow_reasons, shortfall_reasons
 from calibrant.analysis.health.assessment import ModelAssessment
 from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.domain.times import to_datetime
@@ -34,14 +34,16 @@ def verdict_of(snapshot: Snapshot, assessment: ModelAssessment, others: Iterable
     notes = []
     if unchecked and unchecked.side is not None and sides[unchecked.side].state == "one_class":
         notes.append(shortfall_reasons.one_class_reported(snapshot, assessment))
+    weighting = shadow_reasons.weighting(snapshot, assessment)
     if not reasons:
-        summary = explanation.all_clear(snapshot, assessment)
+        summary = explanation.all_clear(snapshot, assessment) + weighting
         return Verdict(status="ok", summary=summary, reasons=notes, drift=drift_report(drift))
-    reasons += notes
+    reasons = [shadow_reasons.as_a_shadow(snapshot, assessment, reason) for reason in reasons + notes]
     reasons.sort(key=lambda reason: list(STATUS_OF_REASON).index(reason.code))
     left_out = explanation.unchecked_cases(assessment)
     if not any(left_out in reason.detail for reason in reasons):
         reasons[0] = reasons[0].model_copy(update={"detail": reasons[0].detail + left_out})
+    reasons[0] = reasons[0].model_copy(update={"detail": reasons[0].detail + weighting})
     return verdict_from(reasons, drift_report(drift))
 
 

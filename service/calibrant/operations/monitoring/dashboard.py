@@ -7,6 +7,7 @@ from calibrant.operations.monitoring.health import SegmentDrift, read_health
 from calibrant.operations.monitoring.history import read_history
 from calibrant.operations.monitoring.reliability import read_reliability
 from calibrant.operations.monitoring.segments import read_segments
+from calibrant.operations.monitoring.shadow import comparison_for_page
 from calibrant.operations.monitoring.thresholds import read_thresholds
 from calibrant.operations.registry.describe import describe_model, describe_version
 from calibrant.schemas.dashboard import DEFAULT_WINDOW, ModelPage, PageQuery
@@ -43,6 +44,7 @@ def read_model_page(
         history=read_history(database, HistoryQuery(**fields, interval=_interval(reliability))),
         thresholds=read_thresholds(database, ThresholdsQuery(**fields)),
         segments=read_segments(database, WindowQuery(**fields | {"segment": None})),
+        shadow=comparison_for_page(database, WindowQuery(**fields)),
     )
 
 

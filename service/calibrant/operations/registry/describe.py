@@ -143,6 +143,7 @@ def _model_brief(model: Model, default_id: int | None) -> ModelBrief:
         positive_class=model.classes.positive,
         negative_class=model.classes.negative,
         active_version=model.active_version,
+        shadow_version=model.shadow_version,
         latest_version=model.latest_version,
         created_at=to_datetime(model.created_at),
         policy=policy_reply(model.policy),
@@ -155,6 +156,8 @@ def _version_brief(model: Model, version: Version, ever_active: set[int | None])
         version=number,
         state="active"
         if number == model.active_version
+        else "shadow"
+        if number == model.shadow_version
         else "retired"
         if number in ever_active
         else "candidate",
