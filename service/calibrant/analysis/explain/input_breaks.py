@@ -48,9 +48,15 @@ def find_breaks(days: Mapping[int, InputDay], as_of: int | None = None) -> tuple
     by_feature: dict[str, list[Sighting]] = {}
     for sighting in _known(days, math.inf if as_of is None else as_of):
         by_feature.setdefault(sighting.feature, []).append(sighting)
-    breaks = [_break_of(group) for sightings in by_feature.values() for group in _overlapping(sightings)]
-    breaks = [each for each in breaks if each.moved >= FEWEST_MOVED]
+    groups = (group for sightings in by_feature.values() for group in _overlapping(sightings))
+    breaks = [found for group in groups if _matters(found := _break_of(group), group)]
     return tuple(sorted(breaks, key=lambda each: (not each.lasts, -each.moved, each.feature, each.since)))
+
+
+def _matters(found: Break, sightings: Sequence[Sighting]) -> bool:
+    """Once a day has shown that it does, half as much is enough, so that a warning near the limit holds."""
+    has_mattered = any(each.moved >= FEWEST_MOVED for each in sightings)
+    return found.moved >= FEWEST_MOVED / (2 if has_mattered else 1)
 
 
 def _known(days: Mapping[int, InputDay], as_of: float) -> Iterator[Sighting]:

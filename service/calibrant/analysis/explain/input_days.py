@@ -16,7 +16,7 @@ from calibrant.stats.inputs.impact import share_moved
 from calibrant.stats.inputs.profile import profile_of_probes
 from calibrant.stats.inputs.watch import watch_day
 
-ROWS_TO_RESCORE = 300
+ROWS_TO_RESCORE = 600
 _LONGEST_REACH = 5 * MINUTE
 
 Summaries = tuple[FeatureSummary, ...]  # in the order of the schema

@@ -44,7 +44,7 @@ def record_status(
         reasons = _updated(known, health)
         if last and health.status == previous and reasons == known:
             return health
-    new = [reason for reason in health.reasons if reason.code in reasons.keys() - known.keys()]
+    new = [reason for reason in health.reasons if _key(reason) in reasons.keys() - known.keys()]
     is_news = health.status != previous or bool(new)
     change = Change(
         last.number + 1 if last else 1, times.now(), health.version, health.status, health.summary, reasons
@@ -76,17 +76,25 @@ def _remembered(reasons: KnownReasons) -> KnownReasons:
 
 def _updated(known: KnownReasons, health: ModelHealth) -> KnownReasons:
     """Returns `known` after this verdict. Reasons that only say labels are awaited raise no alert."""
-    holding = [] if health.status == "insufficient_data" else [reason.code for reason in health.reasons]
+    holding = [] if health.status == "insufficient_data" else health.reasons
     ended: KnownReasons = {code: ended or times.now() for code, ended in known.items()}
-    return ended | {code: None for code in holding if code not in _AWAITING_LABELS}
+    return ended | {_key(reason): None for reason in holding if reason.code not in _AWAITING_LABELS}
+
+
+def _key(reason: Reason) -> str:
+    """Each broken input is news of its own."""
+    return reason.code if reason.feature is None else f"{reason.code}:{reason.feature}"
 
 
 def _event(health: ModelHealth, previous: Status, new: list[Reason], change: Change) -> StatusEvent:
+    codes = list(dict.fromkeys(reason.code for reason in new))
     if health.status == previous:
-        codes, details = ", ".join(each.code for each in new), " ".join(each.detail for each in new)
-        text = f"is still {previous}, and now has {codes}. {inert(details)}"
+        named, details = ", ".join(codes), " ".join(each.detail for each in new)
+        text = f"is still {previous}, and now has {named}. {inert(details)}"
     else:
         text = f"is now {health.status} (was {previous}). {inert(health.summary)}"
+        unsaid = [each.detail.removeprefix(health.summary).strip() for each in new if each.feature]
+        text = " ".join([text, *map(inert, unsaid)])
     return StatusEvent(
         type="model.reason_added" if health.status == previous else "model.status_changed",
         timestamp=times.to_datetime(change.at),
@@ -99,7 +107,7 @@ def _event(health: ModelHealth, previous: Status, new: list[Reason], change: Cha
             status=health.status,
             summary=health.summary,
             reasons=health.reasons,
-            new_reasons=[reason.code for reason in new],
+            new_reasons=codes,
             drift=health.drift,
         ),
     )

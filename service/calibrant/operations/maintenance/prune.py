@@ -2,6 +2,7 @@
 
 from calibrant.domain import times
 from calibrant.domain.selection import Selection
+from calibrant.operations.monitoring.inputs import summarise_all_inputs
 from calibrant.operations.outcomes.record import REQUEST_KEY_PREFIX
 from calibrant.operations.registry.serving import load_model
 from calibrant.schemas.maintenance import Pruned
@@ -14,6 +15,7 @@ _SHORTEST_KEY_LIFE = times.DAY  # a caller may still be retrying
 def prune(database: Database, model_name: str, older_than: int) -> Pruned:
     """Works in short transactions, so it can run beside a server, and can be stopped and run again."""
     model, now = load_model(database, model_name), times.now()
+    summarise_all_inputs(database, model)  # while the features are there to be read
     features = pruning.drop_features(database, Selection(model.id, until=now - older_than))
     if features:
         database.write(lambda connection: stored_text.forget_slices(connection, model.id))

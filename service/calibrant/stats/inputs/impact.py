@@ -9,7 +9,7 @@ from calibrant.domain.features import Feature, Row, Value
 from calibrant.domain.inputs import Symptom
 from calibrant.stats.inputs.symptoms import Values
 
-_TRIALS = 2000  # which pins a share of 1% to within a quarter of itself
+_TRIALS = 3000  # which pins a share of 1% to within a fifth of itself
 
 
 def share_moved(
