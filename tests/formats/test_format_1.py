@@ -11,9 +11,11 @@ from pathlib import Path
 import psycopg
 import pytest
 from fastapi.testclient import TestClient
+from sqlalchemy import delete
 
 from calibrant.api.app import create_app
 from calibrant.settings import Settings
+from calibrant.storage import tables
 from tests.support.databases import on_both
 from tests.support.network import eventually
 from tests.support.receiver import SECRET, FakeReceiver
@@ -128,6 +130,17 @@ def test_every_version_gives_the_same_scores(api, answers):
     assert_same(now, [asked["reply"] for asked in answers["scores"]], WORDING | {"id", "predicted_at"})
     north_america, gap = now[0]["predictions"][1:3]
     assert north_america["probability"] > gap["probability"] + 0.2
+
+
+def test_versions_gain_arrays_at_their_first_load_and_then_need_no_file(open_api, answers, database):
+    def scores():
+        with open_api() as api:
+            replies = [post(api, "/predict/batch", asked["body"]) for asked in answers["scores"]]
+        return [(each["probability"], each["decision"]) for reply in replies for each in reply["predictions"]]
+
+    first = scores()
+    assert database.write(lambda connection: connection.execute(delete(tables.estimators)).rowcount) > 0
+    assert scores() == first
 
 
 def test_retries_are_replays(api, answers):

@@ -27,6 +27,7 @@ DAMAGE = {
 def damaged(request, database):
     train_subscribers(database, subscribers(60))
     store_model(database, "other")
+    database.write(lambda connection: connection.execute(delete(tables.estimator_arrays)))
     database.write(lambda connection: connection.execute(DAMAGE[request.param]))
 
 

@@ -50,10 +50,10 @@ def upgrade(as_json: AsJson = False) -> None:
 
 @db.command()
 def check(
-    repair: Annotated[bool, typer.Option("--repair", help="Make the sums agree with the cases.")] = False,
+    repair: Annotated[bool, typer.Option("--repair", help="Rebuild wrong sums and damaged arrays.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Compare the stored sums with the cases; exit 1 if they differ. Servers can keep running."""
+    """Check the stored sums and estimators; exit 1 if any is wrong. Servers can keep running."""
     from calibrant.operations.maintenance.check import check_database, repair_database
     from calibrant.storage.database import Damaged
 
@@ -113,9 +113,21 @@ def _say_checked(found: DatabaseCheck) -> None:
         if model.differs:
             state = f"wrong rollups: {model.wrong_rollups:,}; wrong feed days: {model.wrong_feed_days:,}"
         say(f"{model.model}: {model.predictions:,} predictions; {state}{'; repaired' * model.repaired}.")
+        for number in model.damaged_files:
+            say(f"{model.model}: the estimator file of version {number} is damaged.")
+        for number in model.damaged_arrays:
+            rebuilt = "; rebuilt" * (number in model.rebuilt_arrays)
+            say(f"{model.model}: the arrays of version {number} are damaged{rebuilt}.")
     if found.damage:
         say("The file itself is damaged, which --repair cannot mend. Restore a backup.", style="red")
     elif found.clean:
         say("The database is clean." if found.models else "The database holds no model.", style="green")
-    else:
+    if any(model.differs and not model.repaired for model in found.models):
         say("Mend the sums with: calibrant db check --repair", style="red")
+    if any(model.damaged_arrays != model.rebuilt_arrays for model in found.models):
+        say("While their file still loads, arrays are rebuilt by: calibrant db check --repair", style="red")
+    if any(model.damaged_files for model in found.models):
+        say(
+            "A version serves without its file while its arrays are sound. A backup has the file.",
+            style="red",
+        )

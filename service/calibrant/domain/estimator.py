@@ -1,5 +1,7 @@
 """What a version knows of its stored estimator."""
 
+import hashlib
+import json
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
@@ -25,6 +27,15 @@ class EstimatorSpec:
     profiles: tuple[FeatureProfile, ...] = ()  # of the fit rows, in schema order; format 1 has none
     format: str = "scikit-learn"  # the library whose file it is
 
+    @property
+    def arrays_key(self) -> str:
+        """Identifies all that the compiled form depends on. It is stored, so its recipe must not change."""
+        inputs = [
+            (f.name, f.kind, f.categories, f.accepts_gaps, f.accepts_unseen) for f in self.schema.features
+        ]
+        text = json.dumps([self.digest, self.response, self.positive_index, inputs], separators=(",", ":"))
+        return hashlib.sha256(text.encode()).hexdigest()
+
 
 class EstimatorFiles(NamedTuple):
     file: bytes  # as its library saves it
@@ -40,12 +51,10 @@ class Unloadable(Unavailable):
 class Scorer(Protocol):
     """Safe to call from several threads."""
 
-    @property
-    def path(self) -> Literal["compiled", "scikit-learn", "library"]: ...
+    reason: str  # why it takes its path
 
     @property
-    def reason(self) -> str:
-        """Why it takes that path."""
+    def path(self) -> Literal["compiled", "scikit-learn", "library"]: ...
 
     @property
     def arrays(self) -> bytes | None:

@@ -8,11 +8,20 @@ class ModelCheck(Reply):
     predictions: int
     wrong_rollups: int
     wrong_feed_days: int
-    repaired: bool = False
+    repaired: bool = False  # the sums were
+    # Each lists the first of the versions that share an estimator.
+    damaged_files: list[int] = []
+    damaged_arrays: list[int] = []
+    rebuilt_arrays: list[int] = []
 
     @property
     def differs(self) -> bool:
         return bool(self.wrong_rollups or self.wrong_feed_days)
+
+    @property
+    def is_clean(self) -> bool:
+        sums_agree = self.repaired or not self.differs
+        return sums_agree and not self.damaged_files and self.damaged_arrays == self.rebuilt_arrays
 
 
 class DatabaseCheck(Reply):

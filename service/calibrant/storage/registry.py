@@ -7,14 +7,21 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 from sqlalchemy import Row, delete, func, insert, select, update
 
-from calibrant.domain.estimator import Unloadable
+from calibrant.domain.estimator import EstimatorFiles, EstimatorSpec, Unloadable
 from calibrant.domain.model import Classes, Model, Policy
 from calibrant.domain.monitoring import VersionSummary
 from calibrant.domain.version import Version
 from calibrant.errors import NotFound
 from calibrant.storage import bulk
 from calibrant.storage.database import Connection
-from calibrant.storage.tables import audit_trail, default_model, estimators, models, versions
+from calibrant.storage.tables import (
+    audit_trail,
+    default_model,
+    estimator_arrays,
+    estimators,
+    models,
+    versions,
+)
 from calibrant.storage.version_history import document_column
 
 _POLICY = TypeAdapter(Policy)
@@ -134,16 +141,20 @@ def delete_model(connection: Connection, model_id: int) -> None:
     connection.execute(delete(models).where(models.c.id == model_id))
 
 
-def add_version(connection: Connection, model_id: int, version: Version, skops: bytes | None = None) -> None:
-    """`skops` is the estimator's file, needed only by the first version that uses it."""
+def add_version(
+    connection: Connection, model_id: int, version: Version, files: EstimatorFiles | None = None
+) -> None:
+    """Only the first version with an estimator needs `files`. Stored ones are never replaced."""
     summary = {name: getattr(version, name) for name in VersionSummary._fields}
     document = _VERSION.dump_json(version, by_alias=True).decode()
     connection.execute(insert(versions).values(model_id=model_id, document=document, **summary))
-    if version.estimator is not None and skops is not None:
+    if version.estimator is not None and files is not None:
         digest = version.estimator.digest
         stored = select(estimators.c.digest).filter_by(model_id=model_id, digest=digest)
         if connection.scalar(stored) is None:
-            connection.execute(insert(estimators).values(model_id=model_id, digest=digest, skops=skops))
+            connection.execute(insert(estimators).values(model_id=model_id, digest=digest, skops=files.file))
+        if files.arrays is not None and read_arrays(connection, model_id, version.estimator) is None:
+            store_arrays(connection, model_id, version.estimator, files.arrays)
     _update_model(connection, model_id, latest_version=version.number)
 
 
@@ -171,6 +182,19 @@ def read_estimator(connection: Connection, model_id: int, digest: str) -> bytes:
     """A missing file reads as empty, so that the check of its digest refuses that version alone."""
     query = select(estimators.c.skops).filter_by(model_id=model_id, digest=digest)
     return bytes(connection.scalar(query) or b"")
+
+
+def read_arrays(connection: Connection, model_id: int, spec: EstimatorSpec) -> bytes | None:
+    query = select(estimator_arrays.c.arrays).filter_by(model_id=model_id, key=spec.arrays_key)
+    found = connection.scalar(query)
+    return None if found is None else bytes(found)
+
+
+def store_arrays(connection: Connection, model_id: int, spec: EstimatorSpec, arrays: bytes) -> None:
+    """Takes the place of any that are stored. Lock the model first."""
+    key = {"model_id": model_id, "key": spec.arrays_key}
+    connection.execute(delete(estimator_arrays).filter_by(**key))
+    connection.execute(insert(estimator_arrays).values(**key, arrays=arrays))
 
 
 def add_audit_entry(connection: Connection, model_id: int, entry: AuditEntry) -> None:

@@ -79,6 +79,15 @@ estimators = Table(
     Column("skops", LargeBinary, nullable=False),
 )
 
+# Apart from `estimators`, because one file can be registered with different features.
+estimator_arrays = Table(
+    "estimator_arrays",
+    metadata,
+    _of_model(key=True),
+    Column("key", Text, primary_key=True),  # EstimatorSpec.arrays_key
+    Column("arrays", LargeBinary, nullable=False),
+)
+
 audit_trail = Table(
     "audit_trail",
     metadata,

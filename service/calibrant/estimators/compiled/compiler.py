@@ -6,6 +6,7 @@ import numpy as np
 
 from calibrant.domain.estimator import EstimatorSpec
 from calibrant.domain.features import LARGEST_NUMBER, Row, Value, odd_values
+from calibrant.estimators.compiled.array_file import read_members, write_members
 from calibrant.estimators.compiled.models import members_of
 from calibrant.estimators.compiled.plan import (
     Choice,
@@ -17,6 +18,7 @@ from calibrant.estimators.compiled.plan import (
     Trees,
     coded_values,
 )
+from calibrant.estimators.compiled.records import BadArrays
 from calibrant.estimators.compiled.scorer import CompiledScorer
 from calibrant.estimators.compiled.transformers import Table
 from calibrant.estimators.layout import Layout
@@ -45,7 +47,12 @@ def compile_scorer(estimator: Any, spec: EstimatorSpec, reference: LibraryScorer
     if spec.positive_index == 0:
         complement = Step(Op.ADD, 1.0 if spec.response == "predict_proba" else 0.0)
         members = [member.then(Step(Op.MULTIPLY, -1.0), complement) for member in members]
-    scorer = CompiledScorer(members, spec.schema.features)
+    arrays = write_members(members, spec)
+    try:  # the check below is then of the very bytes that are stored
+        scorer = CompiledScorer(read_members(arrays, spec), spec.schema.features)
+    except BadArrays as refusal:
+        raise NotCompilable(f"its arrays could not be stored ({refusal.fault})") from None
+    scorer.arrays = arrays
     rows = _check_rows(spec, members)
     expected, scores = reference.score(rows), scorer.score(rows)
     tolerance = _FLOAT32_TOLERANCE if any(member.in_float32 for member in members) else TOLERANCE

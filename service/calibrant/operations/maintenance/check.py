@@ -1,12 +1,16 @@
-"""Comparing the stored sums with the cases, and mending them while servers go on writing."""
+"""Comparing the stored sums with the cases, checking the estimators, and mending both while servers run."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
+from calibrant.domain.estimator import EstimatorSpec, Unloadable
 from calibrant.domain.model import Model
-from calibrant.errors import Conflict
+from calibrant.errors import Conflict, InvalidInput
+from calibrant.estimators import stored
 from calibrant.operations.registry import audit
 from calibrant.operations.registry.options import Author
+from calibrant.operations.registry.serving import load_served
 from calibrant.schemas.maintenance import DatabaseCheck, ModelCheck
 from calibrant.schemas.models import Action
 from calibrant.storage import feed, recount, registry, sqlite_file
@@ -19,7 +23,7 @@ def check_database(database: Database) -> DatabaseCheck:
     with database.read() as connection:
         damage = sqlite_file.find_damage(connection) if database.is_sqlite else []
         models = [] if damage else [_check(connection, model) for model in registry.list_models(connection)]
-    return DatabaseCheck(clean=not (damage or any(m.differs for m in models)), damage=damage, models=models)
+    return DatabaseCheck(clean=not damage and all(m.is_clean for m in models), damage=damage, models=models)
 
 
 def repair_database(database: Database, actor: str) -> DatabaseCheck:
@@ -29,17 +33,54 @@ def repair_database(database: Database, actor: str) -> DatabaseCheck:
         if model.differs:
             _repair(database, model.model, actor)
             model.repaired = True
-    found.clean = not found.damage
+        model.rebuilt_arrays = [n for n in model.damaged_arrays if _rebuild_arrays(database, model.model, n)]
+    found.clean = not found.damage and all(model.is_clean for model in found.models)
     return found
 
 
 def _check(connection: Connection, model: Model) -> ModelCheck:
+    specs = _estimators(connection, model)
     return ModelCheck(
         model=model.name,
         predictions=recount.count_predictions(connection, model.id),
         wrong_rollups=sum(map(len, recount.rollup_gaps(connection, model.id))),
         wrong_feed_days=len(recount.feed_gaps(connection, model.id)),
+        damaged_files=[
+            n
+            for n, spec in specs.items()
+            if not stored.is_whole(spec, registry.read_estimator(connection, model.id, spec.digest))
+        ],
+        damaged_arrays=[n for n, spec in specs.items() if _has_damaged_arrays(connection, model, spec)],
     )
+
+
+def _estimators(connection: Connection, model: Model) -> dict[int, EstimatorSpec]:
+    """Each estimator, under the first version that uses it."""
+    specs = {}
+    for number in sorted({each.scores_of for each in registry.list_versions(connection, model.id)}):
+        with suppress(Unloadable):
+            if spec := registry.get_version(connection, model.id, number).estimator:
+                specs[number] = spec
+    return specs
+
+
+def _has_damaged_arrays(connection: Connection, model: Model, spec: EstimatorSpec) -> bool:
+    try:
+        if (arrays := registry.read_arrays(connection, model.id, spec)) is not None:
+            stored.scorer_of_arrays(spec, arrays)
+    except InvalidInput:
+        return True
+    return False
+
+
+def _rebuild_arrays(database: Database, name: str, number: int) -> bool:
+    """Loading a version rebuilds its arrays, if its file still loads and compiles."""
+    with suppress(Unloadable):
+        served = load_served(database, name, number)
+        assert served.version.estimator is not None
+        with database.read() as connection:
+            return not _has_damaged_arrays(connection, served.model, served.version.estimator)
+    return False
 
 
 def _repair(database: Database, name: str, actor: str) -> None:

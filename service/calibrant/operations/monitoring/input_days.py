@@ -52,10 +52,11 @@ class DayReader:
 
     @cached_property
     def _scorer(self) -> Scorer:
-        from calibrant.estimators import artifacts  # slow to import, and needed only for a break
+        from calibrant.estimators import stored  # needed only for a break
 
         connection, model_id, spec = self._connection, self._traffic.model_id, self._spec
-        return artifacts.load_scorer(spec, registry.read_estimator(connection, model_id, spec.digest))
+        read_file = partial(registry.read_estimator, connection, model_id, spec.digest)
+        return stored.load_scorer(spec, registry.read_arrays(connection, model_id, spec), read_file)
 
     def summarise(
         self, day: int, count: int, before: Summaries | None, old: InputDay | None

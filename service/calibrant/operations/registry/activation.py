@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from calibrant.domain import times
-from calibrant.domain.estimator import Unloadable
+from calibrant.domain.estimator import EstimatorFiles, Unloadable
 from calibrant.domain.model import Model
 from calibrant.domain.version import Version
 from calibrant.errors import Conflict
@@ -24,7 +24,7 @@ def add_version(
     author: Author,
     summary: str,
     *,
-    skops: bytes | None = None,
+    files: EstimatorFiles | None = None,
     gate: GateResult | None = None,
 ) -> Version:
     """Gives the draft its number and time, and stores it. Lock `model` first."""
@@ -36,7 +36,7 @@ def add_version(
         scores_of=draft.scores_of or number,
         probabilities_of=draft.probabilities_of or number,
     )
-    registry.add_version(connection, model.id, version, skops)
+    registry.add_version(connection, model.id, version, files)
     audit.record(connection, model, author, version.origin, number, summary, gate)
     return version
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from calibrant.analysis.fit.evaluation import Provenance
 from calibrant.analysis.fit.versions import FitScores, fit_version
 from calibrant.domain import times
-from calibrant.domain.estimator import EstimatorSpec, Scorer, scoring_of
+from calibrant.domain.estimator import EstimatorFiles, EstimatorSpec, Scorer, scoring_of
 from calibrant.errors import Conflict
 from calibrant.operations.progress import Progress, silently
 from calibrant.operations.registry.activation import add_version
@@ -63,7 +63,8 @@ def store_fit(
         "skipped": rows.skipped,
         "left_out": estimator.left_out if estimator else {},
     }
-    spec, skops, scorer = (estimator.spec, estimator.skops, estimator.scorer) if estimator else (None,) * 3
+    spec, scorer = (estimator.spec, estimator.scorer) if estimator else (None, None)
+    files = EstimatorFiles(estimator.skops, estimator.scorer.arrays) if estimator else None
     warnings = (*(estimator.warnings if estimator else ()), *dataset.warnings)
     dataset_hash = dataset.table.dataset_hash()
     provenance = Provenance(origin, spec, scoring_of(scorer), dataset_hash, options.seed, columns, warnings)
@@ -81,6 +82,6 @@ def store_fit(
                 code="classes_differ",
             )
         summary = f"Fitted on {len(sample):,} rows with {sample.positives:,} positives."
-        return fit_report(model, add_version(connection, model, draft, author, summary, skops=skops))
+        return fit_report(model, add_version(connection, model, draft, author, summary, files=files))
 
     return database.write(store)

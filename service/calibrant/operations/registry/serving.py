@@ -1,15 +1,19 @@
 """Loading a version so that it can answer."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from calibrant.domain.estimator import EstimatorSpec, Scorer, Unloadable
 from calibrant.domain.model import Model
 from calibrant.domain.version import Version
+from calibrant.errors import CalibrantError
 from calibrant.storage import registry
-from calibrant.storage.database import Database
+from calibrant.storage.database import Connection, Database
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +60,28 @@ def load_served(database: Database, model_name: str | None, number: int | None =
 
 
 def load_stored_scorer(database: Database, model: Model, spec: EstimatorSpec) -> Scorer:
-    # Imported here so that a server with only score-only versions never loads scikit-learn.
-    from calibrant.estimators.artifacts import load_scorer
+    """An estimator whose arrays are absent or damaged gains new ones, if the database can be written."""
+    from calibrant.estimators import stored  # a server with only score-only versions needs none of it
+
+    def read_file() -> bytes:
+        with database.read() as connection:
+            return registry.read_estimator(connection, model.id, spec.digest)
 
     with database.read() as connection:
-        skops = registry.read_estimator(connection, model.id, spec.digest)
-    return load_scorer(spec, skops)
+        arrays = registry.read_arrays(connection, model.id, spec)
+    return stored.load_scorer(spec, arrays, read_file, partial(_keep_arrays, database, model, spec, arrays))
+
+
+def _keep_arrays(
+    database: Database, model: Model, spec: EstimatorSpec, seen: bytes | None, new: bytes
+) -> None:
+    def store(connection: Connection) -> None:
+        registry.get_model(connection, model.name, lock=True)
+        if registry.read_arrays(connection, model.id, spec) == seen:  # or another worker was first
+            registry.store_arrays(connection, model.id, spec, new)
+
+    try:
+        database.write(store)
+    except CalibrantError as error:
+        cause = error.value or error.detail
+        _log.warning("The arrays of %s were not stored (%s); the next load tries again.", model.name, cause)

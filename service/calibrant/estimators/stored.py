@@ -1,0 +1,127 @@
+"""Makes a scorer from what a version stores. Sound arrays are enough: no model library is then imported."""
+
+import hashlib
+import logging
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from calibrant.domain.estimator import EstimatorFiles, EstimatorSpec, Scorer, Unloadable
+from calibrant.domain.features import LARGEST_NUMBER, Feature, Value
+from calibrant.errors import InvalidInput
+from calibrant.estimators.compiled.array_file import read_members
+from calibrant.estimators.compiled.plan import NotCompilable
+from calibrant.estimators.compiled.records import BadArrays, require
+from calibrant.estimators.compiled.scorer import CompiledScorer
+
+_log = logging.getLogger(__name__)
+
+# Another processor moves float32 models by about this much; a changed model moves by far more.
+PROBE_TOLERANCE = 1e-6
+_MOST_PROBES = 256
+_MOST_FEATURES = 1 << 16
+
+
+def scorer_of_arrays(spec: EstimatorSpec, arrays: bytes) -> CompiledScorer:
+    """Raises BadArrays unless they are sound and give the scores of the version's probe rows."""
+    members = read_members(arrays, spec)
+    try:
+        scorer = CompiledScorer(members, spec.schema.features)
+        scores = scorer.score(spec.probe_rows)
+    except NotCompilable as obstacle:
+        raise BadArrays(str(obstacle)) from None
+    except InvalidInput:
+        raise BadArrays("they give no finite score for the version's probe rows") from None
+    require(
+        np.allclose(scores, spec.probe_scores, rtol=PROBE_TOLERANCE, atol=PROBE_TOLERANCE),
+        "they do not give the scores of the version's probe rows",
+    )
+    return scorer
+
+
+def load_scorer(
+    spec: EstimatorSpec,
+    arrays: bytes | None,
+    read_file: Callable[[], bytes],
+    keep: Callable[[bytes], None] | None = None,
+) -> Scorer:
+    """Reads the estimator's file only if the arrays are absent or damaged, and gives `keep` the new ones.
+
+    Raises Unloadable.
+    """
+    scorer = (
+        _scorer_of_file(spec, read_file()) if arrays is None else _scorer_of_either(spec, arrays, read_file)
+    )
+    if isinstance(scorer, CompiledScorer) and scorer.arrays is not None:
+        if keep is not None:
+            keep(scorer.arrays)
+        scorer.arrays = None  # they are larger than the scorer itself
+    return scorer
+
+
+def _scorer_of_either(spec: EstimatorSpec, arrays: bytes, read_file: Callable[[], bytes]) -> Scorer:
+    try:
+        return scorer_of_arrays(spec, arrays)
+    except BadArrays as damage:
+        said = f"Its stored arrays were damaged ({damage.fault})"
+    try:
+        scorer = _scorer_of_file(spec, read_file())
+    except Unloadable as error:
+        raise Unloadable(f"{error.detail} {said}.") from error
+    scorer.reason = f"{said}, so it was loaded from the estimator's file. {scorer.reason}"
+    _log.warning("%s: %s", spec.description, scorer.reason)
+    return scorer
+
+
+def _scorer_of_file(spec: EstimatorSpec, file: bytes) -> Scorer:
+    from calibrant.estimators import artifacts  # it imports scikit-learn and pandas
+
+    return artifacts.load_scorer(spec, file)
+
+
+def is_whole(spec: EstimatorSpec, file: bytes) -> bool:
+    return hashlib.sha256(file).hexdigest() == spec.digest
+
+
+def check_upload(spec: EstimatorSpec, files: EstimatorFiles) -> tuple[EstimatorFiles, Scorer]:
+    """Returns what to store and its scorer, or raises InvalidInput. With arrays, the file is not opened."""
+    _check_spec(spec)
+    if not is_whole(spec, files.file):
+        raise _invalid("The estimator's file does not match its digest. Send it again.")
+    if files.arrays is not None:
+        return files, scorer_of_arrays(spec, files.arrays)
+    try:
+        scorer = _scorer_of_file(spec, files.file)
+    except Unloadable as error:
+        raise _invalid(error.detail) from None
+    return EstimatorFiles(files.file, scorer.arrays), scorer
+
+
+def _check_spec(spec: EstimatorSpec) -> None:
+    features, rows = spec.schema.features, spec.probe_rows
+    rules = {
+        f"from 1 to {_MOST_FEATURES:,} features": 0 < len(features) <= _MOST_FEATURES,
+        "a name of its own for each feature": len(set(spec.schema.names)) == len(features),
+        "a positive class of 0 or 1": spec.positive_index in (0, 1),
+        "a profile for each feature, or none": len(spec.profiles) in (0, len(features)),
+        f"from 1 to {_MOST_PROBES} probe rows": 0 < len(rows) <= _MOST_PROBES,
+        "a finite score for each probe row": len(spec.probe_scores) == len(rows)
+        and all(map(math.isfinite, spec.probe_scores)),
+        "probe rows that fit its features": all(
+            len(row) == len(features) and all(map(_fits, features, row)) for row in rows
+        ),
+    }
+    for rule, holds in rules.items():
+        if not holds:
+            raise _invalid(f"An estimator must have {rule}. Train or register it again.")
+
+
+def _fits(feature: Feature, value: Value) -> bool:
+    if isinstance(value, str):
+        return feature.kind == "category"
+    return value is None or (feature.kind == "number" and abs(value) <= LARGEST_NUMBER)
+
+
+def _invalid(detail: str) -> InvalidInput:
+    return InvalidInput(detail, code=BadArrays.code)
