@@ -4,10 +4,10 @@ import base64
 import os
 import re
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, HttpUrl, SecretStr, ValidationError, field_validator, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from calibrant.errors import InvalidInput
 
@@ -35,6 +35,15 @@ class Settings(BaseSettings):
     gate_max_cost_increase: float = Field(0.10, ge=0)
     gate_max_log_loss_increase: float = Field(0.02, ge=0)
     gate_min_positives: int = Field(100, ge=1)
+    trusted_modules: Annotated[tuple[str, ...], NoDecode] = ()
+
+    @field_validator("trusted_modules", mode="before")
+    @classmethod
+    def _module_names(cls, given: str | tuple[str, ...]) -> tuple[str, ...]:
+        names = tuple(given.replace(",", " ").split()) if isinstance(given, str) else given
+        if not all(part.isidentifier() for name in names for part in name.split(".")):
+            raise ValueError("must be modules' names with commas between them, such as acme.features,acme_ml")
+        return names
 
     @field_validator("admin_key")
     @classmethod

@@ -17,9 +17,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from calibrant.errors import InvalidInput, Unavailable
-from calibrant.estimators import skops_file
 from calibrant.estimators.artifacts import load_scorer, pack
 from calibrant.estimators.compiled import models
+from calibrant.estimators.formats import skops_file
 from calibrant.estimators.loading import class_names, schema_of
 from calibrant.estimators.schema import rows_of
 from tests.support.estimators import NUMBERS, customers, own_scores, served, typed
@@ -87,7 +87,7 @@ def test_a_stored_file_is_held_to_the_allowlist():
     spec, _ = packed(estimator)
     estimator.note_ = os.getcwd
     blob = skops_file.to_bytes(estimator)
-    with pytest.raises(Unavailable, match="failed to load"):
+    with pytest.raises(Unavailable, match=r"does not run: \w+\.getcwd"):
         load_scorer(replace(spec, digest=hashlib.sha256(blob).hexdigest()), blob)
 
 

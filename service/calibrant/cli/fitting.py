@@ -54,7 +54,11 @@ def register(
         str | None, typer.Option(metavar="COL", help="Scores from a model that runs elsewhere.")
     ] = None,
     estimator: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A fitted scikit-learn classifier, saved with skops.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="A classifier's file from skops, XGBoost, LightGBM, CatBoost or ONNX, or its MLflow folder.",
+        ),
     ] = None,
     trust_pickle: Annotated[
         bool, typer.Option("--trust-pickle", help="Load a pickle or joblib file, which can run any code.")
@@ -66,6 +70,10 @@ def register(
     columns: Annotated[
         str | None,
         typer.Option(metavar="A,B,C", help="The order of the inputs of an estimator fitted on a bare array."),
+    ] = None,
+    categories: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="JSON that lists the categories that the model's file does not."),
     ] = None,
     options: fit.FitGroup,
     out: fit.OutOption = None,
@@ -79,9 +87,10 @@ def register(
     """
     if (estimator is None) == (score_column is None):
         raise InvalidInput("Give either --estimator FILE, to serve the model here, or --score-column COL.")
-    if estimator is None and (trust_pickle or train_data or columns):
+    if estimator is None and (trust_pickle or train_data or columns or categories):
         raise InvalidInput(
-            "--trust-pickle, --train-data and --columns go with --estimator, not with --score-column."
+            "--trust-pickle, --train-data, --columns and --categories go with --estimator, not with "
+            "--score-column."
         )
     author = Author(actor(), reason)
     prepare_folder(out)
@@ -90,7 +99,7 @@ def register(
             from calibrant.operations.registry.register_estimator import EstimatorFile, register_estimator
 
             order = tuple(next(csv.reader([columns], skipinitialspace=True))) if columns else ()
-            source = EstimatorFile(estimator, trust_pickle, train_data, order)
+            source = EstimatorFile(estimator, trust_pickle, train_data, order, categories)
             report = register_estimator(database, data, source, options, author, progress)
         elif score_column is not None:
             from calibrant.operations.registry.register import register_scores

@@ -6,8 +6,9 @@ import hashlib
 import sys
 import threading
 import warnings
-from importlib import metadata
+from collections.abc import Hashable
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pandas as pd
@@ -17,58 +18,53 @@ from sklearn.pipeline import Pipeline
 from calibrant.domain.estimator import EstimatorSpec, Scorer, Unloadable
 from calibrant.domain.features import FeatureSchema
 from calibrant.errors import InvalidInput
-from calibrant.estimators import skops_file
-from calibrant.estimators.columns import library_of, unwrap
+from calibrant.estimators import formats
+from calibrant.estimators.columns import unwrap
 from calibrant.estimators.compiled.compiler import compile_scorer
 from calibrant.estimators.compiled.plan import NotCompilable
+from calibrant.estimators.formats.base import NativeModel
 from calibrant.estimators.library_scorer import LibraryScorer, response_of
-from calibrant.estimators.parts import make_quiet_and_serial, parts_of
+from calibrant.estimators.parts import make_quiet_and_serial
 from calibrant.estimators.probes import probe_rows
 
 # One load at a time bounds the peak of memory, and warning filters belong to the whole process.
 _LOADING = threading.Lock()
+_IN_USE: WeakValueDictionary[Hashable, Scorer] = WeakValueDictionary()
 _BYTES_WORTH_A_COLLECTION = 1_000_000  # a full collection stops every thread for a tenth of a second
 # Another processor or BLAS moves float32 models by about this much; a changed model moves by far more.
 _PROBE_TOLERANCE = 1e-6
-# Each library under the names that it is distributed by.
-_DISTRIBUTIONS = {
-    "scikit-learn": ("scikit-learn",),
-    "skops": ("skops",),
-    "numpy": ("numpy",),
-    "lightgbm": ("lightgbm",),
-    "xgboost": ("xgboost", "xgboost-cpu"),
-}
 
 
 def pack(
     estimator: Any, schema: FeatureSchema, positive_index: int, sample_frame: pd.DataFrame
 ) -> tuple[EstimatorSpec, bytes]:
-    """The spec and the skops file of a fitted estimator, once the file is seen to give the same scores.
+    """The spec and the stored file of a fitted estimator, once the file is seen to give the same scores.
 
     `sample_frame` is a typed frame that shows the range of each number; none of its rows is kept.
     """
     estimator = unwrap(estimator)
     make_quiet_and_serial(estimator)
-    blob = skops_file.to_bytes(estimator)
+    blob = formats.to_bytes(estimator)
+    kind = formats.format_of(estimator)
     original = LibraryScorer(estimator, schema, positive_index)
     rows = probe_rows(schema, sample_frame)
     if not original.takes(rows):  # values that are fine apart may not be together
         rows = [row for row in rows if original.takes([row])]
     scores = original.score(rows)
-    reloaded = LibraryScorer(skops_file.from_bytes(blob), schema, positive_index)
+    reloaded = LibraryScorer(formats.from_bytes(kind, blob), schema, positive_index)
     if not (rows and reloaded.takes(rows) and _reproduces(reloaded.score(rows), scores)):
         raise InvalidInput(
             "The estimator does not give the same scores after it is saved and loaded again, so it cannot "
             "be stored. Register its scores with `score_column`."
         )
-    libraries = {"scikit-learn", "skops", "numpy"} | {library_of(part) for part in parts_of(estimator)}
     spec = EstimatorSpec(
         digest=hashlib.sha256(blob).hexdigest(),
         description=_describe(estimator),
         schema=schema,
         response=response_of(estimator),
         positive_index=positive_index,
-        packages={name: _installed(name) for name in _DISTRIBUTIONS if name in libraries},
+        format=kind,
+        packages=formats.packages_of(estimator),
         probe_rows=rows,
         probe_scores=scores.tolist(),
     )
@@ -76,7 +72,7 @@ def pack(
 
 
 def load_scorer(spec: EstimatorSpec, blob: bytes) -> Scorer:
-    """A scorer that is ready to serve: compiled if that agrees with scikit-learn, else scikit-learn itself.
+    """A scorer that is ready to serve: compiled if that agrees with its library, else the library.
 
     Raises Unloadable if the file does not load or the probes do not reproduce.
     """
@@ -85,7 +81,17 @@ def load_scorer(spec: EstimatorSpec, blob: bytes) -> Scorer:
         scorer = _fastest_scorer(spec, blob)
     if len(blob) > _BYTES_WORTH_A_COLLECTION:
         _return_memory()
+    _IN_USE.setdefault(_identity(spec), scorer)
     return scorer
+
+
+def scorer_in_use(spec: EstimatorSpec) -> Scorer | None:
+    """Returns the scorer that this process has loaded and still holds, if there is one."""
+    return _IN_USE.get(_identity(spec))
+
+
+def _identity(spec: EstimatorSpec) -> Hashable:
+    return spec.digest, spec.schema, spec.positive_index
 
 
 def _return_memory() -> None:
@@ -100,9 +106,10 @@ def _fastest_scorer(spec: EstimatorSpec, blob: bytes) -> Scorer:
     try:
         return compile_scorer(estimator, spec, reference)
     except NotCompilable as obstacle:
-        reference.reason = f"It runs through scikit-learn because {obstacle}."
+        reference.reason = f"It runs through {reference.library} because {obstacle}."
     except Exception as error:  # the compiler reads private attributes, which any release may change
-        reference.reason = f"It runs through scikit-learn because compiling it raised {type(error).__name__}."
+        cause = f"compiling it raised {type(error).__name__}"
+        reference.reason = f"It runs through {reference.library} because {cause}."
     return reference
 
 
@@ -113,10 +120,12 @@ def _verified(spec: EstimatorSpec, blob: bytes) -> tuple[Any, LibraryScorer]:
             "database from a backup, or register the model again."
         )
     try:
-        estimator = skops_file.from_bytes(blob)
+        estimator = formats.from_bytes(spec.format, blob)
         make_quiet_and_serial(estimator)
         reference = LibraryScorer(estimator, spec.schema, spec.positive_index)
         scores = reference.unchecked_scores(spec.probe_rows)
+    except InvalidInput as refusal:  # such as an extra or a trusted module that this installation lacks
+        raise Unloadable(refusal.detail) from None
     except Exception as error:  # another release of a library can fail in any way
         raise _unloadable(spec, f"failed to load ({type(error).__name__})") from error
     if not _reproduces(scores, spec.probe_scores):
@@ -130,20 +139,17 @@ def _reproduces(scores: Any, expected: Any) -> bool:
 
 def _unloadable(spec: EstimatorSpec, what_happened: str) -> Unloadable:
     stored = ", ".join(f"{name} {version}" for name, version in spec.packages.items())
-    installed = ", ".join(f"{name} {_installed(name)}" for name in spec.packages)
+    installed = ", ".join(f"{name} {formats.installed(name)}" for name in spec.packages)
     return Unloadable(
         f"The estimator {what_happened}. It was stored with {stored}; this installation has {installed}. "
         "Install the former, or train or register the model again."
     )
 
 
-def _installed(library: str) -> str:
-    found = (each for name in _DISTRIBUTIONS[library] for each in metadata.distributions(name=name))
-    return next((each.version for each in found), "(not installed)")
-
-
 def _describe(estimator: Any) -> str:
     estimator = unwrap(estimator)
+    if isinstance(estimator, NativeModel):
+        return estimator.title
     if isinstance(estimator, CalibratedClassifierCV):
         return f"CalibratedClassifierCV({_describe(estimator.calibrated_classifiers_[0].estimator)})"
     if isinstance(estimator, Pipeline):

@@ -1,8 +1,7 @@
 """What a fitted estimator does with each of its input columns, found by following them through its steps."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,10 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from calibrant.errors import InvalidInput
+from calibrant.estimators.formats import NATIVE, lightgbm, xgboost
+from calibrant.estimators.formats.base import NativeModel
+
+_LIBRARIES = ("sklearn", "numpy", "scipy")
 
 
 @dataclass
@@ -30,6 +33,8 @@ class ColumnUse:
     gap_markers: list[Any] = field(default_factory=list)  # what each imputer takes for a gap
     as_number: bool = False
     as_free_text: bool = False
+    blank: str | None = ""  # what stands for a gap in free text
+    by_own_code: bool = False  # a step of the team's own reads it, which may take numbers or text
     pandas_categories: list[Any] | None = None  # where the column must have pandas' category dtype
     readers: list[tuple[Any, int]] = field(default_factory=list)  # steps that see it unchanged, and where
 
@@ -60,7 +65,25 @@ def is_passthrough(step: Any) -> bool:
 
 
 def library_of(estimator: Any) -> str:
+    if isinstance(estimator, NativeModel):
+        return estimator.format
     return type(estimator).__module__.partition(".")[0]
+
+
+def booster_of(model: Any) -> Any:
+    """XGBoost's or LightGBM's own object inside a model of theirs; None for any other model."""
+    if library_of(model) not in ("xgboost", "lightgbm"):
+        return None
+    if isinstance(model, NativeModel):
+        return vars(model)["booster"]
+    return model.get_booster() if library_of(model) == "xgboost" else model.booster_
+
+
+def is_own_code(step: Any) -> bool:
+    """Whether the step is a class or a function from outside the libraries that Calibrant knows."""
+    if isinstance(step, FunctionTransformer):
+        return isinstance(step.func, FunctionType) and step.func.__module__.split(".")[0] not in _LIBRARIES
+    return step is not None and library_of(step) not in (*_LIBRARIES, *NATIVE)
 
 
 def first_step(estimator: Any) -> Any:
@@ -79,9 +102,7 @@ def input_names(estimator: Any) -> list[str] | None:
     """The columns that the estimator was fitted on, or None if it was fitted on a bare array."""
     step = first_step(estimator)
     names = [str(name) for name in getattr(step, "feature_names_in_", ())]
-    if library_of(step) == "lightgbm" and all(re.fullmatch(r"Column_\d+", name) for name in names):
-        return None
-    return names or None
+    return (lightgbm.own_names(names) if library_of(step) == "lightgbm" else names) or None
 
 
 def takes_documents(estimator: Any) -> bool:
@@ -170,12 +191,16 @@ def _record_reader(step: Any, sources: _Sources) -> None:
         for use in filter(None, sources):
             use.as_free_text = True
         return
-    vocabularies = _vocabularies(step)
+    if isinstance(step, NativeModel):
+        _record_texts(step, sources)
+        sources = [None if position in step.text_inputs else use for position, use in enumerate(sources)]
+    vocabularies = vocabularies_of(step)
     for position, source in enumerate(sources):
         if source is None:
             continue
         if position not in vocabularies:
             source.as_number = True
+            source.by_own_code |= is_own_code(step)
             source.readers.append((step, position))
             continue
         source.vocabularies.append(vocabularies[position])
@@ -183,58 +208,32 @@ def _record_reader(step: Any, sources: _Sources) -> None:
             source.pandas_categories = vocabularies[position]
 
 
-def _vocabularies(step: Any) -> dict[int, list[Any]]:
+def _record_texts(model: NativeModel, sources: _Sources) -> None:
+    for position, source in enumerate(sources):
+        if source is None or position not in model.text_inputs:
+            continue
+        if position in model.categories:
+            source.vocabularies.append(model.categories[position])
+            source.gap_markers.append(model.text_inputs[position])
+        else:
+            source.as_free_text, source.blank = True, model.text_inputs[position]
+
+
+def vocabularies_of(step: Any) -> dict[int, list[Any]]:
     """Returns the categories that the step was fitted with, by column position."""
+    if isinstance(step, NativeModel):
+        return step.categories
     if isinstance(step, OneHotEncoder | OrdinalEncoder | TargetEncoder):
         return {position: known.tolist() for position, known in enumerate(step.categories_)}
     if isinstance(step, HistGradientBoostingClassifier) and step.is_categorical_ is not None:
-        known = _vocabularies(step._preprocessor.named_transformers_["encoder"])
+        known = vocabularies_of(step._preprocessor.named_transformers_["encoder"])
         return dict(zip(np.flatnonzero(step.is_categorical_).tolist(), known.values(), strict=True))
     if library_of(step) == "lightgbm":
-        return _lightgbm_categories(step)
-    return _xgboost_categories(step) if library_of(step) == "xgboost" else {}
-
-
-def _xgboost_categories(model: Any) -> dict[int, list[Any]]:
-    booster = model.get_booster()
-    if "c" not in (booster.feature_types or ()):
-        return {}
-    stored = booster.get_categories(export_to_arrow=True)
-    columns = [] if stored.empty() else stored.to_arrow()
-    return {i: known.to_pylist() for i, (_, known) in enumerate(columns) if known is not None}
-
-
-def _lightgbm_categories(model: Any) -> dict[int, list[Any]]:
-    """LightGBM keeps the lists in column order, but not whose they are, so the codes must tell."""
-    booster = model.booster_
-    vocabularies = booster.pandas_categorical
-    if not vocabularies:
-        return {}
-    summaries = booster.dump_model(num_iteration=1)["feature_infos"]
-    columns = [summaries.get(name) for name in booster.feature_name()]
-    fits = [{i for i, column in enumerate(columns) if _could_encode(column, len(v))} for v in vocabularies]
-    declared = sorted(booster.params.get("categorical_column", ()))
-    positions = _match(fits, declared) if len(declared) == len(fits) else None
-    if positions is None:
-        positions = _match(fits, range(len(columns)))
-        from_the_end = _match(fits[::-1], reversed(range(len(columns))))
-        if positions is None or positions[::-1] != from_the_end:
-            raise InvalidInput(
-                "The LightGBM model does not show which of its columns were pandas categories. Fit it with "
-                "unordered categories and categorical_feature='auto', or register its scores with "
-                "`score_column`."
-            )
-    return dict(zip(positions, vocabularies, strict=True))
-
-
-def _could_encode(summary: dict[str, Any] | None, categories: int) -> bool:
-    if summary is None:  # a column that LightGBM found no use for
-        return True
-    return all(summary[end] in range(-1, categories) for end in ("min_value", "max_value"))
-
-
-def _match(fits: list[set[int]], columns: Iterable[int]) -> list[int] | None:
-    """Gives each list of categories the next column that fits it. Returns None if the columns run out."""
-    remaining = iter(columns)
-    found = [next((column for column in remaining if column in fit), -1) for fit in fits]
-    return None if -1 in found else found
+        return lightgbm.categories_of(booster_of(step))
+    listed = xgboost.categories_of(booster_of(step)) if library_of(step) == "xgboost" else {}
+    if None in listed.values():
+        raise InvalidInput(
+            "XGBoost has garbled the names of categories that are not ASCII. Save the model with "
+            "save_model('model.json'), and list them with `categories`."
+        )
+    return {position: known or [] for position, known in listed.items()}

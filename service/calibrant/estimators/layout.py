@@ -8,6 +8,7 @@ import pandas as pd
 
 from calibrant.domain.features import Feature, FeatureSchema, Row, Value, category_text
 from calibrant.estimators.columns import ColumnUse, column_uses, input_names, takes_documents
+from calibrant.estimators.formats.base import NativeModel
 
 # A column of booleans that the estimator reads as numbers.
 BOOLEANS = {"false": 0.0, "true": 1.0}
@@ -33,7 +34,7 @@ class Column:
         self.feature = feature
         self.position = position
         self._pandas_categories = use.pandas_categories
-        known = known_categories(use) or (BOOLEANS if use.as_number else {})
+        known = known_categories(use) or (BOOLEANS if feature.categories == tuple(BOOLEANS) else {})
         self.is_numeric = feature.kind == "number" or (
             bool(known) and all(isinstance(value, int | float) for value in known.values())
         )
@@ -63,10 +64,14 @@ class Column:
 
 def _text_gap(use: ColumnUse) -> Any:
     if use.as_free_text:
-        return ""
+        return use.blank
     learnt = [value for known in use.vocabularies for value in known if is_gap(value)]
     # An encoder that met both blanks and true gaps lists the true gaps last.
     return next(iter(use.gap_markers + learnt[::-1]), np.nan)
+
+
+def _codes(categorical: pd.Categorical) -> Any:
+    return np.where(categorical.codes < 0, np.nan, categorical.codes)
 
 
 class Layout:
@@ -79,11 +84,14 @@ class Layout:
         self.width = len(uses)
         self._names = input_names(estimator)
         self._takes_documents = takes_documents(estimator)
+        self._takes_arrays = isinstance(estimator, NativeModel)
 
     def table(self, rows: list[Row]) -> Any:
         arrays = [np.zeros(len(rows))] * self.width  # what the estimator drops can be anything
         for column, values in zip(self.columns, zip(*rows, strict=True), strict=True):
             arrays[column.position] = column.array(values)
+        if self._takes_arrays:
+            return [_codes(array) if isinstance(array, pd.Categorical) else array for array in arrays]
         if self._takes_documents:
             return arrays[0]
         if self._names is None and not any(isinstance(array, pd.Categorical) for array in arrays):

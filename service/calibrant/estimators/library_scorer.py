@@ -9,6 +9,7 @@ from threadpoolctl import ThreadpoolController
 from calibrant.domain.arrays import Floats
 from calibrant.domain.estimator import Response, unscorable
 from calibrant.domain.features import FeatureSchema, Row
+from calibrant.estimators.formats.base import NativeModel
 from calibrant.estimators.layout import Layout
 
 _CHUNK_ROWS = 10_000  # bounds the memory of wide encodings and of distance matrices
@@ -20,18 +21,23 @@ warnings.filterwarnings("ignore", "Found unknown categories", UserWarning, "skle
 
 
 def response_of(estimator: Any) -> Response:
+    if isinstance(estimator, NativeModel):
+        return estimator.response
     return "predict_proba" if hasattr(estimator, "predict_proba") else "decision_function"
 
 
 class LibraryScorer:
-    path: Literal["compiled", "scikit-learn"] = "scikit-learn"
+    path: Literal["scikit-learn", "library"] = "scikit-learn"
+    library = "scikit-learn"
     reason = ""  # set by whoever finds that it cannot be compiled
     arrays = None
 
     def __init__(self, estimator: Any, schema: FeatureSchema, positive_index: int) -> None:
         self.layout = Layout(estimator, schema)
         self._response = response_of(estimator)
-        self._respond = getattr(estimator, self._response)
+        if isinstance(estimator, NativeModel):
+            self.path, self.library = "library", estimator.title
+        self._respond = getattr(estimator, "answer" if self.path == "library" else self._response)
         self._positive_index = positive_index
 
     def score(self, rows: list[Row]) -> Floats:

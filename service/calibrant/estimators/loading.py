@@ -6,7 +6,6 @@ frame = ...  # those columns as a typed frame, with text_columns(estimator, colu
 schema = schema_of(estimator, frame)
 """
 
-import io
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,114 +13,60 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import joblib
+import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, is_classifier
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted
 
 from calibrant.domain.features import UNSEEN, Feature, FeatureSchema, Row, Value, category_text
-from calibrant.errors import CalibrantError, InvalidInput
-from calibrant.estimators import releases, skops_file
-from calibrant.estimators.columns import ColumnUse, column_uses, first_step, input_names, library_of, unwrap
+from calibrant.errors import InvalidInput
+from calibrant.estimators import formats
+from calibrant.estimators.columns import (
+    ColumnUse,
+    column_uses,
+    first_step,
+    input_names,
+    is_own_code,
+    library_of,
+)
+from calibrant.estimators.formats import mlflow, scikit_learn, trial
 from calibrant.estimators.layout import BOOLEANS, is_gap, known_categories
 from calibrant.estimators.library_scorer import LibraryScorer
-from calibrant.estimators.parts import has_sound_trees, shed_leftovers_of_fitting
 from calibrant.estimators.probes import plain_rows, with_value
-from calibrant.estimators.schema import with_gap_words
+from calibrant.estimators.schema import common_categories, with_gap_words
 
 __all__ = ["class_names", "feature_columns", "input_names", "read_estimator", "schema_of", "text_columns"]
 
-_ABSENT_CLASS = re.compile(r"get attribute '(?P<name>[^']+)' on <module '(?P<module>[^']+)'")
-_EXTRAS = ("xgboost", "lightgbm")
+# What LightGBM, and skl2onnx, turn into underscores in a column's name.
+_UNUSABLE_IN_NAMES = {"lightgbm": " ", "onnx": r"\W"}
 
 
 class Saved(NamedTuple):
     estimator: Any
-    other_release: str | None  # of scikit-learn, if it was not the installed one that saved it
+    other_release: str | None = None  # of scikit-learn, if it was not the installed one that saved it
+    columns: tuple[str, ...] = ()  # as an MLflow signature names them
 
 
 def read_estimator(path: Path, trust_pickle: bool) -> Saved:
     """A fitted binary classifier that gives a score and holds only allowed types, or InvalidInput."""
+    if path.name == mlflow.MANIFEST:
+        path = path.parent
+    path, columns = mlflow.read_folder(path) if path.is_dir() else (path, ())
     try:
         content = path.read_bytes()
     except OSError as error:
         raise InvalidInput(f"Cannot read the estimator file {path}: {error.strerror}.") from None
-    release = releases.other_release(content) if trust_pickle or content.startswith(b"PK") else None
-    with releases.blaming(release):
-        estimator = _explained_load(path, content, trust_pickle)
-    releases.refuse_misread(estimator, release)
-    return Saved(estimator, release)
+    if name := formats.native_format(content):
+        trial.try_loading(name, content)
+        return Saved(formats.load_native(name, content), columns=columns)
+    return Saved(*scikit_learn.read(path, content, trust_pickle), columns)
 
 
-def _explained_load(path: Path, content: bytes, trust_pickle: bool) -> Any:
-    try:
-        return _load(content, trust_pickle)
-    except CalibrantError:
-        raise
-    except ModuleNotFoundError as error:
-        raise _missing_module(error.name or "") from None
-    except Exception as error:  # unpickling can raise anything
-        if isinstance(error, AttributeError) and (absent := _ABSENT_CLASS.search(str(error))):
-            raise skops_file.foreign_code(f"{absent['module']}.{absent['name']}") from None
-        raise InvalidInput(
-            f"The estimator file {path} did not load ({type(error).__name__}: {error}). Check that it is "
-            "whole, and was saved with the library versions installed here."
-        ) from error
-
-
-def _load(content: bytes, trust_pickle: bool) -> Any:
-    if content.startswith(b"PK"):
-        estimator = _usable(skops_file.from_bytes(content))
-        if not has_sound_trees(estimator):
-            raise InvalidInput("The estimator file is damaged: a tree points outside itself. Save it again.")
-        return estimator
-    if not content.startswith(tuple(releases.PICKLE_STARTS)):
-        raise InvalidInput(
-            "The estimator file is not a skops, pickle or joblib file. Save the fitted estimator with "
-            "skops.io.dump(estimator, 'model.skops')."
-        )
-    if not trust_pickle:
-        raise InvalidInput(
-            "The estimator file is a pickle, and loading one runs any code in it. If you trust its source, "
-            "add `trust_pickle`; or save the estimator with skops.io.dump.",
-            code="untrusted_estimator",
-        )
-    estimator = _usable(joblib.load(io.BytesIO(content)))
-    shed_leftovers_of_fitting(estimator)
-    return skops_file.from_bytes(skops_file.to_bytes(estimator))
-
-
-def _missing_module(module: str) -> InvalidInput:
-    package = module.partition(".")[0]
-    if package in _EXTRAS:
-        return InvalidInput(f"The estimator needs {package}: pip install 'calibrant[{package}]'.")
-    return skops_file.foreign_code(f"the module {module}")
-
-
-def _usable(loaded: Any) -> Any:
-    estimator = unwrap(loaded)
-    name = type(estimator).__name__
-    if not isinstance(estimator, BaseEstimator) or not is_classifier(estimator):
-        raise InvalidInput(
-            f"The file holds a {name}, which is not a scikit-learn classifier. Save a fitted binary "
-            "classifier, or register the model's scores with `score_column`."
-        )
-    try:
-        check_is_fitted(estimator)
-    except NotFittedError:
-        raise InvalidInput(f"The {name} in the file is not fitted. Call fit before saving it.") from None
-    classes = estimator.classes_
-    if isinstance(classes, list) or len(classes) != 2:
-        found = "several targets" if isinstance(classes, list) else f"{len(classes)} classes"
-        raise InvalidInput(
-            f"The {name} has {found}; it must be binary. Fit it on one class against the rest."
-        )
-    if not hasattr(estimator, "predict_proba") and not hasattr(estimator, "decision_function"):
-        raise InvalidInput(
-            f"The {name} gives no score to calibrate: it has neither predict_proba nor decision_function."
-        )
-    return estimator
+def name_own_inputs(estimator: Any, names: Sequence[str]) -> None:
+    """A first step of the team's own seldom records its columns. It is then given a frame of these."""
+    step = first_step(estimator)
+    if is_own_code(step) and not hasattr(step, "n_features_in_"):
+        if not hasattr(step, "feature_names_in_"):
+            step.feature_names_in_ = np.array(names, dtype=object)
+        step.n_features_in_ = len(step.feature_names_in_)
 
 
 def class_names(estimator: Any) -> list[str]:
@@ -158,9 +103,9 @@ def _uses_by_column(estimator: Any, available: Sequence[str]) -> dict[str, Colum
                 "leave out the others with `drop`."
             )
         uses, names = (uses if len(available) == len(uses) else read), list(available)
-    elif library_of(first_step(estimator)) == "lightgbm":  # it stores spaces in names as underscores
-        spaced = {name.replace(" ", "_"): name for name in available}
-        names = [name if name in available else spaced.get(name, name) for name in names]
+    elif unusable := _UNUSABLE_IN_NAMES.get(library_of(first_step(estimator))):
+        respelt = {re.sub(unusable, "_", name): name for name in available}
+        names = [name if name in available else respelt.get(name, name) for name in names]
     found = {name: use for name, use in zip(names, uses, strict=True) if use.is_read}
     if missing := [name for name in found if name not in available]:
         raise InvalidInput(
@@ -200,6 +145,8 @@ def _feature(name: str, use: ColumnUse, column: pd.Series) -> Feature:
         return Feature(name, "category", tuple(known))
     if column.dtype.kind != "f" and {text.casefold() for text in column.dropna().unique()} & BOOLEANS.keys():
         return Feature(name, "category", tuple(BOOLEANS), accepts_unseen=False)
+    if column.dtype.kind != "f" and use.by_own_code:
+        return Feature(name, "category", common_categories(column))
     return Feature(name, "number")
 
 

@@ -14,7 +14,7 @@ from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.estimator import Scorer
 from calibrant.domain.features import FeatureSchema, Row
 from calibrant.errors import InvalidInput
-from calibrant.estimators.columns import ColumnUse, column_uses, library_of
+from calibrant.estimators.columns import ColumnUse, booster_of, column_uses, library_of
 from calibrant.estimators.parts import parts_of
 
 _ROWS_A_CLASS = 1000
@@ -93,9 +93,11 @@ def _summaries(step: Any) -> dict[int, Summary]:
 
 
 def _split_points(step: Any) -> Iterator[tuple[int, float]]:
-    if library_of(step) in ("xgboost", "lightgbm"):
+    if (booster := booster_of(step)) is not None:
         is_xgboost = library_of(step) == "xgboost"
-        nodes = (step.get_booster() if is_xgboost else step.booster_).trees_to_dataframe()
+        if is_xgboost and "gblinear" in booster.save_config():
+            return
+        nodes = booster.trees_to_dataframe()
         names, points = ("Feature", "Split") if is_xgboost else ("split_feature", "threshold")
         places = nodes[names].astype(str).str.extract(r"(\d+)$")[0]
         yield from zip(

@@ -11,6 +11,7 @@ from sklearn.model_selection._search import BaseSearchCV
 from sklearn.tree._tree import Tree
 
 from calibrant.estimators.columns import library_of
+from calibrant.estimators.formats.base import NativeModel
 
 
 def parts_of(estimator: Any) -> Iterator[Any]:
@@ -29,7 +30,8 @@ def parts_of(estimator: Any) -> Iterator[Any]:
             waiting += list(part.flat) if part.dtype == object else []
         else:
             yield part
-            waiting += getattr(part, "__dict__", {}).values()
+            if not isinstance(part, NativeModel):  # whose insides are its library's business
+                waiting += getattr(part, "__dict__", {}).values()
 
 
 def make_quiet_and_serial(estimator: Any) -> None:

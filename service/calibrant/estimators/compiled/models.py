@@ -14,9 +14,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.svm import LinearSVC
 
 from calibrant.domain.estimator import Response
-from calibrant.estimators.columns import unwrap
+from calibrant.estimators.columns import booster_of, unwrap
+from calibrant.estimators.compiled.boosters import booster_member
 from calibrant.estimators.compiled.plan import Formula, Member, NotCompilable, Op, Step, Trees
 from calibrant.estimators.compiled.transformers import Table, transformed
+from calibrant.estimators.formats.base import NativeModel
 
 _EXPIT = Step(Op.EXPIT)
 _LOG_EPSILON = 1e-12  # what scikit-learn's temperature scaling adds before a logarithm
@@ -33,6 +35,10 @@ def members_of(estimator: Any, table: Table, response: Response) -> list[Member]
         return [replace(_calibrated(fold, table), weight=1 / len(folds)) for fold in folds]
     if type(estimator) is ensemble.VotingClassifier:
         return _voters(estimator, table)
+    if booster_of(estimator) is not None:
+        return [booster_member(estimator, table, response)]
+    if isinstance(estimator, NativeModel):
+        raise NotCompilable("its format has no compiled form")
     if type(estimator) not in _MODELS:
         raise NotCompilable(f"{type(estimator).__name__} has no compiled form")
     member = _MODELS[type(estimator)](estimator, table)

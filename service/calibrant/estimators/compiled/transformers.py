@@ -147,7 +147,7 @@ def _one_hot_encoder(encoder: Any, table: Table) -> Table:
 
 def _encode_every_value(encoder: Any, table: Table) -> tuple[list[Choice], Any]:
     """Asks the encoder itself, so that infrequent, dropped and unknown categories need no rules here."""
-    choices = [_as_choice(c, known) for c, known in zip(table.columns, encoder.categories_, strict=True)]
+    choices = [as_choice(c, known) for c, known in zip(table.columns, encoder.categories_, strict=True)]
     height = max(len(choice.values) for choice in choices)
     inputs = pd.DataFrame(
         {
@@ -163,7 +163,7 @@ def _encode_every_value(encoder: Any, table: Table) -> tuple[list[Choice], Any]:
     return choices, plain.transform(inputs)
 
 
-def _as_choice(column: Formula | Choice, categories: np.ndarray) -> Choice:
+def as_choice(column: Formula | Choice, categories: np.ndarray) -> Choice:
     if isinstance(column, Choice):
         return column
     known = np.sort(categories[~pd.isna(categories)].astype(np.float64))

@@ -1,4 +1,4 @@
-"""`register --estimator`: a version around a scikit-learn classifier that the user fitted."""
+"""`register --estimator`: a version around a classifier that the user fitted."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,8 +12,9 @@ from calibrant.datafiles.reading import read_table
 from calibrant.datasets.labelled import Labelled
 from calibrant.domain.features import FeatureSchema
 from calibrant.errors import InvalidInput
-from calibrant.estimators import artifacts, loading, releases
+from calibrant.estimators import artifacts, declared, loading, releases
 from calibrant.estimators.columns import input_names
+from calibrant.estimators.formats.base import NativeModel
 from calibrant.estimators.order import likelier_order
 from calibrant.estimators.overlap import find_overlap
 from calibrant.estimators.schema import lenient, rows_of
@@ -34,6 +35,7 @@ class EstimatorFile:
     trust_pickle: bool = False
     train_data: Data | None = None  # what it was trained on, to refuse calibration rows from there
     columns: tuple[str, ...] = ()  # in the order of the bare array that it was fitted on
+    categories: Path | None = None  # a JSON file of what the model's file does not say of its categories
 
 
 def register_estimator(
@@ -45,7 +47,9 @@ def register_estimator(
     progress: Progress = silently,
 ) -> FitReport:
     progress("Reading", None)
-    estimator, release = loading.read_estimator(file.path, file.trust_pickle)
+    estimator, release, signature = loading.read_estimator(file.path, file.trust_pickle)
+    if input_names(estimator) is None and not file.columns:
+        file = replace(file, columns=signature)
     dataset = read_dataset(database, data, options, inputs=input_names(estimator) or file.columns)
     positive_index = _positive_index(estimator, dataset.classes)
     with releases.blaming(release):
@@ -112,8 +116,12 @@ def _first_reading(
         barred = {dataset.target, *map(table.find, options.drop)}
         own_name = {table.find_optional(name): name for name in names}
         available = [own_name.get(column, column) for column in table.columns if column not in barred]
+    loading.name_own_inputs(estimator, available)
+    if file.categories is not None:
+        given = declared.read_categories(file.categories)
+        declared.declare(estimator, loading.feature_columns(estimator, available), given)
     as_text = loading.text_columns(estimator, available)
-    return pd.DataFrame(
+    frame = pd.DataFrame(
         {
             name: pd.Series(table.text(name), dtype=object)
             if name in as_text
@@ -121,6 +129,9 @@ def _first_reading(
             for name in loading.feature_columns(estimator, available)
         }
     )
+    if isinstance(estimator, NativeModel):
+        declared.complete(estimator, frame)
+    return frame
 
 
 def _refuse_overlap(
