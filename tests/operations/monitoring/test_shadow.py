@@ -14,16 +14,19 @@ from calibrant.operations.monitoring.reliability import read_reliability
 from calibrant.operations.monitoring.segments import read_segments
 from calibrant.operations.monitoring.shadow import read_comparison
 from calibrant.operations.monitoring.thresholds import read_thresholds
+from calibrant.operations.registry.models import change_policy
 from calibrant.operations.registry.options import Author
 from calibrant.operations.registry.promote import promote
 from calibrant.operations.registry.serving import load_served
-from calibrant.operations.registry.shadow import end_shadow
+from calibrant.operations.registry.shadow import end_shadow, start_shadow
 from calibrant.schemas.history import HistoryQuery
+from calibrant.schemas.models import PolicyChange
 from calibrant.schemas.reliability import ReliabilityQuery
 from calibrant.schemas.thresholds import ThresholdsQuery
 from calibrant.schemas.windows import WindowQuery
 from calibrant.settings import Settings
 from tests.support.databases import on_both
+from tests.support.fits import serve_subscribers, subscribers, train_subscribers
 from tests.support.models import store_model, store_shadow
 from tests.support.shadowing import Shadowed, draw_shadowed, send_shadowed
 from tests.support.traffic import codes, draw, health_of, label, send
@@ -179,3 +182,18 @@ def test_a_promoted_shadow_has_the_cases_that_it_shadowed_and_those_that_it_answ
     assert read_reliability(database, ReliabilityQuery()).counts.labelled == 300
     found = compared(database)
     assert (found.version, found.is_shadow, found.active_versions, found.labelled) == (2, False, [1], 400)
+
+
+def test_a_shadow_with_a_new_feature_is_promoted_once_callers_send_it_though_none_is_kept(database):
+    train_subscribers(database, subscribers().drop(columns="age"))
+    train_subscribers(database, subscribers(6000))
+    change_policy(database, "m", PolicyChange(store_features=False, label_maturity="0d"), "me")
+    (warning,) = start_shadow(database, "m", 2, ME).warnings
+    assert "'age'" in warning
+
+    serve_subscribers(database, subscribers(600, seed=1))
+    serve_subscribers(database, subscribers(5, seed=2).drop(columns="age"))
+    assert promote(database, "m", 2, ME, Settings()).gate.summary.endswith("Inputs.")
+    serve_subscribers(database, subscribers(1000, seed=3))
+    gate = promote(database, "m", 2, ME, Settings()).gate
+    assert (gate.verdict, gate.rows) == ("passed", 1600)

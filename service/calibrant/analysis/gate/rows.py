@@ -28,6 +28,7 @@ class GateRows:
     refused: int = 0  # rows that the active version answers and the candidate cannot
     notes: list[str] = field(default_factory=list)
     doubt: str | None = None  # why no rows at all could pass the candidate just now
+    has_inputs: bool = False  # as the shadow, the candidate's estimator scored all the latest cases
 
     @classmethod
     def none(cls, remedy: str) -> Self:

@@ -30,9 +30,11 @@ from calibrant.operations.monitoring.snapshot import read_usable_labels
 from calibrant.operations.predictions.scores import scores_or_nan
 from calibrant.operations.registry import production
 from calibrant.operations.registry.serving import Loader
-from calibrant.storage import version_history
+from calibrant.storage import shadowed, version_history
 from calibrant.storage.database import Database
 from calibrant.storage.labelled import Labelled
+
+_LATEST_CASES = 1000
 
 
 def production_rows(
@@ -90,7 +92,18 @@ def production_rows(
     if is_priced and not len(rows) and (traffic := production.recent_traffic(database, model, active)):
         sample = WeightedRows(rows, None, traffic.rows, len(traffic.rows))
     remedy = production_remedy(fit_rows, needs_features=not same_scores and everything.since is None)
-    return GateRows(sample, describe_rows(rows), remedy, len(found) - len(rows) + int(unscored.sum()), notes)
+    refused = len(found) - len(rows) + int(unscored.sum())
+    has_inputs = not same_scores and _scored_the_latest(database, model, candidate)
+    return GateRows(sample, describe_rows(rows), remedy, refused, notes, has_inputs=has_inputs)
+
+
+def _scored_the_latest(database: Database, model: Model, candidate: Version) -> bool:
+    """Returns whether its estimator, as the shadow, has shown that callers now send all that it needs."""
+    if candidate.estimator is None:
+        return False
+    with database.read() as connection:
+        scored, _ = shadowed.count_attempts(connection, Selection(model.id), candidate.number, _LATEST_CASES)
+    return scored == _LATEST_CASES
 
 
 def _days_scored(database: Database, model: Model, versions: tuple[int, ...]) -> tuple[int, int] | None:
