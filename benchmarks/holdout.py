@@ -1,6 +1,6 @@
 """What a 5% hold-out tells of 10,000 cases a day at 3% positives, and what amounts do, as Markdown tables.
 
-python -m benchmarks.holdout [--runs 200] [--seed N]
+python -m benchmarks.holdout [--runs 100] [--seed N]
 """
 
 import argparse
@@ -59,10 +59,8 @@ def print_money(rng, runs):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=100, help="Intervals get four times as many.")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    random = np.random.default_rng(arguments.seed)
-    print_intervals(random, arguments.runs)
-    print_detection(random, arguments.runs)
-    print_money(random, arguments.runs)
+    for table, times in ((print_intervals, 4), (print_detection, 1), (print_money, 1)):
+        table(np.random.default_rng(arguments.seed), times * arguments.runs)
