@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from calibrant.analysis.health.lineage import Versions
 from calibrant.analysis.health.snapshot import Segment, Snapshot
+from calibrant.analysis.tracking.history import without_corrections
 from calibrant.domain.selection import Sides, Spans
 from calibrant.domain.tally import Series
 from calibrant.stats.drift.assessment import Assessment, assess, labels_that_count
@@ -102,6 +103,7 @@ def assess_versions(
         maturity=snapshot.maturity.in_whole_days(snapshot.as_of) if segment else snapshot.maturity,
         pool=pool,
         predecessors=predecessors,
+        as_fitted=(lambda counts: counts) if segment else without_corrections(snapshot, versions),
         reweight=snapshot.fair_to_shadow if snapshot.lineage.shadows_other_scores() else None,
         held_out=snapshot.days.has_held_out,
     )

@@ -83,7 +83,7 @@ def ranking_fell(snapshot: Snapshot, assessment: ModelAssessment) -> Reason | No
     found = assessment if assessment.versions == versions else assess_versions(snapshot, versions)
     overlap = float(found.drift.overlap[-1]) if len(found.drift.overlap) else 1.0
     reference = snapshot.fits.get(versions[0], fit).reference
-    labels = list(map(without_corrections(snapshot), found.labels))
+    labels = list(map(without_corrections(snapshot, found.versions), found.labels))
     if (fall := find_ranking_fall(labels, overlap, reference, fit.ranking)) is None:
         return None
     now = f"the labels show an AUC of {fall.auc:.2f}"

@@ -39,15 +39,18 @@ class ServedDays:
         return _restated(rows, level, tilt) if level.any() or tilt.any() else by_day(rows)
 
 
-def without_corrections(snapshot: Snapshot) -> Callable[[Counts], Counts]:
-    """Returns a function that takes each day's or hour's mean correction out of all traffic's counts."""
-    tracked = {n: each for n, fit in snapshot.fits.items() if (each := fit.calibrator.correction)}
+def without_corrections(snapshot: Snapshot, versions: Sequence[int]) -> Callable[[Counts], Counts]:
+    """Returns a function that takes each day's or hour's mean correction out of these versions' counts."""
+    tracked = {
+        n: each for n in versions if n in snapshot.fits and (each := snapshot.fits[n].calibrator.correction)
+    }
     if not tracked:
         return lambda counts: counts
     parts = (snapshot.days, snapshot.hours)
     starts, bucket = np.unique(np.concatenate([part.starts for part in parts]), return_inverse=True)
-    cases = np.concatenate([_cases_in(part) for part in parts])
-    used = [tracked.get(number, Correction()) for part in parts for number in part.versions.tolist()]
+    stored = snapshot.lineage.stored_as(tuple(versions))
+    cases = np.concatenate([_cases_in(part) * np.isin(part.versions, stored) for part in parts])
+    used = [tracked.get(abs(number), Correction()) for part in parts for number in part.versions.tolist()]
     total = np.maximum(np.bincount(bucket, cases), 1)
     means = np.array([np.bincount(bucket, cases * each) / total for each in _coefficients(used)])
     return lambda counts: _restated(counts, *means[:, starts.searchsorted(counts.starts)])
