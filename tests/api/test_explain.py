@@ -99,6 +99,19 @@ def test_a_wrong_segment_is_found_in_a_sample_and_its_key_is_quoted(database, ap
     assert within["advice"] == found["advice"]
 
 
+def test_a_tag_that_accounts_for_a_slice_of_features_is_the_repair(database, api):
+    store_model(database)
+    cases = draw_cases(3, 4000, 10)
+    is_pos = cases.values["channel"] == "pos"
+    cases.values["desk"] = np.where(is_pos ^ (cases.random.random(4000) < 0.03), "shop", "online")
+    send_cases(database, cases, 2.0 * is_pos, features=["channel"], tags=["region", "desk"])
+
+    found = ask(api)
+
+    assert found["slices"][0]["where"] == [{"feature": "channel", "in": ["pos"]}]
+    assert found["advice"]["command"] == "calibrant recalibrate m --by desk"
+
+
 def test_a_broken_input_comes_first_and_its_cases_are_left_out(database, api):
     train_subscribers(database, subscribers(4000))
     for number in range(6):
@@ -157,7 +170,7 @@ def test_an_alert_outlives_a_failed_explanation(database):
 def test_the_sample_reads_an_index_and_then_only_the_rows_that_it_picked(database, missing_label):
     rows = Labelled(Selection(1, (1, 2), 3, START, START + DAY), Policy(missing_label=missing_label))
     with database.read() as connection:
-        query = sample_query(rows, Quota(0.1, 1000, 100))
+        query = sample_query(rows, 0.1).params(Quota(START, START + DAY, 1000, 100)._asdict())
         sql = query.compile(connection, compile_kwargs={"literal_binds": True})
         plan = [row[-1] for row in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}")]
     assert "USING INTEGER PRIMARY KEY (rowid=?)" in plan[0]

@@ -6,13 +6,14 @@ A slice is searched for on one half of the rows, and reported only if the other 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from scipy.special import expit, logit, stdtr
 
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.stats.calibrators import fit_calibrator, log_odds_shift
-from calibrant.stats.slice_search import Binned, Column, Condition, bin_column, search
+from calibrant.stats.slice_search import Binned, Choice, Column, Condition, bin_column, search
 
 MOST_SLICES = 3
 FEWEST_LABELS = 200
@@ -73,13 +74,19 @@ def find_slices(
         residuals, variances = _residuals(log_odds, labels, weights, finding)
         if not (found := search(binned, np.flatnonzero(finding), residuals, variances)):
             break
-        rows = np.logical_and.reduce([each.rows() for each in found])
+        rows = _rows_of(found)
         if len(found) == 1 and _rest_is_worse(rows, probability, labels):
             found = [found[0].opposite()]
             rows = found[0].rows()
         direction = np.sign(residuals[rows & finding].sum())
         contrast = _confirm(rows, confirming, direction, log_odds, labels, weights, days, groups)
         if contrast is not None:
+            plainer = _without_needless(found, confirming, *_residuals(log_odds, labels, weights, confirming))
+            wider = _rows_of(plainer)
+            if len(plainer) < len(found) and (
+                again := _confirm(wider, confirming, direction, log_odds, labels, weights, days, groups)
+            ):
+                found, rows, contrast = plainer, wider, again
             where = tuple(each.condition() for each in found)
             observed, expected = int(labels[rows].sum()), float(probability[rows].sum())
             slices.append(Slice(where, rows, int(rows.sum()), observed, expected, math.exp(contrast)))
@@ -88,6 +95,24 @@ def find_slices(
         for side in (rows & among, ~rows & among):
             log_odds[side] += _shift(log_odds, labels, weights, side)
     return slices
+
+
+def _rows_of(conditions: list[Choice]) -> Bools:
+    return np.logical_and.reduce([each.rows() for each in conditions])
+
+
+def _without_needless(
+    found: list[Choice], among: Bools, residuals: Floats, variances: Floats
+) -> list[Choice]:
+    """A strong slice is confirmed even with a condition that luck added, which the rows `among` expose."""
+
+    def chi_square(conditions: list[Choice]) -> float:
+        inside = _rows_of(conditions) & among
+        information, total = variances[inside].sum(), variances[among].sum()
+        return float(residuals[inside].sum() ** 2 / max(information * (1 - information / total), 1e-12))
+
+    subsets = (list(each) for size in range(1, len(found) + 1) for each in combinations(found, size))
+    return max(subsets, key=chi_square)
 
 
 def _shift(log_odds: Floats, labels: Bools, weights: Floats, rows: Bools) -> float:

@@ -8,7 +8,9 @@ from scipy.special import logit
 from sklearn.metrics import log_loss
 
 from calibrant.analysis.gate.segments import compare_segments
+from calibrant.analysis.tracking.versions import with_correction
 from calibrant.domain.calibrator import Calibrator
+from calibrant.domain.correction import Correction
 from calibrant.domain.rows import ScoredRows
 from calibrant.domain.segment_offsets import SegmentOffsets, digest_of_tag
 from calibrant.domain.threshold import ThresholdRule
@@ -167,6 +169,29 @@ def test_the_tag_is_applied_in_serving_retries_files_and_the_shadow(database, ca
     shadowed = store_shadow(database, "other", calibrator=FOURFOLD, scores_of=1)
     predict(database, shadowed, items)
     assert get_prediction(database, "other", "0").shadow.probability == pytest.approx(0.5)
+
+
+def test_tracking_corrects_on_top_of_the_offsets(database):
+    active = store_model(database, calibrator=FOURFOLD).version
+    tracked = with_correction(active, Correction(level=np.log(3)), None).calibrator
+    assert tracked(np.full(2, 0.2), [{"region": "eu"}, None]) == pytest.approx([3 / 4, 3 / 7])
+
+
+def test_the_routes_take_the_tag(database, api):
+    with_wrong_segment(database, 4000, 8)
+    candidate = api.post("/models/m/recalibrate", json={"by": "region"}).json()
+    assert next(iter(candidate["by_segment"]["odds_ratios"])) == WRONG
+    cases = draw_cases(5, 2000)
+    columns = cases.probability.tolist(), cases.labels(error_of(cases, 8)).tolist(), cases.values["region"]
+    rows = [
+        {"score": score, "baseline_score": score, "label": int(label), "segments": {"region": region}}
+        for score, label, region in zip(*columns, strict=True)
+    ]
+    untagged = api.post("/models/m/promote", json={"version": 2, "rows": [rows[0] | {"segments": {}}]})
+    assert (untagged.status_code, untagged.json()["code"]) == (422, "segments_needed")
+    assert api.post("/models/m/promote", json={"version": 2, "rows": rows}).json()["active_version"] == 2
+    answer = api.post("/predict", json={"score": 0.1, "segments": {"region": WRONG}}).json()
+    assert answer["probability"] == pytest.approx(8 / 17, abs=0.08)
 
 
 def test_an_erased_tag_is_left_nowhere_in_the_database(database, database_url):

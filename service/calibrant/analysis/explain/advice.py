@@ -13,16 +13,18 @@ from calibrant.analysis.health.assessment import ModelAssessment
 from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.analysis.health.traffic_reasons import SegmentAlarm
 from calibrant.analysis.health.wording import counted
-from calibrant.domain.arrays import Floats
+from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.inputs import Break
 from calibrant.schemas.explanation import AdviceCode
 from calibrant.stats.calibrators import fit_calibrator, log_odds_shift
 from calibrant.stats.drift.separation import lowest_tolerated_auc
 from calibrant.stats.metrics import log_losses
 from calibrant.stats.ranking import ranking_of
+from calibrant.stats.slice_search import bin_column
 from calibrant.stats.slices import FEWEST_LABELS, FEWEST_OF_A_CLASS, Slice, has_enough
 
 _WORTH_RETRAINING = 0.005  # of the log loss: every model is a little wrong somewhere
+_MOSTLY = 2 / 3
 _BY_CHANCE = 11.34  # the 99% point of a chi-square with the beta map's three degrees of freedom
 
 
@@ -51,20 +53,34 @@ class Findings:
     @cached_property
     def mended(self) -> Floats:
         """The probabilities after that map, and a level of its own for the first slice."""
-        mended = self.recalibrated.copy()
-        for rows in (self.slices[0].rows, ~self.slices[0].rows) if self.slices else ():
-            shift = log_odds_shift(mended[rows], self.cases.labels[rows])[0]
-            mended[rows] = expit(logit(mended[rows]) + shift)
-        return mended
+        return self.with_levels(self.slices[0].rows.astype(np.int64)) if self.slices else self.recalibrated
+
+    @cached_property
+    def by_segment(self) -> tuple[str, Floats] | None:
+        """The key of a tag that accounts for the first slice, with the probabilities after its repair."""
+        if not self.slices:
+            return None
+        where = self.slices[0].where
+        if len(where) == 1 and where[0].is_segment:
+            return where[0].name, self.mended
+        before, best = self.loss(self.recalibrated), None
+        needed = _MOSTLY * (before - self.loss(self.mended))
+        for tag in (bin_column(each) for each in self.cases.columns if each.is_segment):
+            repaired = self.with_levels(tag.codes)
+            # Each level costs what chance alone would let it gain, twice over (Akaike 1974).
+            if (gain := before - self.loss(repaired) - (tag.size - 1)) > needed:
+                best, needed = (tag.column.name, repaired), gain
+        return best
+
+    def with_levels(self, groups: Ints) -> Floats:
+        levelled = self.recalibrated.copy()
+        for rows in (groups == group for group in np.unique(groups)):
+            shift = log_odds_shift(levelled[rows], self.cases.labels[rows])[0]
+            levelled[rows] = expit(logit(levelled[rows]) + shift)
+        return levelled
 
     def loss(self, probability: Floats) -> float:
         return float(np.sum(log_losses(probability, self.cases.labels)))
-
-    @property
-    def segment_key(self) -> str | None:
-        """The tag that alone describes the first slice."""
-        where = self.slices[0].where if self.slices else ()
-        return where[0].name if len(where) == 1 and where[0].is_segment else None
 
 
 def choose_repair(found: Findings) -> Repair:
@@ -99,8 +115,8 @@ def choose_repair(found: Findings) -> Repair:
 
 def _from_labels(found: Findings) -> Repair:
     drift = found.assessment.drift
-    if key := found.segment_key:
-        return _by_segment(key)
+    if found.by_segment:
+        return _by_segment(found.by_segment[0])
     is_off = drift.deviation is not None and (drift.alarmed or drift.state == "small_fit")
     served, recalibrated, mended = map(
         found.loss, (found.cases.probability, found.recalibrated, found.mended)
@@ -140,10 +156,10 @@ def _by_segment(key: str) -> Repair:
 
 def _ranking_stays_down(found: Findings) -> bool:
     """A mended input, or one segment's level, can lower the ranking with no need to retrain."""
-    if not (found.breaks or found.segment_key):
+    if not (found.breaks or found.by_segment):
         return True
     fit = found.snapshot.fits[found.snapshot.version.scores_of]
     if not has_enough(found.cases.labels) or fit.ranking is None:
         return False
-    probability = found.mended if found.segment_key else found.cases.probability
+    probability = found.by_segment[1] if found.by_segment else found.cases.probability
     return (ranking_of(probability, found.cases.labels).roc_auc or 0.0) <= lowest_tolerated_auc(fit.ranking)

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic_core import from_json
 
 from calibrant.domain.arrays import Bools, Floats, Ints
-from calibrant.domain.features import Feature, FeatureSchema, Value, category_text
+from calibrant.domain.features import LARGEST_NUMBER, Feature, FeatureSchema, Value, category_text
 from calibrant.stats.slice_search import Column
 
 MOST_NAMES = 40  # of tags, and of a score-only version's features, which no schema limits
@@ -64,7 +64,10 @@ def _features(rows: Sequence[Mapping[str, Any]], schema: FeatureSchema | None) -
             spelt = {value: _read(feature, value) for value in set(given)}
             yield Column(name, [None if (text := spelt[each]) is None else str(text) for each in given])
         else:
-            numbers = given if types <= {float} else [_read(feature, each) for each in given]
+            is_plain = (
+                types <= {int, float} and max(map(abs, filter(None, given)), default=0) < LARGEST_NUMBER
+            )
+            numbers = given if is_plain else [_read(feature, each) for each in given]
             yield Column(name, np.array(numbers, np.float64))
 
 

@@ -22,7 +22,7 @@ def _spelled(reason: Reason, model: str) -> Reason:
     }
     advice = reason.advice and spell_fields(reason.advice, spellings | {"missing_label": "--missing-label"})
     if advice and reason.code in EXPLAINED_REASONS:
-        advice += f" To see where the error lies and which repair fits, run: calibrant explain {model}"
+        advice += f" (calibrant explain {model} says where the error lies, and which repair fits.)"
     command = None
     if isinstance(reason, Actionable) and reason.action:
         command = f"calibrant {reason.action} {_ARGUMENTS.get(reason.action, '{}').format(model)}"

@@ -12,11 +12,10 @@ from calibrant.analysis.health.assessment import assess_model, assess_segment
 from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.analysis.health.traffic_reasons import furthest_off, ranking_fell
 from calibrant.analysis.windows import Part, Window
-from calibrant.domain.selection import Selection
 from calibrant.domain.tally import Sum
 from calibrant.domain.times import DAY, to_datetime
 from calibrant.operations.monitoring.health import SegmentDrift, read_drifting
-from calibrant.operations.monitoring.inputs import Backlog, inputs_at
+from calibrant.operations.monitoring.inputs import inputs_at
 from calibrant.operations.monitoring.snapshot import open_snapshot
 from calibrant.operations.monitoring.windows import find_window, labelled_in
 from calibrant.schemas.explanation import Advice, Explanation
@@ -30,14 +29,16 @@ from calibrant.storage.database import Connection, Database
 # These bound the time, however many cases are stored. A model with many features gets fewer rows.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 24_000, 4_000, 1_000_000
 _MOST_LOOKED_AT = 200_000  # rows, in search of those of one segment or version
+_MOST_PASSED = 1_000_000  # entries of an index
 _THINNEST = 1 / 16  # an index is read no further than this takes, so a very busy day gives its later cases
+
+_Days = dict[tuple[int, int], int]  # labels, by the start and end of a day or a part of one
 
 
 def read_explanation(
     database: Database, query: WindowQuery, segment_drift: SegmentDrift | None = None
 ) -> Explanation:
     """Without a window, it looks at the cases since the drift began, which sound ones would only dilute."""
-    backlog = Backlog()
     with open_snapshot(database, query) as (connection, snapshot):
         assessment, drifting, fell = assess_model(snapshot), None, False
         if snapshot.segment:
@@ -45,7 +46,7 @@ def read_explanation(
         else:
             drifting = furthest_off(read_drifting(connection, snapshot, assessment.versions, segment_drift))
             fell = ranking_fell(snapshot, assessment) is not None
-        inputs = inputs_at(connection, snapshot, backlog)
+        inputs = inputs_at(connection, snapshot)
         window = find_window(connection, snapshot, assessment.versions, query)
         deviation = (
             assessment.drift.deviation if assessment.drift.alarmed else drifting and drifting.deviation
@@ -54,7 +55,6 @@ def read_explanation(
             window = window.during(deviation.since, window.selection.until)
         window = replace(window, incomplete=tuple(sorted(window.incomplete + inputs.spans)))
         days = _labelled_days(connection, snapshot, window)
-    backlog.store(database)
 
     cases = _read_cases(database, snapshot, window, days)
     slices = find_slices(cases.columns, cases.probability, cases.labels, days=cases.times // DAY)
@@ -68,7 +68,7 @@ def read_explanation(
     return report_explanation(found, advice, window, sum(days.values()))
 
 
-def _labelled_days(connection: Connection, snapshot: Snapshot, window: Window) -> dict[Selection, int]:
+def _labelled_days(connection: Connection, snapshot: Snapshot, window: Window) -> _Days:
     """Divides the window by day, and counts from the rollups the labels that count in each part."""
     served = snapshot.lineage.served.values()
     first, last = min((each[0] for each in served), default=0), max((each[1] for each in served), default=0)
@@ -83,23 +83,19 @@ def _labelled_days(connection: Connection, snapshot: Snapshot, window: Window) -
         ):
             read = apply_policy(sums, window.policy, mature=not window.provisional)
             if count := round(read[:, list(window.counted)][:, :, LABELLED, Sum.COUNT].sum()):
-                days[selection.during(max(day, since), min(day + DAY, until))] = count
+                days[max(day, since), min(day + DAY, until)] = count
     return days
 
 
-def _read_cases(database: Database, snapshot: Snapshot, window: Window, days: dict[Selection, int]) -> Cases:
-    """Each day gives its share, in a transaction of its own."""
+def _read_cases(database: Database, snapshot: Snapshot, window: Window, days: _Days) -> Cases:
+    """Each day gives its share."""
     schema = snapshot.version.estimator.schema if snapshot.version.estimator else None
     most = min(max(_MOST_VALUES // (len(schema.names) if schema else MOST_NAMES), _FEWEST_ROWS), _MOST_ROWS)
-    total, rows = sum(days.values()), []
-    for day, count in days.items():
-        share = min(most / total, 1.0)
-        quota = Quota(
-            max(share, _THINNEST), math.ceil(_MOST_LOOKED_AT * count / total), math.ceil(share * count)
-        )
-        with database.read() as connection:
-            rows += read_sample(connection, replace(labelled_in(window), selection=day), quota)
-    return Cases.of(rows, schema)
+    total = max(sum(days.values()), 1)
+    taken, share = min(most / total, 1.0), min(max(most / total, _THINNEST), 1.0)
+    looked_at = _MOST_LOOKED_AT if snapshot.segment else min(_MOST_LOOKED_AT, share * _MOST_PASSED)
+    quotas = (Quota(*day, math.ceil(looked_at * n / total), math.ceil(taken * n)) for day, n in days.items())
+    return Cases.of(read_sample(database, labelled_in(window), share, quotas), schema)
 
 
 def _command(repair: Repair, snapshot: Snapshot, query: WindowQuery, window: Window) -> str | None:
