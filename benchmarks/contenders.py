@@ -14,13 +14,22 @@ from typing import NamedTuple
 
 import httpx2
 import psutil
+import xgboost
 
+from benchmarks.workloads import MODEL, run_calibrant
 from tests.support.network import eventually, free_port
 from tests.support.postgres import Cluster
 from tests.support.server import Server
 
 PEERS = Path(__file__).with_name("peers").absolute()
-_PACKAGES = {"mlserver": ["mlserver==1.7.1", "mlserver-sklearn==1.7.1"], "bentoml": ["bentoml==1.4.40"]}
+_PACKAGES = {
+    "mlserver": [f"mlserver{runtime}==1.7.1" for runtime in ("", "-sklearn", "-xgboost", "-lightgbm")],
+    "bentoml": ["bentoml==1.4.40"],
+}
+_BOOSTER_RUNTIMES = {
+    "xgboost": "mlserver_xgboost.XGBoostModel",
+    "lightgbm": "mlserver_lightgbm.LightGBMModel",
+}
 _NO_TELEMETRY = {"BENTOML_DO_NOT_TRACK": "True", "DO_NOT_TRACK": "1", "OTEL_SDK_DISABLED": "true"}
 
 
@@ -39,10 +48,11 @@ class Running(NamedTuple):
 def install(peer, folder):
     """In an environment of its own, with the libraries that pickled the estimator."""
     environment = folder / "environments" / peer
-    if not (environment / "bin" / peer).exists():
+    if not (environment / "bin" / peer).exists() or not any(environment.glob("lib/*/site-packages/xgboost")):
         uv = [sys.executable, "-m", "uv", "--quiet"]  # pip's resolver gives up on MLServer
         subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, environment], check=True)
-        same = [f"{name}=={version(name)}" for name in ("scikit-learn", "numpy", "pandas")]
+        same = [f"{name}=={version(name)}" for name in ("scikit-learn", "numpy", "pandas", "lightgbm")]
+        same.append(f"xgboost=={xgboost.__version__}")
         subprocess.run([*uv, "pip", "install", "--python", environment, *_PACKAGES[peer], *same], check=True)
     return environment / "bin" / peer
 
@@ -63,14 +73,18 @@ def empty_database(kind, folder):
 
 
 @contextmanager
-def calibrant(kind, workload, folder):
+def calibrant(kind, workload, folder, *, shadowed=False):
     with empty_database(kind, folder) as url:
         workload.store_in(url)
+        if shadowed:  # a separate copy of the estimator, so each case is really scored twice
+            workload.store_in(url)
+            run_calibrant(url, "shadow", MODEL, "2")
         with Server(url) as server:
 
             def scores(reply):
                 made = reply["predictions"]
-                return [server.http.get(f"/predictions/{each['id']}").json()["score"] for each in made]
+                stored = [server.http.get(f"/predictions/{each['id']}").json() for each in made]
+                return [(each["shadow"] if shadowed else each)["score"] for each in stored]
 
             yield Running(server.process.pid, server.port, calibrant_request, scores)
 
@@ -152,6 +166,13 @@ def _mlserver_request(rows):
     return "/v2/models/bench/infer", body | {"inputs": [column(name) for name in rows[0]]}
 
 
+def _tensor_request(output, rows):
+    """One tensor for all columns, which spares MLServer a data frame."""
+    values = [value for row in rows for value in row.values()]
+    tensor = {"name": "rows", "shape": [len(rows), len(rows[0])], "datatype": "FP64", "data": values}
+    return "/v2/models/bench/infer", {"inputs": [tensor], "outputs": [{"name": output}]}
+
+
 @contextmanager
 def mlserver(batching, workload, folder):
     port = free_port()
@@ -160,6 +181,11 @@ def mlserver(batching, workload, folder):
     settings |= {"grpc_port": free_port(), "metrics_port": free_port()}
     model = {"name": "bench", "implementation": "mlserver_sklearn.SKLearnModel"}
     model |= {"parameters": {"uri": str(workload.estimator_file)}}
+    request, output = _mlserver_request, "predict" if workload.name == "lightgbm" else "predict_proba"
+    if workload.booster_file:
+        request = partial(_tensor_request, output)
+        model["implementation"] = _BOOSTER_RUNTIMES[workload.name]
+        model["parameters"] = {"uri": str(workload.booster_file)}
     if batching:
         model |= {"max_batch_size": 32, "max_batch_time": 0.005}
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -168,14 +194,16 @@ def mlserver(batching, workload, folder):
         command = [install("mlserver", folder), "start", scratch]
 
         def scores(reply):
-            return reply["outputs"][0]["data"][1::2]
+            numbers = reply["outputs"][0]["data"]
+            return numbers[1::2] if output == "predict_proba" else numbers
 
-        with _peer(command, port, _mlserver_request, scores, workload=workload, scratch=scratch) as peer:
+        with _peer(command, port, request, scores, workload=workload, scratch=scratch) as peer:
             yield peer
 
 
 CONTENDERS = {
     "Calibrant, SQLite": partial(calibrant, "SQLite"),
+    "Calibrant, SQLite, with a shadow": partial(calibrant, "SQLite", shadowed=True),
     "Calibrant, PostgreSQL": partial(calibrant, "PostgreSQL"),
     "MLServer": partial(mlserver, False),
     "MLServer, batching": partial(mlserver, True),

@@ -20,7 +20,8 @@ def measure(server, workload, seconds):
     rows = workload.rows()
     if server.scores:
         scores = server.scores(server.post(rows[:20]))
-        np.testing.assert_allclose(scores, workload.expected_scores(20), atol=1e-9, rtol=0)
+        tolerance = 1e-6 if workload.name == "xgboost" else 1e-9  # XGBoost computes in float32
+        np.testing.assert_allclose(scores, workload.expected_scores(20), atol=tolerance, rtol=0)
 
     def run(size, concurrency, duration):
         requests = [server.request(rows[start : start + size]) for start in range(0, len(rows), size)]

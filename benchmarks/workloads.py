@@ -10,6 +10,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
+from lightgbm import LGBMClassifier
 from scipy.special import expit
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -17,11 +18,13 @@ from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
+from xgboost import XGBClassifier
 
 from calibrant.estimators.schema import infer_schema
 from calibrant.estimators.training import fit_estimator
 
-NAMES = ("forest", "boosted", "trained")
+BOOSTER_FILES = {"xgboost": "model.json", "lightgbm": "model.txt"}
+NAMES = ("forest", "boosted", "trained", *BOOSTER_FILES)
 MODEL = "bench"
 _FIT_ROWS, _SPARE_ROWS = 20_000, 10_000
 
@@ -35,6 +38,11 @@ class Workload:
     def estimator_file(self):
         return self.folder / "model.joblib"
 
+    @property
+    def booster_file(self):
+        """The library's own file, or None if the workload is scikit-learn's."""
+        return self.folder / BOOSTER_FILES[self.name] if self.name in BOOSTER_FILES else None
+
     def rows(self):
         """Rows that the estimator did not train on, as a request's features."""
         return json.loads((self.folder / "rows.json").read_text())
@@ -45,7 +53,9 @@ class Workload:
     def store_in(self, database_url):
         """With default settings, as a user would."""
         source = ["register", self.folder / "spare.csv", "--estimator", self.estimator_file, "--trust-pickle"]
-        if self.name == "trained":
+        if self.booster_file:
+            source = ["register", self.folder / "spare.csv", "--estimator", self.booster_file]
+        elif self.name == "trained":
             source = ["train", self.folder / "fit.csv"]
         options = ["--model", MODEL, "--target", "label", "--fp-cost", "1", "--fn-cost", "10"]
         run_calibrant(database_url, *source, *options)
@@ -64,13 +74,15 @@ def prepare(name, parent):
     if workload.estimator_file.exists():
         return workload
     workload.folder.mkdir(parents=True, exist_ok=True)
-    frame, labels = _numeric_table() if name == "forest" else _mixed_table()
+    frame, labels = _numeric_table() if name in ("forest", *BOOSTER_FILES) else _mixed_table()
     fit, spare = frame[:_FIT_ROWS], frame[_FIT_ROWS:]
     estimator = _fit(name, fit, labels[:_FIT_ROWS])
     fit.assign(label=labels[:_FIT_ROWS]).to_csv(workload.folder / "fit.csv", index=False)
     spare.assign(label=labels[_FIT_ROWS:]).to_csv(workload.folder / "spare.csv", index=False)
     spare.to_json(workload.folder / "rows.json", orient="records")
     np.save(workload.folder / "scores.npy", estimator.predict_proba(spare)[:, 1])
+    if workload.booster_file:
+        getattr(estimator, "booster_", estimator).save_model(workload.booster_file)
     joblib.dump(estimator, workload.estimator_file)
     return workload
 
@@ -97,6 +109,10 @@ def _mixed_table():
 
 
 def _fit(name, frame, labels):
+    if name == "xgboost":
+        return XGBClassifier(n_estimators=300, learning_rate=0.05, n_jobs=1).fit(frame, labels)
+    if name == "lightgbm":
+        return LGBMClassifier(n_estimators=300, learning_rate=0.05, n_jobs=1, verbose=-1).fit(frame, labels)
     if name == "trained":
         return fit_estimator("boosting", frame, infer_schema(frame)[0], labels.astype(bool), seed=0)
     if name == "forest":

@@ -1,5 +1,7 @@
 """imbalanced-learn's pipelines, whose samplers act only while fitting."""
 
+import io
+import zipfile
 from importlib import import_module
 from typing import Any
 
@@ -9,10 +11,13 @@ from calibrant.estimators.columns import library_of
 from calibrant.estimators.parts import parts_of
 
 
-def sampling_types() -> list[str]:
-    """The pipeline and the samplers. They restore themselves as any scikit-learn estimator does."""
-    samplers = import_module("imblearn.utils").all_estimators(type_filter="sampler")
-    return ["imblearn.pipeline.Pipeline", *(f"{each.__module__}.{each.__name__}" for _, each in samplers)]
+def sampling_types(skops_content: bytes) -> list[str]:
+    """The pipeline and the samplers, if the file has any. They restore themselves as any estimator does."""
+    if b'"imblearn.' not in zipfile.ZipFile(io.BytesIO(skops_content)).read("schema.json"):
+        return []
+    families = [import_module(f"imblearn.{name}") for name in ("over_sampling", "under_sampling", "combine")]
+    samplers = [getattr(family, name) for family in families for name in family.__all__]
+    return ["imblearn.pipeline.Pipeline", *(f"{each.__module__}.{each.__name__}" for each in samplers)]
 
 
 def leave_out_samplers(estimator: Any) -> None:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import joblib
-import skops.io
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
@@ -51,12 +50,7 @@ def _explained_load(path: Path, content: bytes, trust_pickle: bool) -> Any:
 
 def _load(content: bytes, trust_pickle: bool) -> Any:
     if content.startswith(b"PK"):
-        has_samplers = any(
-            name.startswith("imblearn.") for name in skops.io.get_untrusted_types(data=content)
-        )
-        estimator = _usable(
-            skops_file.from_bytes(content, imbalanced.sampling_types() if has_samplers else ())
-        )
+        estimator = _usable(skops_file.from_bytes(content, imbalanced.sampling_types(content)))
         imbalanced.leave_out_samplers(estimator)
         return estimator
     if not content.startswith(tuple(releases.PICKLE_STARTS)):
