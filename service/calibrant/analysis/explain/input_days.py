@@ -17,6 +17,7 @@ from calibrant.stats.inputs.profile import profile_of_probes
 from calibrant.stats.inputs.watch import watch_day
 
 ROWS_TO_RESCORE = 600
+_GROWN = 1.25
 _LONGEST_REACH = 5 * MINUTE
 
 Summaries = tuple[FeatureSummary, ...]  # in the order of the schema
@@ -39,11 +40,24 @@ class DaySample:
 
 @dataclass(frozen=True)
 class Rescoring:
-    """Both are called only for a feature that looks broken."""
+    """Both functions are called only for a feature that looks broken."""
 
     decide: Callable[[list[Row]], Bools]
     # Up to ROWS_TO_RESCORE rows from a given time to the start of the day, since a quiet day has too few.
     earlier_rows: Callable[[int], list[Row]]
+    known: Sequence[Sighting] = ()  # from an earlier summary of the same day
+
+    def already_counted(self, sighting: Sighting) -> Sighting | None:
+        """Loading the estimator can take seconds, so a break is scored again only once it has grown."""
+        for each in self.known:
+            is_same = (each.feature, each.symptom, each.since) == (
+                sighting.feature,
+                sighting.symptom,
+                sighting.since,
+            )
+            if is_same and sighting.rows < _GROWN * each.rows:
+                return replace(sighting, moved=each.moved)
+        return None
 
 
 def count_cases(rollups: Rollups, versions: Sequence[int]) -> dict[int, int]:
@@ -78,6 +92,9 @@ def summarise_day(
         # Free text has no values in its profile.
         draws = profile.draws or [row[position] for row in spec.probe_rows]
         for sighting, within in found:
+            if counted := rescoring.already_counted(sighting):
+                sightings.append(counted)
+                continue
             rows = sample.rows[within]
             if rows and len(rows) < ROWS_TO_RESCORE and sighting.since < times[0][0]:
                 rows = rescoring.earlier_rows(sighting.since) + rows

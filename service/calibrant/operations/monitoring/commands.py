@@ -27,7 +27,9 @@ def _spelled(reason: Reason, model: str) -> Reason:
     if isinstance(reason, Actionable) and reason.action:
         command = f"calibrant {reason.action} {_ARGUMENTS.get(reason.action, '{}').format(model)}"
         command += "".join(f" {_flag(name)} {shlex.quote(value)}" for name, value in reason.options.items())
-    return Reason(code=reason.code, detail=reason.detail, advice=advice, command=command)
+    return Reason(
+        code=reason.code, detail=reason.detail, advice=advice, command=command, feature=reason.feature
+    )
 
 
 def _flag(name: str) -> str:

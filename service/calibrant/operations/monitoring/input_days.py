@@ -67,7 +67,11 @@ class DayReader:
         if not rows:
             return None
         sample = DaySample(np.array([each.predicted_at for each in cases]), rows, len(sampled) >= count)
-        rescoring = Rescoring(partial(self._decide, cases[-1].version), partial(self._earlier_rows, day))
+        rescoring = Rescoring(
+            partial(self._decide, cases[-1].version),
+            partial(self._earlier_rows, day),
+            old.sightings if old else (),
+        )
         summaries, sightings = summarise_day(self._spec, self._profiles, before, sample, rescoring)
         if old and sampled[0].features is None:
             first = cases[0].predicted_at
