@@ -28,6 +28,7 @@ from calibrant.schemas.models import MissingLabel, ModelBrief, PolicyReply
 from calibrant.schemas.outcomes import NOTHING_MATCHED, OutcomeCounts
 from calibrant.schemas.predictions import BatchReply, Prediction
 from calibrant.schemas.reliability import Reliability, Strategy
+from calibrant.schemas.shadow import ShadowComparison
 
 # Well inside the server's limits, so that one request never holds up other callers for long.
 CHUNK_ITEMS = MAX_ITEMS // 5
@@ -139,6 +140,10 @@ class Calls:
             raise InvalidInput("`model` must name the model whose policy is meant.", value=name)
         request = Send("PATCH", f"models/{name}", to_json(plain(changes)))
         return (yield from exchange(request, ModelBrief, self.retries)).policy
+
+    def shadow(self, model: str | None, query: Window) -> Steps[ShadowComparison]:
+        refuse_unknown(query, Window)
+        return exchange(self._read("calibration/shadow", model, query), ShadowComparison, self.retries)
 
     def _read(self, path: str, model: str | None, query: Window) -> Send:
         params = plain({"model": model or self.model, **query})

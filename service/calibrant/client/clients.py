@@ -18,6 +18,7 @@ from calibrant.schemas.models import PolicyReply
 from calibrant.schemas.outcomes import OutcomeCounts
 from calibrant.schemas.predictions import Prediction
 from calibrant.schemas.reliability import Reliability
+from calibrant.schemas.shadow import ShadowComparison
 
 T = TypeVar("T")
 Http = TypeVar("Http", httpx2.Client, httpx2.AsyncClient)
@@ -125,6 +126,10 @@ class Client(_Base[httpx2.Client]):
         """Changes the settings that are given, and returns the whole policy. It needs the scope `admin`."""
         return self._run(self._calls.policy(model, changes))
 
+    def shadow(self, model: str | None = None, **query: Unpack[Window]) -> ShadowComparison:
+        """The shadow version against the active one, on the same cases."""
+        return self._run(self._calls.shadow(model, query))
+
     def close(self) -> None:
         self._http.close()
 
@@ -206,6 +211,9 @@ class AsyncClient(_Base[httpx2.AsyncClient]):
 
     async def policy(self, model: str | None = None, **changes: Unpack[PolicyFields]) -> PolicyReply:
         return await self._run(self._calls.policy(model, changes))
+
+    async def shadow(self, model: str | None = None, **query: Unpack[Window]) -> ShadowComparison:
+        return await self._run(self._calls.shadow(model, query))
 
     async def aclose(self) -> None:
         await self._http.aclose()
