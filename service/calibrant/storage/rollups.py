@@ -45,7 +45,9 @@ class Change(NamedTuple):
             if (added := known.get(key := tuple(rows))) is None:
                 index = np.array(rows)
                 places, sums = slots.take(index, axis=0).ravel(), values.take(index, axis=0).ravel()
-                added = known[key] = places[used := sums != 0], sums[used]
+                if self.cases.stakes is not None:  # most of their columns are zeros
+                    places, sums = places[sums != 0], sums[sums != 0]
+                added = known[key] = places, sums
             yield bucket, added
 
     def _rows_by_bucket(self) -> dict[Bucket, list[int]]:
@@ -70,19 +72,20 @@ def apply(connection: Connection, model_id: int, change: Change) -> None:
     updates: list[tuple[object, ...]] = []
     inserts: list[tuple[object, ...]] = []
     for key, (slots, values) in touched.items():
-        row = (*key, _added(stored.get(key, b""), slots, values))
+        row = (*key, _added(stored.get(key, b""), slots, values, plain=change.cases.stakes is None))
         (updates if key in stored else inserts).append(row)
     bulk.update_locked(connection, rollups, _KEY, ("slots",), updates)
     bulk.insert_absent(connection, rollups, (*_KEY, "slots"), inserts)
 
 
-def _added(packed: bytes, slots: Ints, values: Ints) -> bytes:
+def _added(packed: bytes, slots: Ints, values: Ints, *, plain: bool) -> bytes:
     """The stakes have too many slots to lay out for each group, so a rollup with any is merged instead."""
-    pairs = np.frombuffer(packed, PAIR)
-    if slots.max() < SLOTS and not (len(pairs) and pairs["slot"][-1] >= SLOTS):
+    last_slot = int.from_bytes(packed[-PAIR.itemsize :][: PAIR["slot"].itemsize], "little")
+    if plain and last_slot < SLOTS:
         sums = unpack(packed, SLOTS)
         np.add.at(sums, slots, values)
         return pack(sums)
+    pairs = np.frombuffer(packed, PAIR)
     known = pairs["slot"].astype(np.int64)
     places = known.searchsorted(slots)
     is_new = known.take(places, mode="clip") != slots if len(known) else np.ones(len(slots), np.bool_)
