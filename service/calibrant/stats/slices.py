@@ -98,7 +98,7 @@ def find_slices(
 
 
 def _rows_of(conditions: list[Choice]) -> Bools:
-    return np.logical_and.reduce([each.rows() for each in conditions])
+    return np.asarray(np.logical_and.reduce([each.rows() for each in conditions]))
 
 
 def _without_needless(
