@@ -1,5 +1,6 @@
 """Flattens a fitted estimator to arrays, and scores rows from them in one numba call.
 
-`transformers` and `models` translate scikit-learn's objects into the terms of `plan`; `program` and `nodes`
-pack a plan into arrays; `kernel` runs them; `scorer` feeds it, and compares it with scikit-learn.
+`transformers`, `models` and `boosters` translate the libraries' objects into the terms of `plan`, and
+`compiler` checks the result against the library. The other modules need no library: `array_file` stores a
+plan as `records`, which `soundness` checks; `program` and `nodes` pack it; `kernel` runs it for `scorer`.
 """

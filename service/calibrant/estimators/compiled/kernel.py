@@ -22,6 +22,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _LANE_BITS = 8
 LANES = 1 << _LANE_BITS
 BLOCK_ROWS = LANES // 2  # few enough that their slots stay in cache beside the trees
+_SMALL_TREES_A_PASS = 32  # few enough to stay in the nearest cache while a block of rows meets them
 _STRIDE = 4  # levels between two sweeps for finished walks
 _CHILD_MASK = (1 << CHILD_BITS) - 1
 _TURN_SHIFT = CHILD_BITS + SLOT_BITS
@@ -154,7 +155,21 @@ def _walk(nodes: Any, turns: Any, slots: Any, queues: Any, count: Any) -> None:
 
 
 @_inner
+def _walk_eight(nodes: Any, turns: Any, slots: Any, roots: Any, reached: Any) -> None:
+    """Takes one row down eight trees, in registers."""
+    a, b, c, d, e, f, g, h = roots[0], roots[1], roots[2], roots[3], roots[4], roots[5], roots[6], roots[7]
+    while (a | b | c | d | e | f | g | h) >> CHILD_BITS & _SLOT_MASK:
+        a, b = _descend(nodes, turns, slots, a, 0), _descend(nodes, turns, slots, b, 0)
+        c, d = _descend(nodes, turns, slots, c, 0), _descend(nodes, turns, slots, d, 0)
+        e, f = _descend(nodes, turns, slots, e, 0), _descend(nodes, turns, slots, f, 0)
+        g, h = _descend(nodes, turns, slots, g, 0), _descend(nodes, turns, slots, h, 0)
+    reached[0], reached[1], reached[2], reached[3] = a, b, c, d
+    reached[4], reached[5], reached[6], reached[7] = e, f, g, h
+
+
+@_inner
 def _add_up(total: Any, leaves: Any, ends: Any, in_float32: Any) -> Any:
+    """Adds in the order of the trees, as the libraries do: an isotonic step can hang on the last bit."""
     if in_float32:
         rounded = float32(total)
         for node in ends:
@@ -169,10 +184,20 @@ def _add_up(total: Any, leaves: Any, ends: Any, in_float32: Any) -> Any:
 def _add_leaves(
     member: Any, numbers: Any, nodes: Any, turns: Any, slots: Any, width: int, queues: Any, totals: Any
 ) -> None:
-    """Adds in the order of the trees, as scikit-learn does: an isotonic step can hang on the last bit."""
     rows = len(totals)
     roots, leaves = nodes[member.roots_at : member.roots_end], numbers[member.leaves_at :]
+    padded = nodes[member.roots_at : member.nodes_at]
     nodes, turns = nodes[member.nodes_at :], turns[member.turns_at :]
+    if member.has_small_trees:
+        for first in range(0, len(roots), _SMALL_TREES_A_PASS):
+            group = roots[first : first + _SMALL_TREES_A_PASS]
+            for row in range(rows):
+                for at in range(0, len(group), 8):
+                    _walk_eight(nodes, turns, slots[row * width :], padded[first + at :], queues[at:])
+                totals[uint64(row)] = _add_up(
+                    totals[uint64(row)], leaves, queues[: len(group)], member.in_float32
+                )
+        return
     current, tags, reached = queues, queues[LANES:], queues[2 * LANES :]
     for first in range(0, len(roots), LANES // rows):
         group = roots[first : first + LANES // rows]

@@ -9,6 +9,9 @@ from calibrant.domain.arrays import Floats, Ints
 from calibrant.estimators.compiled.nodes import pack_trees
 from calibrant.estimators.compiled.plan import Formula, Member, Step, Trees
 
+# Small trees are walked eight at a time. In larger ones depths differ more, and cache misses take the time.
+_NODES_OF_SMALL_TREE = 512
+
 # Fields that end in _at and _end bound a run of another array. They are unsigned because numba tests every
 # signed index for a negative value.
 STEP = np.dtype([("op", "u8"), ("a", "f8"), ("b", "f8"), ("table_at", "u8"), ("table_end", "u8")])
@@ -18,8 +21,8 @@ COLUMN = np.dtype(
 )
 MEMBER = np.dtype(
     [(name, "u8") for name in ("columns_at", "columns_end", "steps_at", "steps_end", "roots_at", "roots_end")]
-    + [("nodes_at", "u8"), ("leaves_at", "u8"), ("turns_at", "u8"), ("in_float32", "u8")]
-    + [("start", "f8"), ("weight", "f8")]
+    + [("nodes_at", "u8"), ("leaves_at", "u8"), ("turns_at", "u8"), ("has_small_trees", "u8")]
+    + [("in_float32", "u8"), ("start", "f8"), ("weight", "f8")]
 )
 
 
@@ -28,7 +31,7 @@ class Program(NamedTuple):
     columns: NDArray[np.void]
     steps: NDArray[np.void]
     numbers: Floats  # steps' tables, split points and leaves
-    nodes: Ints  # for each member, a copy of its roots and then all its nodes
+    nodes: Ints  # for each member, a copy of its roots, padded to a multiple of eight, and then all its nodes
     turns: NDArray[np.uint8]
 
 
@@ -58,15 +61,19 @@ class _Assembler:
         if isinstance(member.body, Trees):
             packed = pack_trees(member.body)
             columns = [self._column(member.columns[i], at, 0.0) for i, at in packed.split_points.items()]
+            roots = packed.nodes[member.body.roots]
+            roots_at, _ = self.nodes.add(np.pad(roots, (0, -len(roots) % 8), "edge"))
             body = (
-                *self.nodes.add(packed.nodes[member.body.roots]),
+                roots_at,
+                roots_at + len(roots),
                 self.nodes.add(packed.nodes)[0],
                 self.numbers.add(packed.leaves)[0],
                 self.turns.add(packed.turns)[0],
+                len(packed.nodes) <= _NODES_OF_SMALL_TREE * len(roots),
             )
         else:
             columns = [self._column(f, (), w) for f, w in zip(member.columns, member.body, strict=True)]
-            body = (0, 0, 0, 0, 0)
+            body = (0, 0, 0, 0, 0, False)
         runs = (*self.columns.add(columns), *self._steps(member.steps), *body)
         self.members.add([(*runs, member.in_float32, member.start, member.weight)])
 
