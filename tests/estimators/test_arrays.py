@@ -106,6 +106,7 @@ BAD_UPLOADS = {
         files,
     ),
     "failed to load": not_a_model,
+    "format that this release": lambda spec, files: (replace(spec, format="os"), files._replace(arrays=None)),
 }
 
 

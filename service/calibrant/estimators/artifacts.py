@@ -1,16 +1,10 @@
 """An estimator as a version stores it, and the scorer that a stored one becomes."""
 
-import ctypes
-import gc
 import hashlib
-import sys
 import threading
 import warnings
-from collections.abc import Hashable
 from typing import Any
-from weakref import WeakValueDictionary
 
-import numpy as np
 import pandas as pd
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.pipeline import Pipeline
@@ -23,16 +17,13 @@ from calibrant.estimators.columns import unwrap
 from calibrant.estimators.compiled.compiler import compile_scorer
 from calibrant.estimators.compiled.plan import NotCompilable
 from calibrant.estimators.formats.base import NativeModel
+from calibrant.estimators.integrity import is_whole, reproduces
 from calibrant.estimators.library_scorer import LibraryScorer, response_of
 from calibrant.estimators.parts import make_quiet_and_serial
 from calibrant.estimators.probes import probe_rows
 
 # One load at a time bounds the peak of memory, and warning filters belong to the whole process.
 _LOADING = threading.Lock()
-_IN_USE: WeakValueDictionary[Hashable, Scorer] = WeakValueDictionary()
-_BYTES_WORTH_A_COLLECTION = 1_000_000  # a full collection stops every thread for a tenth of a second
-# Another processor or BLAS moves float32 models by about this much; a changed model moves by far more.
-_PROBE_TOLERANCE = 1e-6
 
 
 def pack(
@@ -52,7 +43,7 @@ def pack(
         rows = [row for row in rows if original.takes([row])]
     scores = original.score(rows)
     reloaded = LibraryScorer(formats.from_bytes(kind, blob), schema, positive_index)
-    if not (rows and reloaded.takes(rows) and _reproduces(reloaded.score(rows), scores)):
+    if not (rows and reloaded.takes(rows) and reproduces(reloaded.score(rows), scores)):
         raise InvalidInput(
             "The estimator does not give the same scores after it is saved and loaded again, so it cannot "
             "be stored. Register its scores with `score_column`."
@@ -78,27 +69,7 @@ def load_scorer(spec: EstimatorSpec, blob: bytes) -> Scorer:
     """
     # Libraries warn of any change of version; the probes decide whether it matters.
     with _LOADING, warnings.catch_warnings(action="ignore"):
-        scorer = _fastest_scorer(spec, blob)
-    if len(blob) > _BYTES_WORTH_A_COLLECTION:
-        _return_memory()
-    _IN_USE.setdefault(_identity(spec), scorer)
-    return scorer
-
-
-def scorer_in_use(spec: EstimatorSpec) -> Scorer | None:
-    """Returns the scorer that this process has loaded and still holds, if there is one."""
-    return _IN_USE.get(_identity(spec))
-
-
-def _identity(spec: EstimatorSpec) -> Hashable:
-    return spec.digest, spec.schema, spec.positive_index
-
-
-def _return_memory() -> None:
-    """A compiled forest is a small part of what loading it took, and glibc would keep the rest."""
-    gc.collect()
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
-        libc.malloc_trim(0)
+        return _fastest_scorer(spec, blob)
 
 
 def _fastest_scorer(spec: EstimatorSpec, blob: bytes) -> Scorer:
@@ -114,7 +85,7 @@ def _fastest_scorer(spec: EstimatorSpec, blob: bytes) -> Scorer:
 
 
 def _verified(spec: EstimatorSpec, blob: bytes) -> tuple[Any, LibraryScorer]:
-    if hashlib.sha256(blob).hexdigest() != spec.digest:
+    if not is_whole(spec, blob):
         raise Unloadable(
             "The stored estimator does not match its digest, so it was damaged or altered. Restore the "
             "database from a backup, or register the model again."
@@ -128,13 +99,9 @@ def _verified(spec: EstimatorSpec, blob: bytes) -> tuple[Any, LibraryScorer]:
         raise Unloadable(refusal.detail) from None
     except Exception as error:  # another release of a library can fail in any way
         raise _unloadable(spec, f"failed to load ({type(error).__name__})") from error
-    if not _reproduces(scores, spec.probe_scores):
+    if not reproduces(scores, spec.probe_scores):
         raise _unloadable(spec, "no longer gives the scores that it gave when it was stored")
     return estimator, reference
-
-
-def _reproduces(scores: Any, expected: Any) -> bool:
-    return bool(np.allclose(scores, expected, rtol=_PROBE_TOLERANCE, atol=_PROBE_TOLERANCE))
 
 
 def _unloadable(spec: EstimatorSpec, what_happened: str) -> Unloadable:

@@ -1,11 +1,12 @@
 """Makes a scorer from what a version stores. Sound arrays are enough: no model library is then imported."""
 
-import hashlib
+import ctypes
+import gc
 import logging
 import math
+import sys
 from collections.abc import Callable
-
-import numpy as np
+from weakref import WeakValueDictionary
 
 from calibrant.domain.estimator import EstimatorFiles, EstimatorSpec, Scorer, Unloadable
 from calibrant.domain.features import LARGEST_NUMBER, Feature, Value
@@ -14,11 +15,12 @@ from calibrant.estimators.compiled.array_file import read_members
 from calibrant.estimators.compiled.plan import NotCompilable
 from calibrant.estimators.compiled.records import BadArrays, require
 from calibrant.estimators.compiled.scorer import CompiledScorer
+from calibrant.estimators.integrity import is_whole, reproduces
 
 _log = logging.getLogger(__name__)
 
-# Another processor moves float32 models by about this much; a changed model moves by far more.
-PROBE_TOLERANCE = 1e-6
+_IN_USE: WeakValueDictionary[str, Scorer] = WeakValueDictionary()
+_BYTES_WORTH_A_COLLECTION = 1_000_000  # a full collection stops every thread for a tenth of a second
 _MOST_PROBES = 256
 _MOST_FEATURES = 1 << 16
 
@@ -34,7 +36,7 @@ def scorer_of_arrays(spec: EstimatorSpec, arrays: bytes) -> CompiledScorer:
     except InvalidInput:
         raise BadArrays("they give no finite score for the version's probe rows") from None
     require(
-        np.allclose(scores, spec.probe_scores, rtol=PROBE_TOLERANCE, atol=PROBE_TOLERANCE),
+        reproduces(scores, spec.probe_scores),
         "they do not give the scores of the version's probe rows",
     )
     return scorer
@@ -57,7 +59,14 @@ def load_scorer(
         if keep is not None:
             keep(scorer.arrays)
         scorer.arrays = None  # they are larger than the scorer itself
+    _return_memory(arrays or b"")
+    _IN_USE.setdefault(spec.arrays_key, scorer)
     return scorer
+
+
+def scorer_in_use(spec: EstimatorSpec) -> Scorer | None:
+    """Returns the scorer that this process has loaded and still holds, if there is one."""
+    return _IN_USE.get(spec.arrays_key)
 
 
 def _scorer_of_either(spec: EstimatorSpec, arrays: bytes, read_file: Callable[[], bytes]) -> Scorer:
@@ -66,7 +75,7 @@ def _scorer_of_either(spec: EstimatorSpec, arrays: bytes, read_file: Callable[[]
     except BadArrays as damage:
         said = f"Its stored arrays were damaged ({damage.fault})"
     try:
-        scorer = _scorer_of_file(spec, read_file())
+        scorer = _scorer_of_unopened_file(spec, read_file())  # it may have been uploaded
     except Unloadable as error:
         raise Unloadable(f"{error.detail} {said}.") from error
     scorer.reason = f"{said}, so it was loaded from the estimator's file. {scorer.reason}"
@@ -77,11 +86,27 @@ def _scorer_of_either(spec: EstimatorSpec, arrays: bytes, read_file: Callable[[]
 def _scorer_of_file(spec: EstimatorSpec, file: bytes) -> Scorer:
     from calibrant.estimators import artifacts  # it imports scikit-learn and pandas
 
-    return artifacts.load_scorer(spec, file)
+    scorer = artifacts.load_scorer(spec, file)
+    _return_memory(file)
+    return scorer
 
 
-def is_whole(spec: EstimatorSpec, file: bytes) -> bool:
-    return hashlib.sha256(file).hexdigest() == spec.digest
+def _scorer_of_unopened_file(spec: EstimatorSpec, file: bytes) -> Scorer:
+    from calibrant.estimators import formats
+
+    try:
+        formats.check_stored(spec.format, file)
+    except InvalidInput as refusal:
+        raise Unloadable(refusal.detail) from None
+    return _scorer_of_file(spec, file)
+
+
+def _return_memory(loaded: bytes) -> None:
+    """A compiled forest is a small part of what loading it took, and glibc would keep the rest."""
+    if len(loaded) > _BYTES_WORTH_A_COLLECTION:
+        gc.collect()
+        if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+            libc.malloc_trim(0)
 
 
 def check_upload(spec: EstimatorSpec, files: EstimatorFiles) -> tuple[EstimatorFiles, Scorer]:
@@ -92,7 +117,7 @@ def check_upload(spec: EstimatorSpec, files: EstimatorFiles) -> tuple[EstimatorF
     if files.arrays is not None:
         return files, scorer_of_arrays(spec, files.arrays)
     try:
-        scorer = _scorer_of_file(spec, files.file)
+        scorer = _scorer_of_unopened_file(spec, files.file)
     except Unloadable as error:
         raise _invalid(error.detail) from None
     return EstimatorFiles(files.file, scorer.arrays), scorer

@@ -8,6 +8,7 @@ from calibrant.domain.estimator import EstimatorSpec, Unloadable
 from calibrant.domain.model import Model
 from calibrant.errors import Conflict, InvalidInput
 from calibrant.estimators import stored
+from calibrant.estimators.integrity import is_whole
 from calibrant.operations.registry import audit
 from calibrant.operations.registry.options import Author
 from calibrant.operations.registry.serving import load_served
@@ -48,7 +49,7 @@ def _check(connection: Connection, model: Model) -> ModelCheck:
         damaged_files=[
             n
             for n, spec in specs.items()
-            if not stored.is_whole(spec, registry.read_estimator(connection, model.id, spec.digest))
+            if not is_whole(spec, registry.read_estimator(connection, model.id, spec.digest))
         ],
         damaged_arrays=[n for n, spec in specs.items() if _has_damaged_arrays(connection, model, spec)],
     )

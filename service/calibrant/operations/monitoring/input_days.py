@@ -56,7 +56,9 @@ class DayReader:
 
         connection, model_id, spec = self._connection, self._traffic.model_id, self._spec
         read_file = partial(registry.read_estimator, connection, model_id, spec.digest)
-        return stored.load_scorer(spec, registry.read_arrays(connection, model_id, spec), read_file)
+        return stored.scorer_in_use(spec) or stored.load_scorer(
+            spec, registry.read_arrays(connection, model_id, spec), read_file
+        )
 
     def summarise(
         self, day: int, count: int, before: Summaries | None, old: InputDay | None
