@@ -24,6 +24,8 @@ class Settings(BaseSettings):
     )
 
     database_url: str = Field("sqlite:///calibrant.db", repr=False)
+    url: str | None = Field(None, repr=False)  # checked only by a command that calls it
+    api_key: SecretStr | None = None
     admin_key: SecretStr | None = None
     webhook_url: SecretStr | None = None
     webhook_secret: SecretStr | None = None

@@ -88,7 +88,7 @@ def test_a_feature_is_found_as_a_files_column_is(database, served):
 
 
 def test_a_file_with_an_unscorable_row_stores_nothing(database, served, tmp_path, monkeypatch):
-    monkeypatch.setattr(predict_file, "load_served", lambda *_: served)
+    monkeypatch.setattr(predict_file, "loader_for", lambda _: lambda *_: served)
     path = tmp_path / "in.csv"
 
     def stored_after(last_row):

@@ -10,6 +10,7 @@ from starlette.types import Scope as Call
 
 from calibrant.api.peers import Peer
 from calibrant.errors import Forbidden, Unauthorized
+from calibrant.operations.remote import OPERATIONS, Operation
 from calibrant.runtime.keyring import Caller, Keyring
 from calibrant.runtime.service import REFRESH_SECONDS
 from calibrant.schemas.keys import Scope
@@ -23,10 +24,17 @@ _PROXY_HEADERS = (b"forwarded", b"via", b"x-forwarded-", b"x-real-ip")
 _LOOPBACK_CALLER = Caller("loopback", frozenset({Scope.ADMIN}))
 
 
-def scope_needed(method: str, path: str) -> Scope:
+def operation_at(path: str) -> Operation | None:
+    return OPERATIONS.get(path.removeprefix("/commands/"))
+
+
+def scopes_allowed(method: str, path: str) -> tuple[Scope, ...]:
+    """Any one of them will do, and so will admin."""
     if method in _READS:
-        return Scope.READ
-    return WRITE_SCOPES.get(path, Scope.ADMIN)
+        return (Scope.READ,)
+    if operation := operation_at(path):
+        return operation.scopes
+    return (WRITE_SCOPES.get(path, Scope.ADMIN),)
 
 
 async def admit(keyring: Keyring, call: Call, headers: Headers) -> Caller:
@@ -43,9 +51,11 @@ async def admit(keyring: Keyring, call: Call, headers: Headers) -> Caller:
         if not keyring.required and refusal is not None:
             raise refusal
         raise Unauthorized("Send a live key as Authorization: Bearer KEY, or as the password of HTTP Basic.")
-    needed = scope_needed(call["method"], call["path"])
-    if needed not in caller.scopes and Scope.ADMIN not in caller.scopes:
-        raise Forbidden(f"This route needs a key with the scope {needed}.", code="scope_missing")
+    allowed = scopes_allowed(call["method"], call["path"])
+    if caller.scopes.isdisjoint(allowed) and Scope.ADMIN not in caller.scopes:
+        raise Forbidden(
+            f"This route needs a key with the scope {' or '.join(allowed)}.", code="scope_missing"
+        )
     return caller
 
 

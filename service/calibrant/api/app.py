@@ -13,7 +13,17 @@ from calibrant.api.dependencies import refuse_unknown_parameters
 from calibrant.api.gateway import Gateway
 from calibrant.api.openapi import complete
 from calibrant.api.problems import install_handlers
-from calibrant.api.routes import calibration, models, outcomes, pages, predictions, probes, scoring, shadow
+from calibrant.api.routes import (
+    calibration,
+    commands,
+    models,
+    outcomes,
+    pages,
+    predictions,
+    probes,
+    scoring,
+    shadow,
+)
 from calibrant.runtime.service import Service
 from calibrant.settings import Settings
 
@@ -49,7 +59,7 @@ def create_api(settings: Settings) -> FastAPI:
         redirect_slashes=False,  # or deleting the id "a/" would erase "a"
         generate_unique_id_function=lambda route: route.name,
     )
-    for module in (scoring, predictions, outcomes, calibration, models, shadow, probes, pages):
+    for module in (scoring, predictions, outcomes, calibration, models, shadow, commands, probes, pages):
         # The queries of calibration's routes are models, which refuse unknown fields themselves.
         strict = module in (scoring, predictions, outcomes, models)
         app.include_router(module.router, dependencies=[Depends(refuse_unknown_parameters)] * strict)

@@ -8,9 +8,9 @@ import numpy as np
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
-from calibrant.api.access import Headers
+from calibrant.api.access import Headers, operation_at
 from calibrant.errors import InvalidInput, TooLarge, Unavailable
-from calibrant.schemas.base import MAX_BODY_BYTES, MAX_ITEMS
+from calibrant.schemas.base import MAX_BODY_BYTES, MAX_ITEMS, MAX_UPLOAD_BYTES
 
 MAX_STRING_BYTES = 4 * 1024 * 1024  # reading and refusing a string takes several copies of it
 MAX_NESTING = 16
@@ -129,22 +129,24 @@ class BodyReader:
     def __init__(self) -> None:
         self._held = 0
 
-    async def read(self, receive: Receive, path: str, headers: Headers) -> bytes:
+    async def read(self, receive: Receive, method: str, path: str, headers: Headers) -> bytes:
         """The limits hold both for what is sent and for what it unpacks to."""
-        _check_size(int(headers.get(b"content-length", 0)))
+        operation = operation_at(path)
+        limit = MAX_UPLOAD_BYTES if operation and operation.uploads and method == "POST" else MAX_BODY_BYTES
+        _check_size(int(headers.get(b"content-length", 0)), limit)
         chunk, more = await _next_chunk(receive)
         inflater = _inflater_for(headers, chunk) if chunk else None
         if not more and inflater is None and _plainly_small(chunk):
             self._held += len(chunk)
             return chunk
-        gauge = _gauge_for(path, headers)
+        gauge = None if operation else _gauge_for(path, headers)  # that route counts the values itself
         body, sent = io.BytesIO(), 0  # unlike a list of chunks, it gives up its bytes without a copy
         try:
             while True:
-                _check_size(sent := sent + len(chunk))
+                _check_size(sent := sent + len(chunk), limit)
                 for piece in inflater.unpack(chunk, last=not more) if inflater else (chunk,):
                     self._held += body.write(piece)
-                    _check_size(body.tell())
+                    _check_size(body.tell(), limit)
                     if self._held > _MAX_HELD_BYTES:
                         raise Unavailable(
                             "Too many large requests are waiting; try again.", code="queue_full"
@@ -184,6 +186,6 @@ def _plainly_small(body: bytes) -> bool:
     return len(body) < MAX_ITEMS and body.count(b"{") + body.count(b"[") <= MAX_NESTING
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise TooLarge(f"A body may hold {MAX_BODY_BYTES >> 20} MB; split the request.")
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLarge(f"A body may hold {limit >> 20} MB; split the request.")

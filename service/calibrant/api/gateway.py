@@ -71,7 +71,9 @@ class Gateway:
             await self._app(scope, receive, send)
             return
         # Nobody may make the service hold a body without a key, not even on a probe.
-        body = await self._bodies.read(receive, scope["path"], headers) if "caller" in scope["state"] else b""
+        body = b""
+        if "caller" in scope["state"]:
+            body = await self._bodies.read(receive, scope["method"], scope["path"], headers)
         try:
             if scope["path"] == "/predict" and scope["method"] == "POST" and not scope["query_string"]:
                 # FastAPI's layers cost as much as scoring and committing do, and this route needs none.

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from calibrant.api.access import PROBES, scope_needed
+from calibrant.api.access import PROBES, scopes_allowed
 from calibrant.api.problems import PROBLEM_JSON
 from calibrant.schemas.base import Problem
 from calibrant.schemas.outcomes import BareOutcome, OutcomesRequest
@@ -40,7 +40,7 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
                 if examples := parameter["schema"].get("examples"):
                     parameter["example"] = examples[0]  # Swagger UI fills in only this one
             if path not in PROBES:
-                operation["security"] = [{"key": [scope_needed(method.upper(), path).value]}, {}]
+                operation["security"] = [{"key": [scopes_allowed(method.upper(), path)[0].value]}, {}]
     return document
 
 

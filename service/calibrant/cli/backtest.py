@@ -7,7 +7,7 @@ import typer
 
 from calibrant.cli import file_options as file
 from calibrant.cli import fit_options as fit
-from calibrant.cli.command import AsJson, opened_database
+from calibrant.cli.command import AsJson, opened_store
 from calibrant.cli.console import print_json, say, show_table, table, tell
 from calibrant.cli.option_groups import with_groups
 from calibrant.domain.model import Policy
@@ -83,8 +83,8 @@ def backtest(
                 "With `model`, the cases and the threshold rule are the stored ones; leave out the file, its "
                 "columns and the rule."
             )
-        with opened_database() as database:
-            summary = backtest_model(database, model, delay, out)
+        with opened_store() as store:
+            summary = backtest_model(store, model, delay, out)
     elif data and score_column and target and time_column and delay is not None:
         request = Request(score_column, target, time_column, "none", "none", positive, Policy().tolerance)
         summary = backtest_file(data, request, delay, rule, reading, out)

@@ -5,9 +5,10 @@ from typing import Annotated
 import typer
 
 from calibrant.cli import window_options as within
-from calibrant.cli.command import AsJson, opened_database
+from calibrant.cli.command import AsJson, opened_store
 from calibrant.cli.console import heading, print_json, say, tell
 from calibrant.dashboard.formats import span
+from calibrant.operations.remote import call
 from calibrant.schemas.explanation import Explanation
 from calibrant.schemas.windows import WindowQuery
 
@@ -35,8 +36,8 @@ def explain(
 
     asked = {"model": model, "window": window, "last": last, "since": since, "until": until}
     query = WindowQuery.model_validate(asked | {"as_of": as_of, "version": version, "segment": segment})
-    with opened_database() as database:
-        (print_json if as_json else _show)(read_explanation(database, query))
+    with opened_store() as store:
+        (print_json if as_json else _show)(call(store, read_explanation, query))
 
 
 def _show(found: Explanation) -> None:

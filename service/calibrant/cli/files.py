@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from calibrant.cli.command import CHECK_FAILED, AsJson, ModelArgument, ModelOption, opened_database
+from calibrant.cli.command import CHECK_FAILED, AsJson, ModelArgument, ModelOption, opened_store
 from calibrant.cli.console import complain, print_json, progress_bar, say
 from calibrant.cli.file_options import FORMATS, ReadingGroup
 from calibrant.cli.option_groups import with_groups
@@ -63,8 +63,8 @@ def predict(
     columns = ItemColumns(
         id_column or (), score_column, time_column, segment_column or (), amount_column, shadow_score_column
     )
-    with opened_database() as database, progress_bar() as progress:
-        counts = predict_file(database, model, file, columns, options, out, progress, version)
+    with opened_store() as store, progress_bar() as progress:
+        counts = predict_file(store, model, file, columns, options, out, progress, version)
     if as_json:
         print_json(counts)
     else:
@@ -95,8 +95,8 @@ def outcomes(
     from calibrant.values.outcomes import OutcomeColumns
 
     columns = OutcomeColumns(id_column or ("id",), label_column, time_column)
-    with opened_database() as database, progress_bar() as progress:
-        counts = import_outcomes(database, model, file, columns, options, progress)
+    with opened_store() as store, progress_bar() as progress:
+        counts = import_outcomes(store, model, file, columns, options, progress)
     (print_json if as_json else _say_imported)(counts)
     if counts.nothing_matched and not allow_pending:
         complain(f"{NOTHING_MATCHED} If they are meant to come first, pass --allow-pending.")
@@ -119,8 +119,8 @@ def export(
     from calibrant.schemas.windows import WindowQuery
 
     window = WindowQuery.model_validate({"since": since, "until": until})
-    with opened_database() as database, progress_bar() as progress:
-        counts = export_cases(database, model, out, progress, window.since, window.until)
+    with opened_store() as store, progress_bar() as progress:
+        counts = export_cases(store, model, out, progress, window.since, window.until)
     if as_json:
         print_json(counts)
     else:

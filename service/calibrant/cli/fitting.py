@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from calibrant.cli import fit_options as fit
-from calibrant.cli.command import AsJson, actor, opened_database
+from calibrant.cli.command import AsJson, actor, opened_store
 from calibrant.cli.console import print_json, progress_bar
 from calibrant.cli.fit_output import show_fit
 from calibrant.cli.option_groups import with_groups
@@ -40,8 +40,8 @@ def train(
     prepare_folder(out)
     from calibrant.operations.registry.train import train as train_version
 
-    with opened_database() as database, progress_bar() as progress:
-        report = train_version(database, data, options, author, estimator, progress)
+    with opened_store() as store, progress_bar() as progress:
+        report = train_version(store, data, options, author, estimator, progress)
     _finish(report, out, as_json)
 
 
@@ -94,17 +94,17 @@ def register(
         )
     author = Author(actor(), reason)
     prepare_folder(out)
-    with opened_database() as database, progress_bar() as progress:
+    with opened_store() as store, progress_bar() as progress:
         if estimator is not None:
             from calibrant.operations.registry.register_estimator import EstimatorFile, register_estimator
 
             order = tuple(next(csv.reader([columns], skipinitialspace=True))) if columns else ()
             source = EstimatorFile(estimator, trust_pickle, train_data, order, categories)
-            report = register_estimator(database, data, source, options, author, progress)
+            report = register_estimator(store, data, source, options, author, progress)
         elif score_column is not None:
             from calibrant.operations.registry.register import register_scores
 
-            report = register_scores(database, data, score_column, options, author, progress)
+            report = register_scores(store, data, score_column, options, author, progress)
     _finish(report, out, as_json)
 
 

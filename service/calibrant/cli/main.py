@@ -22,6 +22,7 @@ from calibrant.cli import (
     registry,
     report,
     serve,
+    shadow,
 )
 from calibrant.cli.command import BAD_INPUT
 from calibrant.cli.console import OPTIONS, complain, console, printable, with_options
@@ -39,6 +40,7 @@ for module in (
     report,
     files,
     registry,
+    shadow,
     keys,
     maintenance,
 ):
@@ -52,7 +54,8 @@ def calibrant(
 ) -> None:
     """Serve calibrated probabilities, record their outcomes, and learn when they stop being true.
 
-    Commands work on CALIBRANT_DATABASE_URL, by default the SQLite file ./calibrant.db.
+    Commands work on CALIBRANT_DATABASE_URL, by default the SQLite file ./calibrant.db. With CALIBRANT_URL and
+    CALIBRANT_API_KEY, they act on that server instead.
     """
     if show_version or context.invoked_subcommand is None:
         typer.echo(version("calibrant") if show_version else context.get_help())

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from calibrant.cli.command import CHECK_FAILED, AsJson, ModelArgument, actor
+from calibrant.cli.command import CHECK_FAILED, AsJson, ModelArgument, actor, database_url, opened_store
 from calibrant.cli.console import print_json, say
 from calibrant.domain.times import parse_duration
+from calibrant.operations.remote import call
 from calibrant.schemas.maintenance import DatabaseCheck, Upgrade
-from calibrant.settings import load_settings
 
 if TYPE_CHECKING:
     from calibrant.storage.database import Database
@@ -24,7 +24,7 @@ commands.add_typer(db, name="db")
 def _existing_database(*, migrate: bool = True) -> Iterator["Database"]:
     from calibrant.storage.schema import ensure_schema, existing_database
 
-    with existing_database(load_settings().database_url) as database:
+    with existing_database(database_url()) as database:
         if migrate:
             ensure_schema(database)
         yield database
@@ -36,7 +36,7 @@ def upgrade(as_json: AsJson = False) -> None:
     from calibrant.storage.database import Database
     from calibrant.storage.schema import REVISION, upgrade_schema
 
-    with closing(Database(load_settings().database_url)) as database:
+    with closing(Database(database_url())) as database:
         previous = upgrade_schema(database)
     if as_json:
         print_json(Upgrade(previous=previous, revision=REVISION))
@@ -94,8 +94,8 @@ def prune(
     from calibrant.operations.maintenance.prune import prune
 
     age = parse_duration(older_than, "--older-than")
-    with _existing_database() as database:
-        pruned = prune(database, model, age)
+    with opened_store(_existing_database) as store:
+        pruned = call(store, prune, model, age)
     if as_json:
         print_json(pruned)
     else:

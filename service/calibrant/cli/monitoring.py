@@ -8,13 +8,14 @@ import typer
 from calibrant.cli import file_options as file
 from calibrant.cli import fit_options as fit
 from calibrant.cli import window_options as within
-from calibrant.cli.command import BAD_INPUT, CHECK_FAILED, AsJson, opened_database
+from calibrant.cli.command import BAD_INPUT, CHECK_FAILED, AsJson, opened_store
 from calibrant.cli.console import print_json, say, tell
 from calibrant.cli.option_groups import with_groups
 from calibrant.cli.out_folder import prepare_folder, write_check
 from calibrant.cli.stakes_output import show_review_teams, show_stakes
 from calibrant.cli.verdicts import show_check, show_health
 from calibrant.domain.model import Policy
+from calibrant.operations.remote import call
 from calibrant.schemas.health import HealthQuery, Status, is_at_least
 from calibrant.schemas.reliability import ReliabilityQuery
 from calibrant.schemas.thresholds import ThresholdsQuery
@@ -90,8 +91,8 @@ def health(
 
     asked = {"window": window, "last": last, "since": since, "until": until}
     asked |= {"as_of": as_of, "version": version, "segment": segment}
-    with opened_database() as database:
-        reply = read_health(database, HealthQuery.model_validate(asked | {"model": model}))
+    with opened_store() as store:
+        reply = call(store, read_health, HealthQuery.model_validate(asked | {"model": model}))
         if as_json:
             print_json(reply)
         elif not reply.models and not reply.unreadable:
@@ -105,11 +106,13 @@ def health(
             table = {"model": each.model, "pooled": True, "strategy": "adaptive", "bins": _TABLE_ROWS}
             if place:
                 say()
-            show_health(each, read_reliability(database, ReliabilityQuery.model_validate(asked | table)).bins)
+            show_health(
+                each, call(store, read_reliability, ReliabilityQuery.model_validate(asked | table)).bins
+            )
             show_stakes(each)
             if each.actions and each.actions.reviewed:
                 query = ThresholdsQuery.model_validate(asked | {"model": each.model})
-                show_review_teams(read_thresholds(database, query).review_teams)
+                show_review_teams(call(store, read_thresholds, query).review_teams)
     raise typer.Exit(_exit_status(reply.status, fail_on))
 
 

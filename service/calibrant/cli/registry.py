@@ -1,7 +1,6 @@
 """The commands that act on a model once it exists."""
 
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,13 +9,14 @@ import typer
 from calibrant.cli import file_options as file
 from calibrant.cli import fit_options as fit
 from calibrant.cli import registry_output as output
-from calibrant.cli.command import AsJson, ModelArgument, actor, opened_database
-from calibrant.cli.console import print_json, progress_bar, say
+from calibrant.cli.command import AsJson, ModelArgument, actor, opened_store
+from calibrant.cli.console import print_json, progress_bar, say, tell
 from calibrant.cli.option_groups import with_groups
 from calibrant.cli.out_folder import prepare_folder, write_fit
 from calibrant.cli.window_options import TimeOption
 from calibrant.errors import InvalidInput
 from calibrant.operations.registry.options import Author, gate_limits
+from calibrant.operations.remote import call, loader_for
 from calibrant.schemas.fitting import Method
 from calibrant.schemas.models import Candidate, PolicyChange, RecalibrateRequest
 from calibrant.settings import load_settings
@@ -81,10 +81,13 @@ def promote(
         raise InvalidInput(
             "--target and the score and amount columns name columns of a file; give it with --data."
         )
-    with opened_database() as database, progress_bar() as progress:
+    with opened_store() as store, progress_bar() as progress:
         progress("Running the gate", None)
         author = Author(actor(), reason)
-        result = promote_version(database, model, version, author, load_settings(), file=rows, force=force)
+        if rows is None:
+            result = call(store, promote_version, model, version, author, load_settings(), force=force)
+        else:
+            result = rows.promote(store, model, version, author, load_settings(), force=force)
     (print_json if as_json else output.show_promotion)(result)
     if result.gate is not None and result.active_version != version:
         raise typer.Exit(output.EXIT_STATUS[result.gate.verdict])
@@ -96,9 +99,9 @@ def rollback(model: ModelArgument, reason: fit.ReasonOption = None, as_json: AsJ
     from calibrant.operations.registry.activation import roll_back
     from calibrant.operations.registry.serving import load_model
 
-    with opened_database() as database:
-        was_tracked = load_model(database, model).policy.auto_recalibrate
-        result = roll_back(database, model, Author(actor(), reason))
+    with opened_store() as store:
+        was_tracked = call(store, load_model, model).policy.auto_recalibrate
+        result = call(store, roll_back, model, Author(actor(), reason))
     if as_json:
         print_json(result)
     else:
@@ -145,9 +148,9 @@ def recalibrate(
         }
     )
     prepare_folder(out)
-    with opened_database() as database, progress_bar() as progress:
+    with opened_store() as store, progress_bar() as progress:
         progress("Recalibrating", None)
-        candidate = refit(database, model, request, load_settings(), actor())
+        candidate = call(store, refit, model, request, load_settings(), actor())
     (print_json if as_json else output.show_candidate)(candidate)
     if candidate.fit is not None:
         write_fit(candidate.fit, out, quietly=as_json)
@@ -169,9 +172,9 @@ def threshold(
 
     if amount_column is not None:
         raise InvalidInput("threshold reads no file: it uses the stored amounts. Leave out --amount-column.")
-    with opened_database() as database:
-        candidate = change_threshold(
-            database, model, rule, Author(actor(), reason), load_settings(), promote=promote
+    with opened_store() as store:
+        candidate = call(
+            store, change_threshold, model, rule, Author(actor(), reason), load_settings(), promote=promote
         )
     (print_json if as_json else output.show_candidate)(candidate)
     _exit_unless_promoted(candidate, asked=promote)
@@ -217,6 +220,7 @@ def policy(
     as_json: AsJson = False,
 ) -> None:
     """Show or change how a model's labels are read and its drift is judged."""
+    from calibrant.operations.monitoring.decisions import explain_holdout
     from calibrant.operations.registry.describe import policy_reply
     from calibrant.operations.registry.models import change_policy
     from calibrant.operations.registry.serving import load_model
@@ -232,15 +236,18 @@ def policy(
         holdout=holdout,
         reason=reason,
     )
-    with opened_database() as database:
+    with opened_store() as store:
         if change.model_dump(exclude_none=True):
-            current = change_policy(database, model, change, actor())
+            current = call(store, change_policy, model, change, actor())
         else:
-            current = policy_reply(load_model(database, model).policy)
+            current = policy_reply(call(store, load_model, model).policy)
+        cost = call(store, explain_holdout, model) if holdout and not as_json else None
     if as_json:
         print_json(current)
     else:
         output.show_policy(model, current)
+        if cost:
+            tell(cost)
         if store_features is False:
             say(f"Features stored so far stay. To drop them: calibrant prune {model} --older-than 0d")
 
@@ -267,7 +274,6 @@ def models(
     """List the models, show one, choose the default, or delete one."""
     from calibrant.operations.registry import describe
     from calibrant.operations.registry.models import make_default as choose_default
-    from calibrant.operations.registry.serving import load_served
 
     if (delete or version or make_default) and model is None:
         raise InvalidInput("--delete, --make-default and --version need a model's name.")
@@ -280,19 +286,19 @@ def models(
     if delete and model is not None:
         _delete(model, confirmed=yes, as_json=as_json)
         return
-    with opened_database() as database:
-        load = partial(load_served, database)
+    with opened_store() as store:
+        load = loader_for(store)
         if make_default and model is not None:
-            choose_default(database, model, Author(actor()))
+            call(store, choose_default, model, Author(actor()))
         if model is None or make_default:
-            (print_json if as_json else output.show_models)(describe.list_models(database))
+            (print_json if as_json else output.show_models)(call(store, describe.list_models))
         elif version is None:
             (print_json if as_json else output.show_model)(
-                describe.describe_model(database, model, load, everything=everything)
+                call(store, describe.describe_model, model, load, everything=everything)
             )
         else:
             (print_json if as_json else output.show_version)(
-                describe.describe_version(database, model, version, load)
+                call(store, describe.describe_version, model, version, load)
             )
 
 
@@ -300,20 +306,20 @@ def _delete(model: str, *, confirmed: bool, as_json: bool) -> None:
     from calibrant.operations.registry.models import delete_model, is_default
     from calibrant.operations.registry.serving import load_model
 
-    with opened_database() as database:
-        refusals = is_default(database, model) * (
+    with opened_store() as store:
+        refusals = call(store, is_default, model) * (
             " Without the default model, calls that name none are refused until you run: "
             "calibrant models NAME --make-default."
         )
         if not confirmed:
-            load_model(database, model)
+            call(store, load_model, model)
             loss = f"Deleting {model} erases its versions, predictions, outcomes and audit trail for good."
             if not sys.stdin.isatty():
                 raise InvalidInput(f"{loss}{refusals} Add --yes if you mean it.")
             typer.confirm(f"{loss}{refusals} Go on?", abort=True, err=True)
         with progress_bar() as progress:
             progress("Deleting", None)
-            deleted = delete_model(database, model)
+            deleted = call(store, delete_model, model)
     if as_json:
         print_json(deleted)
     else:

@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from calibrant.cli.command import ModelArgument, opened_database
+from calibrant.cli.command import ModelArgument, opened_store
 from calibrant.cli.console import say
 from calibrant.cli.window_options import AsOfOption, LastOption, SegmentOption, TimeOption, VersionOption
 from calibrant.errors import InvalidInput
+from calibrant.operations.remote import call
 from calibrant.schemas.dashboard import DEFAULT_WINDOW, PageQuery
 
 commands = typer.Typer()
@@ -37,7 +38,7 @@ def report(
 
     asked = {"model": model, "window": window, "last": last, "since": since, "until": until}
     query = PageQuery.model_validate(asked | {"as_of": as_of, "version": version, "segment": segment})
-    with opened_database() as database:
-        page = read_model_page(database, query)
+    with opened_store() as store:
+        page = call(store, read_model_page, query)
     out.write_text(render_model_file(page), encoding="utf-8")
     say(f"Wrote {out}.")

@@ -6,10 +6,11 @@ import typer
 
 from calibrant.cli import fit_options as fit
 from calibrant.cli import window_options as within
-from calibrant.cli.command import AsJson, ModelArgument, actor, opened_database
+from calibrant.cli.command import AsJson, ModelArgument, actor, opened_store
 from calibrant.cli.console import figure, print_json, say, show_table, table, tell
 from calibrant.errors import InvalidInput
 from calibrant.operations.registry.options import Author
+from calibrant.operations.remote import call
 from calibrant.schemas.shadow import Interval, ShadowChange, ShadowComparison, ShadowRequest
 from calibrant.schemas.windows import WindowQuery
 
@@ -42,8 +43,8 @@ def shadow(
     asked = {"window": window, "last": last, "since": since, "until": until}
     asked |= {"as_of": as_of, "version": version, "segment": segment}
     if number is None and not off:
-        with opened_database() as database:
-            comparison = read_comparison(database, WindowQuery.model_validate(asked | {"model": model}))
+        with opened_store() as store:
+            comparison = call(store, read_comparison, WindowQuery.model_validate(asked | {"model": model}))
         (print_json if as_json else _show_comparison)(comparison)
         return
     if number is not None and off:
@@ -51,11 +52,11 @@ def shadow(
     if given := [name for name, value in asked.items() if value is not None]:
         raise InvalidInput(f"`{given[0]}` is for the comparison, which takes no VERSION and no --off.")
     author = Author(actor(), reason)
-    with opened_database() as database:
+    with opened_store() as store:
         if number is None:
-            change = end_shadow(database, model, author)
+            change = call(store, end_shadow, model, author)
         else:
-            change = start_shadow(database, model, ShadowRequest(version=number).version, author)
+            change = call(store, start_shadow, model, ShadowRequest(version=number).version, author)
     (print_json if as_json else _show_change)(change)
 
 

@@ -1,7 +1,7 @@
 """One request with its retries, free of I/O, so that the blocking and the async client share it."""
 
 import random
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import NamedTuple, TypeVar
 
 import httpx2
@@ -36,6 +36,10 @@ Steps = Generator[Send, Received, T]
 
 
 def exchange(request: Send, reply: type[ReplyT], retries: int) -> Steps[ReplyT]:
+    return exchange_with(request, reply.model_validate_json, retries)
+
+
+def exchange_with(request: Send, read: Callable[[bytes], T], retries: int) -> Steps[T]:
     """Every write carries ids or an idempotency key, so it may be repeated even if it arrived."""
     received = yield request
     for attempt in range(retries):
@@ -49,7 +53,7 @@ def exchange(request: Send, reply: type[ReplyT], retries: int) -> Steps[ReplyT]:
     if not received.is_success:
         raise _error_from(received)
     try:
-        return reply.model_validate_json(received.content)
+        return read(received.content)
     except ValidationError as error:
         raise _unexpected(received) from error
 

@@ -1,7 +1,9 @@
 """A model: its name, its two classes and how it is monitored."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from calibrant.values.labels import Classes as Classes
 
@@ -29,7 +31,8 @@ class Model:
     activations: tuple[int, ...]  # versions that became active, in order; a rollback drops the last
     latest_version: int
     created_at: int
-    holdout_key: bytes = field(default=b"", repr=False)  # secret, or a caller could pick an id that passes
+    # It never leaves the server, or a caller could pick an id that passes.
+    holdout_key: Annotated[bytes, Field(exclude=True)] = field(default=b"", repr=False)
     shadow_version: int | None = None
 
     @property

@@ -11,6 +11,7 @@ from calibrant.values.times import read_time
 
 MAX_ITEMS = 10_000
 MAX_BODY_BYTES = 32 * 1024 * 1024
+MAX_UPLOAD_BYTES = 4 * MAX_BODY_BYTES  # of a fitted version, or of a file's scores for the gate
 MAX_MONITORED_SEGMENTS = 100
 MAX_CLOCK_LEAD = timedelta(minutes=5)
 

@@ -1,25 +1,30 @@
 """Outcomes from a file or a `text/csv` body."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from hashlib import blake2b
 from itertools import islice
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
+from pydantic import AfterValidator, Field
 from pydantic_core import to_json
 
 from calibrant.datafiles.reading import ReadOptions, stream_csv_body, stream_table
 from calibrant.datafiles.spool import Spool
 from calibrant.datafiles.table import Table
+from calibrant.domain import times
 from calibrant.domain.model import Model
-from calibrant.operations.outcomes.record import Observation, record_outcomes
+from calibrant.operations.outcomes.record import Observation, Recorded, record_outcomes
 from calibrant.operations.predictions.file_items import stored_ids
 from calibrant.operations.predictions.predict import predicted_ids
 from calibrant.operations.progress import Progress
 from calibrant.operations.registry.serving import load_model
-from calibrant.schemas.base import MAX_ITEMS
+from calibrant.operations.remote import Store, call
+from calibrant.schemas.base import MAX_CLOCK_LEAD, MAX_ITEMS, CaseId
 from calibrant.schemas.outcomes import OutcomeCounts
-from calibrant.storage import cases
+from calibrant.storage import cases, registry
 from calibrant.storage.database import Database
 from calibrant.values.outcomes import OutcomeColumns
 
@@ -28,7 +33,18 @@ COMMIT_ROWS = 2000
 # Starts the idempotency keys of imports. They are what makes a second import change nothing, so never expire.
 FILE_KEY_PREFIX = "file:"
 
-Fields = tuple[str, bool | None, bool | None, int | None]  # an Observation's; plain tuples spool faster
+
+def _check_fields(fields: tuple[str, bool | None, bool | None, int | None]) -> object:
+    _, label, treated, time = fields
+    if label is None and treated is None:
+        raise ValueError("needs a label or a treatment mark")
+    if time is not None and not -(2**55) < time <= times.to_micros(datetime.now(UTC) + MAX_CLOCK_LEAD):
+        raise ValueError("has a time that is out of range or in the future; check the clock")
+    return fields
+
+
+# An Observation's; plain tuples spool faster. The checks are for those that a caller sends.
+Fields = Annotated[tuple[CaseId, bool | None, bool | None, int | None], AfterValidator(_check_fields)]
 
 
 class ImportCounts(OutcomeCounts):
@@ -37,19 +53,17 @@ class ImportCounts(OutcomeCounts):
     nothing_matched: bool = False  # the model has predictions, and no outcome names one of them
 
 
-def _read_rows(
-    database: Database, model: Model, table: Table, columns: OutcomeColumns
-) -> list[Fields | None]:
+def _read_rows(store: Store, model: Model, table: Table, columns: OutcomeColumns) -> list[Fields | None]:
     """None for an open case: a row with no label that is not treated either."""
     layout = columns.found_in(table.header)
-    ids = stored_ids(database, model, table, layout.ids)
+    ids = stored_ids(store, model, table, layout.ids)
     absent = [None] * len(table)
     labels = table.optional_labels(layout.label, model.classes) if layout.label else absent
     marks = table.flags(layout.treated) if layout.treated else absent
-    times = table.optional_times(layout.time, past=True) if layout.time else absent
+    observed = table.optional_times(layout.time, past=True) if layout.time else absent
     return [
         row if layout.is_report(row[1], row[2]) else None
-        for row in zip(ids, labels, marks, times, strict=True)
+        for row in zip(ids, labels, marks, observed, strict=True)
     ]
 
 
@@ -72,22 +86,22 @@ def observations_from_csv(
 
 
 def import_outcomes(
-    database: Database,
-    model_name: str | None,
+    store: Store,
+    model_name: str,
     path: Path,
     columns: OutcomeColumns,
     options: ReadOptions,
     progress: Progress,
 ) -> ImportCounts:
     """Checks the whole file, then stores it. A second run stores only what the first did not reach."""
-    model = load_model(database, model_name)
+    model = call(store, load_model, model_name)
     rows = 0
 
     def read() -> Iterator[Fields]:
         nonlocal rows
         for table in stream_table(path, options, columns.expected(), only_expected=True):
             rows += len(table)
-            yield from filter(None, _read_rows(database, model, table, columns))
+            yield from filter(None, _read_rows(store, model, table, columns))
             progress("Checking", table.progress)
 
     with Spool[list[Fields]]() as commits:
@@ -99,22 +113,38 @@ def import_outcomes(
             commits.add(commit)
         counts, repeated, matched = OutcomeCounts(), 0, False
         for number, commit in enumerate(commits, 1):
-            key = f"{FILE_KEY_PREFIX}{content.hexdigest()}:{number}"
-            recorded = record_outcomes(database, model, list(map(Observation._make, commit)), key)
+            key = f"{content.hexdigest()}:{number}"
+            recorded, matches = call(store, store_file_outcomes, model.name, commit, key)
             if recorded.replayed:
                 repeated += len(commit)
             else:
                 counts += recorded.counts
-            # The counts cannot tell: a pending outcome that is sent again is `unchanged`.
-            matched = matched or bool(predicted_ids(database, model, [fields[0] for fields in commit]))
-            database.let_others_write()
+            matched = matched or matches
             progress("Storing", number / commits.chunks)
     counts += OutcomeCounts(received=repeated, unchanged=repeated)
-    with database.read() as connection:
-        nothing_matched = counts.received > 0 and not matched and cases.has_predictions(connection, model.id)
+    nothing_matched = counts.received > 0 and not matched and call(store, has_predictions, model.name)
     return ImportCounts(
         **dict(counts),
         skipped=rows - counts.received,
         already_imported=repeated,
         nothing_matched=nothing_matched,
     )
+
+
+def store_file_outcomes(
+    database: Database,
+    name: str,
+    commit: Annotated[list[Fields], Field(max_length=MAX_ITEMS)],
+    key: Annotated[str, Field(pattern=r"^[0-9a-f]{32}:[0-9]{1,12}$")],
+) -> tuple[Recorded, bool]:
+    """Also says whether any id names a prediction. The counts cannot: sent again, it is `unchanged`."""
+    model = load_model(database, name)
+    recorded = record_outcomes(database, model, list(map(Observation._make, commit)), FILE_KEY_PREFIX + key)
+    matched = bool(predicted_ids(database, model, [fields[0] for fields in commit]))
+    database.let_others_write()
+    return recorded, matched
+
+
+def has_predictions(database: Database, name: str) -> bool:
+    with database.read() as connection:
+        return cases.has_predictions(connection, registry.get_model(connection, name).id)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import Field
 from pydantic_core import from_json, to_json
 
 from calibrant.datafiles.column import LARGEST_EXACT_INTEGER
@@ -19,7 +20,8 @@ from calibrant.errors import InvalidInput
 from calibrant.operations.predictions.predict import answer_for
 from calibrant.operations.progress import Progress
 from calibrant.operations.registry.serving import load_model
-from calibrant.schemas.base import Reply
+from calibrant.operations.remote import Store, call
+from calibrant.schemas.base import Reply, Time
 from calibrant.storage import cases, registry
 from calibrant.storage.database import Database
 from calibrant.storage.ledger import history_from
@@ -52,6 +54,8 @@ _PAGE_ROWS = 5000
 # Callers may send any keys. Those past this many share one column of JSON, so the file stays a table.
 _MOST_KEYS = 2000
 
+_Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
+
 
 class ExportCounts(Reply):
     model: str
@@ -60,8 +64,8 @@ class ExportCounts(Reply):
 
 
 def export_cases(
-    database: Database,
-    model_name: str | None,
+    store: Store,
+    model_name: str,
     out: Path,
     progress: Progress,
     since: datetime | None = None,
@@ -71,12 +75,11 @@ def export_cases(
     check_destination(out)
     if since and until and since >= until:
         raise InvalidInput("`since` must be before `until`.")
-    model = load_model(database, model_name)
-    selection = Selection(model.id).during(*(to_micros(end) if end else None for end in (since, until)))
+    model = call(store, load_model, model_name)
     counts = ExportCounts(model=model.name)
     segments, features, used = _Keys(), _Keys(), set[str]()
     with Spool[list[cases.StoredCase]]() as pages:
-        for page in _pages(database, selection):
+        for page in _pages(store, model.name, since, until):
             for case in page:
                 segments.note(case.segments)
                 features.note(case.features)
@@ -89,10 +92,7 @@ def export_cases(
             k: v for name, group in _OPTIONAL_COLUMNS.items() if name in used for k, v in group.items()
         }
         columns = _columns(optional, segments, features)
-        with database.read() as connection:
-            thresholds = {
-                each.number: each.threshold for each in registry.list_versions(connection, model.id)
-            }
+        thresholds = call(store, read_version_thresholds, model.name)
 
         def row_of(case: cases.StoredCase) -> list[Any]:
             known = _decided(model, thresholds[case.version], case) if optional else {}
@@ -112,18 +112,30 @@ def export_cases(
     return counts
 
 
-def _pages(database: Database, selection: Selection) -> Iterator[list[cases.StoredCase]]:
+def _pages(
+    store: Store, name: str, since: datetime | None, until: datetime | None
+) -> Iterator[list[cases.StoredCase]]:
     """A transaction a page: one long one would keep SQLite from trimming its log."""
     after = None
-    while True:
-        with database.read() as connection:
-            page = cases.page_cases(connection, selection, limit=_PAGE_ROWS, after=after)
-        if not page:
-            return
+    while page := call(store, read_export_page, name, since, until, after):
         yield page
-        after = page[-1].position
         # Given an earlier `since` too, SQLite would start each page's search of the index there.
-        selection = selection.during(None, selection.until)
+        since, after = None, page[-1].position
+
+
+def read_export_page(
+    database: Database, name: str, since: Time | None, until: Time | None, after: tuple[_Int64, _Int64] | None
+) -> list[cases.StoredCase]:
+    span = (to_micros(end) if end else None for end in (since, until))
+    with database.read() as connection:
+        selection = Selection(registry.get_model(connection, name).id).during(*span)
+        return cases.page_cases(connection, selection, limit=_PAGE_ROWS, after=after)
+
+
+def read_version_thresholds(database: Database, name: str) -> dict[int, float]:
+    with database.read() as connection:
+        versions = registry.list_versions(connection, registry.get_model(connection, name).id)
+    return {each.number: each.threshold for each in versions}
 
 
 class _Keys:

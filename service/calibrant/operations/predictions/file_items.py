@@ -20,7 +20,9 @@ from calibrant.domain.version import Version
 from calibrant.errors import InputWarning, InvalidInput
 from calibrant.operations.predictions.predict import predicted_ids
 from calibrant.operations.predictions.scores import first_unscorable
-from calibrant.operations.registry.serving import Served
+from calibrant.operations.registry.serving import Served, load_model
+from calibrant.operations.remote import Store, call
+from calibrant.schemas.base import CaseId
 from calibrant.schemas.predictions import MAX_SEGMENT_TAGS, TagKey, TagValue
 from calibrant.storage.database import Database
 
@@ -121,12 +123,16 @@ class ItemColumns:
         return [{"features": dict(zip(version.estimator.schema.names, row, strict=True))} for row in rows]
 
 
-def stored_ids(database: Database, model: Model, table: Table, columns: Sequence[str]) -> list[str]:
+def find_predicted(database: Database, name: str, ids: list[CaseId]) -> set[str]:
+    return predicted_ids(database, load_model(database, name), ids)
+
+
+def stored_ids(store: Store, model: Model, table: Table, columns: Sequence[str]) -> list[str]:
     """A file's 123.0 is the id 123, unless a prediction is stored under that very text."""
     ids, written = table.ids(columns), table.ids_as_written(columns)
     if ids == written:
         return ids
-    taken = predicted_ids(database, model, written)
+    taken = call(store, find_predicted, model.name, written)
     return [text if text in taken else case_id for case_id, text in zip(ids, written, strict=True)]
 
 

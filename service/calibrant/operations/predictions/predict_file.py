@@ -1,15 +1,18 @@
 """Scoring and storing every row of a file."""
 
 import hashlib
+import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
-from datetime import UTC, datetime
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from calibrant.datafiles.parts import find_parts
 from calibrant.datafiles.reading import ReadOptions, stream_table
@@ -17,9 +20,10 @@ from calibrant.datafiles.source import Part
 from calibrant.datafiles.spool import RepeatedIds, Spool
 from calibrant.datafiles.table import Table
 from calibrant.datafiles.writing import Kind, check_destination, write_table
-from calibrant.domain.features import Row
 from calibrant.domain.identity import digest_of
-from calibrant.domain.version import Version
+from calibrant.domain.model import Model
+from calibrant.domain.reference import Reference
+from calibrant.domain.version import FitRows, Version
 from calibrant.errors import CalibrantError, Conflict, InvalidInput
 from calibrant.operations.maintenance.segments import settle_segments
 from calibrant.operations.monitoring.inputs import summarise_inputs
@@ -34,12 +38,13 @@ from calibrant.operations.predictions.predict import (
     predict,
 )
 from calibrant.operations.progress import Progress
-from calibrant.operations.registry.serving import Served, load_served
-from calibrant.schemas.base import Reply
+from calibrant.operations.registry.serving import Loader, Served, load_model
+from calibrant.operations.remote import Store, call, loader_for
+from calibrant.schemas.base import MAX_ITEMS, CaseId, Reply, VersionNumber
 from calibrant.schemas.predictions import PredictItem
 from calibrant.storage import registry
 from calibrant.storage.database import Database
-from calibrant.storage.ledger import Ledger
+from calibrant.storage.ledger import Held, Ledger
 
 _ANSWER_COLUMNS: dict[str, Kind] = {
     "id": "text",
@@ -64,14 +69,22 @@ class PredictCounts(Reply):
     ids_derived: bool = False
 
 
-class _Commit(NamedTuple):
-    rows: list[int]
-    items: list[dict[str, Any]]  # each a PredictItem's fields
+class _Plan(NamedTuple):
+    """What it takes to read a file for a version."""
+
+    model: Model
+    version: Version
+    shadow: Version | None
+    now: datetime  # the server's, since the caller's clock may be wrong
+
+
+_Commit = list[tuple[int, dict[str, Any]]]  # each row's number in the file, and its PredictItem's fields
+_Items = Annotated[list[tuple[int, PredictItem]], Field(max_length=MAX_ITEMS)]
 
 
 def predict_file(
-    database: Database,
-    model_name: str | None,
+    store: Store,
+    model_name: str,
     path: Path,
     columns: ItemColumns,
     options: ReadOptions,
@@ -85,15 +98,19 @@ def predict_file(
         read = (part.path for part in find_parts(path) if part.path.exists())
         if path.resolve() in out.resolve().parents or (out.exists() and any(map(out.samefile, read))):
             raise InvalidInput("`out` must not be the file, or in the folder, being scored.", value=str(out))
-    served = load_served(database, model_name, version)
-    pinned = version is not None
+    load, pinned = loader_for(store), version is not None
+    plan = call(store, read_file_plan, model_name, version, load)
+    shadow = Served(plan.model, plan.shadow, None) if plan.shadow else None
+    served = Served(plan.model, plan.version, None, shadow)
+    planned_at = time.monotonic()
+    name, number = plan.model.name, plan.version.number
     counts = PredictCounts(model=served.model.name, version=served.version.number)
     with Spool[_Commit]() as commits, RepeatedIds() as repeated:
-        checker = _Checker(database, served, columns, repeated, pinned)
+        checker = _Checker(store, load, served, columns, repeated, pinned)
         fingerprint = cache(lambda part: _fingerprint(part or Part(path, path.name), options))
         for table in stream_table(path, options, columns.expected(served.version), COMMIT_ROWS):
             if id_columns := columns.ids_in(table):
-                ids = stored_ids(database, served.model, table, id_columns)
+                ids = stored_ids(store, served.model, table, id_columns)
             else:
                 ids = [f"{fingerprint(part)}:{row}" for part, row in table.origins()]
                 counts.ids_derived = True
@@ -103,17 +120,17 @@ def predict_file(
             detail = f"Rows {rows[0]} and {rows[1]} have the same id and different inputs. {_ID_REMEDY}"
             raise Conflict(detail, code="id_conflict")
         # One time for the file, or its last rows would count as the newest, however it was sorted.
-        now = datetime.now(UTC)
+        now = plan.now + timedelta(seconds=time.monotonic() - planned_at)
         written = _answer_columns(served, checker.has_amounts)
         with write_table(out, written) if out else nullcontext() as write:
-            for number, commit in enumerate(commits, 1):
-                answers = _store(database, served, commit, now, pinned)
+            for done, commit in enumerate(commits, 1):
+                items = [(row, PredictItem(**{"predicted_at": now} | each)) for row, each in commit]
+                answers = call(store, store_file_items, name, number, items, pinned, load)
                 _count(answers, counts)
                 if write:
-                    write([[answer.get(name) for name in written] for answer in answers])
-                progress("Scoring", number / commits.chunks)
-    settle_segments(database, served.model.id)
-    summarise_inputs(database, served.model, served.version)
+                    write([[_cell(answer, column) for column in written] for answer in answers])
+                progress("Scoring", done / commits.chunks)
+    call(store, settle_file, name, number, load)
     return counts
 
 
@@ -141,73 +158,111 @@ class _Checker:
     """Finds, before anything is stored, what would make `predict` refuse a row."""
 
     def __init__(
-        self, database: Database, served: Served, columns: ItemColumns, ids: RepeatedIds, pinned: bool
+        self, store: Store, load: Loader, served: Served, columns: ItemColumns, ids: RepeatedIds, pinned: bool
     ) -> None:
-        self._database, self._served, self._columns, self._ids = database, served, columns, ids
+        self._store, self._load, self._served, self._columns, self._ids = store, load, served, columns, ids
         self._pinned, self.has_amounts = pinned, False
-        self._versions = {served.version.number: served.version}
 
     def check(self, table: Table, ids: list[str]) -> _Commit:
-        database, model_id = self._database, self._served.model.id
-        held = database.write(lambda connection: Ledger(connection, model_id).lock(ids))
-        stored = {case_id: case for case_id, case in held.items() if case.version is not None}
+        name, own = self._served.model.name, self._served.version
         # A row that an earlier version answered is a repeat if that version reads it as the same.
-        numbers = np.array(
-            [stored[each].version if each in stored else self._served.version.number for each in ids]
-        )
-        if self._pinned and (others := np.flatnonzero(numbers != self._served.version.number)).size:
+        earlier, versions = call(self._store, read_earlier_versions, name, own.number, ids)
+        numbers = np.array([earlier.get(each, own.number) for each in ids])
+        if self._pinned and (others := np.flatnonzero(numbers != own.number)).size:
             detail = f"Row {table.rows[others[0]]}: {answered_by_another_version(numbers[others[0]])}"
             raise Conflict(detail, code="id_conflict", value=ids[others[0]])
         items = self._columns.besides_inputs(table, ids, self._served)
-        rows = table.rows.tolist()
-        values: list[Any] = [None] * len(ids)
         for number in set(numbers.tolist()):
-            version, places = self._version(number), np.flatnonzero(numbers == number).tolist()
-            inputs = self._columns.inputs(table.where(numbers == number), version)
-            for place, given in zip(places, inputs, strict=True):
+            inputs = self._columns.inputs(table.where(numbers == number), versions.get(number, own))
+            for place, given in zip(np.flatnonzero(numbers == number).tolist(), inputs, strict=True):
                 items[place] |= given
-                values[place] = _input_value(version, items[place], rows[place])
-        digests = list(map(digest_of, values))
-        amounts = [item.get("amount") for item in items]
-        for case_id, row, digest, amount in zip(ids, rows, digests, amounts, strict=True):
-            if case_id in stored and not is_retry(stored[case_id], digest, amount):
-                detail = f"Row {row}: its id already names a prediction with another input. {_ID_REMEDY}"
-                raise Conflict(detail, code="id_conflict", value=case_id)
-        fresh = [place for place, case_id in enumerate(ids) if case_id not in stored]
-        if self._served.scorer and fresh:
-            # Only scoring shows which rows the estimator refuses, so each new row is scored twice.
-            score_rows(self._served.scorer, [values[place] for place in fresh], table.rows[fresh])
-        if any(amount is not None for amount in amounts):
-            self.has_amounts = True
-            digests = [
-                each if amount is None else digest_of((each, amount))
-                for each, amount in zip(digests, amounts, strict=True)
-            ]
+        commit = list(zip(table.rows.tolist(), items, strict=True))
+        checked = [(row, PredictItem(**each)) for row, each in commit]
+        digests = call(self._store, check_file_items, name, own.number, checked, self._load)
+        self.has_amounts |= any(item.get("amount") is not None for item in items)
         self._ids.add(ids, table.rows, digests)
-        return _Commit(rows, items)
-
-    def _version(self, number: int) -> Version:
-        if number not in self._versions:
-            with self._database.read() as connection:
-                self._versions[number] = registry.get_version(connection, self._served.model.id, number)
-        return self._versions[number]
+        return commit
 
 
-def _input_value(version: Version, given: dict[str, Any], row: int) -> Row | float:
+def read_file_plan(database: Database, name: str, version: VersionNumber | None, load: Loader) -> _Plan:
+    served = load(name, version or load_model(database, name).active_version)
+    shadow = _outline(served.shadow.version) if served.shadow else None
+    return _Plan(served.model, _outline(served.version), shadow, datetime.now(UTC))
+
+
+def _outline(version: Version) -> Version:
+    """A key that may only predict gets nothing that describes the fit rows."""
+    spec = version.estimator and replace(version.estimator, probe_rows=[], probe_scores=[], profiles=())
+    blank = Reference(base_rate=0.5, rows=0, weight=0, centre=0, spread=0)
+    return replace(version, estimator=spec, evaluation={}, fit_rows=FitRows(), reference=blank)
+
+
+def _stored(
+    database: Database, model: Model, own: int, ids: list[str]
+) -> tuple[dict[str, Held], dict[int, Version]]:
+    """Returns the predictions with these ids, and the versions other than `own` that made them."""
+    held = database.write(lambda connection: Ledger(connection, model.id).lock(ids))
+    stored = {case_id: case for case_id, case in held.items() if case.version is not None}
+    with database.read() as connection:
+        numbers = {case.version or own for case in stored.values()} - {own}
+        return stored, {each: registry.get_version(connection, model.id, each) for each in numbers}
+
+
+def read_earlier_versions(
+    database: Database, name: str, number: int, ids: Annotated[list[CaseId], Field(max_length=MAX_ITEMS)]
+) -> tuple[dict[str, int], dict[int, Version]]:
+    """Returns, by id, which version other than this one answered, and those versions."""
+    stored, versions = _stored(database, load_model(database, name), number, ids)
+    earlier = {case_id: case.version for case_id, case in stored.items() if case.version in versions}
+    return earlier, {each: _outline(version) for each, version in versions.items()}
+
+
+def check_file_items(database: Database, name: str, number: int, items: _Items, load: Loader) -> list[int]:
+    """Stores nothing. Returns a digest of each item's input and amount."""
+    served = load(name, number)
+    stored, versions = _stored(database, served.model, number, [item.id for _, item in items if item.id])
+    digests, fresh = [], []
+    for row, item in items:
+        case = stored.get(item.id or "")
+        try:
+            value: Any = read_input(versions.get((case and case.version) or 0, served.version), item).value
+        except InvalidInput as error:
+            raise _in_row(error, row) from None
+        digest = digest_of(value)
+        if case is None:
+            fresh.append((row, value))
+        elif not is_retry(case, digest, item.amount):
+            detail = f"Row {row}: its id already names a prediction with another input. {_ID_REMEDY}"
+            raise Conflict(detail, code="id_conflict", value=item.id)
+        digests.append(digest if item.amount is None else digest_of((digest, item.amount)))
+    if served.scorer and fresh:
+        # Only scoring shows which rows the estimator refuses, so each new row is scored twice.
+        score_rows(served.scorer, [value for _, value in fresh], np.array([row for row, _ in fresh]))
+    return digests
+
+
+def store_file_items(
+    database: Database, name: str, number: int, items: _Items, pinned: bool, load: Loader
+) -> list[Answer]:
+    bare = [item for _, item in items]
     try:
-        return read_input(version, PredictItem(**given)).value
-    except InvalidInput as error:
-        raise _in_row(error, row) from None
-
-
-def _store(database: Database, served: Served, commit: _Commit, now: datetime, pinned: bool) -> list[Answer]:
-    items = [PredictItem(**{"predicted_at": now} | each) for each in commit.items]
-    try:
-        answers = predict(database, served, PinnedItems(items) if pinned else items)
+        answers = predict(database, load(name, number), PinnedItems(bare) if pinned else bare)
     except CalibrantError as error:
-        raise _in_row(error, commit.rows[error.extra["item"]]) if "item" in error.extra else error from None
+        raise _in_row(error, items[error.extra["item"]][0]) if "item" in error.extra else error from None
     database.let_others_write()
     return answers
+
+
+def settle_file(database: Database, name: str, number: int, load: Loader) -> None:
+    served = load(name, number)
+    settle_segments(database, served.model.id)
+    summarise_inputs(database, served.model, served.version)
+
+
+def _cell(answer: Answer, column: str) -> object:
+    """A server's answer has its time as text."""
+    value = answer.get(column)
+    return datetime.fromisoformat(value) if column == "predicted_at" and isinstance(value, str) else value
 
 
 def _in_row(error: CalibrantError, row: int) -> CalibrantError:

@@ -18,6 +18,7 @@ from calibrant.domain.times import HOUR
 from calibrant.errors import InvalidInput
 from calibrant.operations.registry.options import FitOptions
 from calibrant.operations.registry.production import recent_traffic
+from calibrant.operations.remote import Store, call
 from calibrant.schemas.fitting import FitWarning
 from calibrant.stats.capacity import days_spanned
 from calibrant.storage import registry
@@ -51,7 +52,7 @@ class Dataset:
 
 
 def read_dataset(
-    database: Database,
+    store: Store,
     data: Data,
     options: FitOptions,
     *,
@@ -73,7 +74,7 @@ def read_dataset(
     if amount and amount in (target, score, *_roles(table, options)):
         raise InvalidInput(f"Column {amount!r} has another role; name the amounts with `amount_column`.")
 
-    classes, rows = _labelled(database, table, options)
+    classes, rows = _labelled(store, table, options)
     rows = rows.scored(score) if score else rows
     spare = [name for name in table.columns if name not in (target, score, *set_aside)]
     known = {*map(table.find_optional, inputs), amount}
@@ -95,23 +96,34 @@ def read_dataset(
     sample = Sample.of(rows.labels, times, rows.groups, options.true_base_rate, rows.weights)
     if amount:
         sample = replace(sample, amounts=read_amounts(rows.table, amount))
-    per_day, warnings = _cases_per_day(database, options, sample)
+    per_day, warnings = _cases_per_day(store, options, sample)
     return Dataset(rows, classes, sample, target, score, set_aside, amount, per_day, warnings)
 
 
+def read_classes(database: Database, name: str) -> Classes | None:
+    with database.read() as connection:
+        model = registry.find_model(connection, name)
+    return model.classes if model else None
+
+
+def read_cases_per_day(database: Database, name: str) -> float | None:
+    model = active = None
+    with database.read() as connection, suppress(Unloadable):
+        if model := registry.find_model(connection, name):
+            active = registry.get_version(connection, model.id, model.active_version)
+    traffic = recent_traffic(database, model, active) if model and active else None
+    return traffic.per_day if traffic else None
+
+
 def _cases_per_day(
-    database: Database, options: FitOptions, sample: Sample
+    store: Store, options: FitOptions, sample: Sample
 ) -> tuple[float | None, tuple[FitWarning, ...]]:
     """A daily cap goes by the model's recent predictions, and before there are any by the rows' own times."""
     caps = [name for name in options.rule.numbers if name.endswith("_per_day")]
     if not caps:
         return None, ()
-    model = active = None
-    with database.read() as connection, suppress(Unloadable):
-        if model := registry.find_model(connection, options.model):
-            active = registry.get_version(connection, model.id, model.active_version)
-    if model and active and (traffic := recent_traffic(database, model, active)):
-        return traffic.per_day, ()
+    if (recent := call(store, read_cases_per_day, options.model)) is not None:
+        return recent, ()
     later = f"set `{caps[0]}` with calibrant threshold once the model has made predictions"
     if sample.times is None or sample.weights is not None:
         raise InvalidInput(
@@ -133,20 +145,19 @@ def _roles(table: Table, options: FitOptions) -> dict[str, str]:
     return {name: role for role, name in found.items() if name}
 
 
-def _labelled(database: Database, table: Table, options: FitOptions) -> tuple[Classes, Labelled]:
-    with database.read() as connection:
-        model = registry.find_model(connection, options.model)
-    if model is None:
+def _labelled(store: Store, table: Table, options: FitOptions) -> tuple[Classes, Labelled]:
+    classes = call(store, read_classes, options.model)
+    if classes is None:
         classes = find_classes(table, options.target, options.positive)
         return classes, Labelled.of(table, options.target, classes)
     rule = (
-        f"A later version must have the model's classes, {model.classes.positive!r} (positive) and "
-        f"{model.classes.negative!r}; for others, make a model with another name."
+        f"A later version must have the model's classes, {classes.positive!r} (positive) and "
+        f"{classes.negative!r}; for others, make a model with another name."
     )
-    if options.positive is not None and not model.classes.read(options.positive):
+    if options.positive is not None and not classes.read(options.positive):
         raise InvalidInput(rule, code="classes_differ", value=options.positive)
     try:
-        return model.classes, Labelled.of(table, options.target, model.classes)
+        return classes, Labelled.of(table, options.target, classes)
     except InvalidInput as error:
         raise InvalidInput(f"{error.detail} {rule}", code="classes_differ", value=error.value) from None
 

@@ -21,7 +21,7 @@ from calibrant.storage import registry
 from calibrant.storage.database import Database
 
 if TYPE_CHECKING:
-    from calibrant.operations.registry.gate_file import GateFile
+    from calibrant.operations.registry.gate_file import GateFile, ScoredFile
 
 
 def promote(
@@ -31,7 +31,7 @@ def promote(
     author: Author,
     settings: Settings,
     *,
-    file: "GateFile | None" = None,
+    file: "GateFile | ScoredFile | None" = None,
     force: bool = False,
     load: Loader | None = None,
 ) -> Activation:

@@ -1,20 +1,17 @@
 """Storing a fit as a version, and `register --score-column`, which calibrates a model that runs elsewhere."""
 
+import uuid
 from dataclasses import dataclass
 
 from calibrant.analysis.fit.evaluation import Provenance
 from calibrant.analysis.fit.versions import FitScores, fit_version
-from calibrant.domain import times
 from calibrant.domain.estimator import EstimatorFiles, EstimatorSpec, Scorer, scoring_of
-from calibrant.errors import Conflict
 from calibrant.operations.progress import Progress, silently
-from calibrant.operations.registry.activation import add_version
 from calibrant.operations.registry.dataset import Data, Dataset, read_dataset
-from calibrant.operations.registry.describe import fit_report
 from calibrant.operations.registry.options import Author, FitOptions
+from calibrant.operations.registry.upload import store_upload, store_version
+from calibrant.operations.remote import Remote, Store, call
 from calibrant.schemas.fitting import FitReport, FitWarning, Origin
-from calibrant.storage import registry
-from calibrant.storage.database import Connection, Database
 
 
 @dataclass(frozen=True)
@@ -28,7 +25,7 @@ class FittedEstimator:
 
 
 def register_scores(
-    database: Database,
+    store: Store,
     data: Data,
     score_column: str,
     options: FitOptions,
@@ -36,15 +33,15 @@ def register_scores(
     progress: Progress = silently,
 ) -> FitReport:
     progress("Reading", None)
-    dataset = read_dataset(database, data, options, score_column=score_column)
+    dataset = read_dataset(store, data, options, score_column=score_column)
     assert dataset.rows.scores is not None
     progress("Calibrating", None)
     scores = FitScores.of_unseen_rows(dataset.rows.scores, dataset.sample, options.seed)
-    return store_fit(database, "register", dataset, scores, options, author)
+    return store_fit(store, "register", dataset, scores, options, author)
 
 
 def store_fit(
-    database: Database,
+    store: Store,
     origin: Origin,
     dataset: Dataset,
     scores: FitScores,
@@ -72,16 +69,7 @@ def store_fit(
     if estimator and estimator.other_release:
         draft.packages["scikit-learn (fitted with)"] = estimator.other_release
 
-    def store(connection: Connection) -> FitReport:
-        model = registry.find_model(connection, options.model, lock=True)
-        if model is None:
-            model = registry.create_model(connection, options.model, dataset.classes, times.now())
-        elif model.classes != dataset.classes:
-            raise Conflict(
-                "A model of this name but with other classes was made meanwhile; choose another name.",
-                code="classes_differ",
-            )
-        summary = f"Fitted on {len(sample):,} rows with {sample.positives:,} positives."
-        return fit_report(model, add_version(connection, model, draft, author, summary, files=files))
-
-    return database.write(store)
+    fitted = (options.model, dataset.classes, draft, files, author)
+    if isinstance(store, Remote):
+        return call(store, store_upload, *fitted, uuid.uuid4().hex)
+    return store_version(store, *fitted)

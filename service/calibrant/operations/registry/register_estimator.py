@@ -23,9 +23,9 @@ from calibrant.operations.progress import Progress, silently
 from calibrant.operations.registry.dataset import Data, Dataset, read_dataset
 from calibrant.operations.registry.options import Author, FitOptions
 from calibrant.operations.registry.register import FittedEstimator, store_fit
+from calibrant.operations.remote import Store
 from calibrant.schemas.fitting import FitReport
 from calibrant.stats.inputs.profile import profile_of
-from calibrant.storage.database import Database
 from calibrant.values.labels import Classes
 
 
@@ -39,7 +39,7 @@ class EstimatorFile:
 
 
 def register_estimator(
-    database: Database,
+    store: Store,
     data: Data,
     file: EstimatorFile,
     options: FitOptions,
@@ -50,7 +50,7 @@ def register_estimator(
     estimator, release, signature = loading.read_estimator(file.path, file.trust_pickle)
     if input_names(estimator) is None and not file.columns:
         file = replace(file, columns=signature)
-    dataset = read_dataset(database, data, options, inputs=input_names(estimator) or file.columns)
+    dataset = read_dataset(store, data, options, inputs=input_names(estimator) or file.columns)
     positive_index = _positive_index(estimator, dataset.classes)
     with releases.blaming(release):
         schema = loading.schema_of(estimator, _first_reading(estimator, dataset, file, options))
@@ -75,7 +75,7 @@ def register_estimator(
     spec = replace(spec, profiles=profile_of(schema, rows, dataset.sample.times))
     fitted = FittedEstimator(spec, skops, scorer, left_out, warnings, release)
     unseen = FitScores.of_unseen_rows(scores, dataset.sample, options.seed)
-    return store_fit(database, "register", dataset, unseen, options, author, fitted)
+    return store_fit(store, "register", dataset, unseen, options, author, fitted)
 
 
 def _positive_index(estimator: Any, classes: Classes) -> int:

@@ -19,15 +19,15 @@ from calibrant.operations.progress import Progress, silently
 from calibrant.operations.registry.dataset import Data, Dataset, read_dataset
 from calibrant.operations.registry.options import Author, FitOptions
 from calibrant.operations.registry.register import FittedEstimator, store_fit
+from calibrant.operations.remote import Store
 from calibrant.schemas.fitting import FitReport, FitWarning
 from calibrant.stats.design import as_independent
 from calibrant.stats.inputs.profile import profile_of
 from calibrant.stats.splits import FOLDS, deal_folds, hold_out
-from calibrant.storage.database import Database
 
 
 def train(
-    database: Database,
+    store: Store,
     data: Data,
     options: FitOptions,
     author: Author,
@@ -36,7 +36,7 @@ def train(
 ) -> FitReport:
     """Runs the whole recipe twice: without the held-out rows to evaluate it, then on all rows to keep."""
     progress("Reading", None)
-    dataset = read_dataset(database, data, options)
+    dataset = read_dataset(store, data, options)
     sample, given = dataset.sample, dataset.rows.weights
     unfit = _unfit_columns(dataset, options)
     frame = dataset.table.infer_frame([name for name in dataset.other_columns if name not in unfit])
@@ -74,7 +74,7 @@ def train(
     spec = replace(spec, profiles=profile_of(schema, rows, sample.times))
     fitted = FittedEstimator(spec, skops, scorer, dataset.set_aside | left_out, tuple(warnings))
     scores = FitScores(out_of_fold, for_evaluation, scorer.score(rows), holdout)
-    return store_fit(database, "train", dataset, scores, options, author, fitted)
+    return store_fit(store, "train", dataset, scores, options, author, fitted)
 
 
 def _weights_as_features(schema: FeatureSchema) -> Iterator[FitWarning]:

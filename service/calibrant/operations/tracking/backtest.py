@@ -6,10 +6,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field, PlainSerializer, PlainValidator
 
 from calibrant.analysis.fit.evaluation import stored_sweep
 from calibrant.analysis.tracking.backtest import Decisions, backtest, check_size
@@ -25,6 +26,7 @@ from calibrant.library.chunks import ChunkedRows
 from calibrant.library.past_rows import backtest_rows, decisions_by
 from calibrant.operations.monitoring.inputs import inputs_at
 from calibrant.operations.monitoring.snapshot import open_snapshot
+from calibrant.operations.remote import Store, call
 from calibrant.schemas.tracking import BacktestSummary
 from calibrant.schemas.windows import WindowQuery
 from calibrant.storage import past_cases, registry, windows
@@ -39,6 +41,12 @@ _KINDS: dict[str, Kind] = {
     "decision": "boolean",
 }
 _ROWS_AT_ONCE = 50_000
+
+_Column = Annotated[
+    NDArray[Any],
+    PlainValidator(lambda values: np.array(values, object)),
+    PlainSerializer(lambda values: values.tolist(), return_type=list[str | bool | int | float]),
+]
 
 
 def backtest_file(
@@ -69,11 +77,20 @@ def backtest_file(
 
 
 def backtest_model(
-    database: Database, name: str, label_delay: int | None = None, out: Path | None = None
+    store: Store, name: str, label_delay: int | None = None, out: Path | None = None
 ) -> BacktestSummary:
-    """Starts from the first version with the active one's scores: a later fit has seen some of the labels."""
     if out:
         check_destination(out)
+    summary, columns = call(store, replay_model, name, label_delay, out is not None)
+    if out:
+        _write(out, columns)
+    return summary
+
+
+def replay_model(
+    database: Database, name: str, label_delay: Annotated[int, Field(ge=0, lt=2**62)] | None, with_rows: bool
+) -> tuple[BacktestSummary, dict[str, _Column]]:
+    """Starts from the first version with the active one's scores: a later fit has seen some of the labels."""
     with open_snapshot(database, WindowQuery(model=name)) as (connection, snapshot):
         model, active, summaries = snapshot.model, snapshot.version, snapshot.lineage.summaries
         first = registry.get_version(connection, model.id, active.scores_of)
@@ -81,7 +98,7 @@ def backtest_model(
         selection = Selection(model.id, same_scores, flagged_are_treated=model.policy.flagged_are_treated)
         breaks = inputs_at(connection, snapshot).breaks
         check_size(round(windows.read_tally(connection, selection).sums[..., Sum.COUNT].sum()))
-    if not (stored := _read_cases(database, selection, with_ids=out is not None)):
+    if not (stored := _read_cases(database, selection, with_ids=with_rows)):
         raise Conflict(
             f"The active version of {model.name} has scored no case, so there is nothing to replay.",
             code="no_predictions",
@@ -99,12 +116,13 @@ def backtest_model(
         rule, choice, stored_sweep(evaluation.sweep) if evaluation else None, stored["amount"]
     )
     result = backtest(cases, start, decisions, label_delay)
-    if out:
+    rows = {}
+    if with_rows:
         labels = np.select([state == State.POSITIVE, state == State.NEGATIVE], [1, 0], np.nan)
         flagged = np.asarray(result.tracking.flagged)
         columns = (times, stored["score"], labels, result.tracking.probability, flagged)
-        _write(out, dict(zip(_KINDS, (stored["id"], *columns), strict=True)))
-    return result.summary.model_copy(update={"model": model.name, "version": first.number})
+        rows = dict(zip(_KINDS, (stored["id"], *columns), strict=True))
+    return result.summary.model_copy(update={"model": model.name, "version": first.number}), rows
 
 
 def _read_cases(database: Database, selection: Selection, *, with_ids: bool) -> dict[str, NDArray[Any]]:
