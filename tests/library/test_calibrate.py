@@ -118,7 +118,7 @@ def test_bins_lose_little_whatever_the_scores(method, change, mean_error):
     assert np.abs(exact - binned).mean() < mean_error
 
 
-def test_apply_equals_predict_and_keeps_the_frame(frame_of):
+def test_apply_equals_predict_and_keeps_the_frame(frame_of, engine):
     rows = rows_of(2000)
     knots = np.sort(np.random.default_rng(1).random((2, 600)) ** 3)
     fits = [library.calibrate(rows.p, rows.y, method=method) for method in METHODS]
@@ -131,6 +131,8 @@ def test_apply_equals_predict_and_keeps_the_frame(frame_of):
             )
         ),
     ]
+    if engine == "spark":  # each fit costs a compilation there, so one of each kind of expression must do
+        fits = [fits[0], fits[5], fits[7]]
     for fitted in fits:
         beyond = [] if fitted.curve.bounded else [-3.0, 3.0]
         scores = [0.0, 1.0, 1e-300, 1 - 1e-16, None, np.nan, *beyond, *rows.p[:200], *knots[0]]
@@ -190,6 +192,7 @@ def test_spark_runs_no_python_for_a_row(spark):
         ({"w": [1.5, -1, 1]}, "'w'.*weight"),
     ],
 )
+@pytest.mark.parametrize("engine", ["pandas", "polars", "polars-lazy", "duckdb"])
 def test_bad_columns_are_named(frame_of, change, cause):
     frame = frame_of({"p": [0.1, 0.2, 0.3], "y": [1, 0, 0], "w": [1.5, 1, 1]} | change)
     with pytest.raises(InvalidInput, match=cause):

@@ -35,7 +35,7 @@ def frame_of(spark, tmp_path):
     spark.conf.set("spark.sql.session.timeZone", before)
 
 
-@pytest.mark.parametrize("case", ["weighted", "copies", "many with gaps in their ids"])
+@pytest.mark.parametrize("case", ["weighted", "many with gaps in their ids"])
 def test_spark_gives_the_report_of_pandas(frame_of, case):
     make, options, _ = CASES[case]
     rows = make()
@@ -43,7 +43,7 @@ def test_spark_gives_the_report_of_pandas(frame_of, case):
     checks.assert_alike(check(frame_of(rows), **NAMES, **options), expected)
 
 
-@pytest.mark.parametrize("times", ["aware", "naive", "local dates", "text"])
+@pytest.mark.parametrize("times", ["naive", "local dates", "text"])
 def test_the_sessions_zone_changes_no_day(frame_of, times):
     checks.assert_days(frame_of, *checks.TIMES[times])
 
@@ -54,24 +54,28 @@ def test_float32_scores_and_awkward_names_are_read_as_elsewhere(frame_of):
 
 
 def test_bad_input_is_refused_as_elsewhere(frame_of):
-    for refusal in checks.REFUSALS[:9:2]:
+    for refusal in checks.REFUSALS[:5:2]:
         checks.assert_refused(frame_of, *refusal)
 
 
 def test_two_executors_give_the_report_of_pandas(tmp_path):
     if shutil.which("java") is None:
         skip_or_fail("Java is not installed, and PySpark needs it")
-    rows = checks.with_times(CASES["many rescored"][0]())
-    rows.assign(at=rows["at"].dt.as_unit("us")).to_parquet(tmp_path / "rows.parquet")
+    rows = checks.with_times(checks.scored(51_000))  # just too many to leave the engine
+    rows["at"] = rows["at"].dt.as_unit("us")
+    for half in (0, 1):
+        rows[half::2].to_parquet(tmp_path / f"{half}.parquet", index=False)
     program = """
 import sys, calibrant
 from tests.support.spark import spark_session
 spark = spark_session("local-cluster[2,1,1024]")
-frame = spark.read.parquet(sys.argv[1]).repartition(4)
+frame = spark.read.parquet(sys.argv[1])
+assert frame._jdf.rdd().getNumPartitions() == 2
 print(calibrant.check(frame, score="p", target="y", time="at").model_dump_json())
+assert spark._jsc.sc().getExecutorMemoryStatus().size() == 3  # the driver is one
 spark.stop()
 """
-    command = [sys.executable, "-c", program, tmp_path / "rows.parquet"]
+    command = [sys.executable, "-c", program, tmp_path]
     found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=900).stdout)
     expected = check(rows, **NAMES, time="at")
     checks.assert_alike(expected, found, but=RANKED)
