@@ -182,7 +182,7 @@ def test_scripts_may_be_cached_and_nothing_else_is_served_beside_them(api):
 
 def test_drawing_needs_no_numerical_library_and_none_of_plotlys_figure_classes():
     program = (
-        "import calibrant.dashboard.pages, calibrant.dashboard.files\n"
+        "import calibrant.dashboard.pages, calibrant.dashboard.pages\n"
         "from calibrant.dashboard.assets import find_asset\n"
         "find_asset('plotly.min.js').url"
     )

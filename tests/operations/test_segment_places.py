@@ -15,7 +15,7 @@ from calibrant.operations.maintenance.segments import (
     review_places,
     settle_segments,
 )
-from calibrant.operations.monitoring.segments import read_segments
+from calibrant.operations.monitoring.reports import read_segments
 from calibrant.operations.predictions.predict import predict
 from calibrant.operations.predictions.stored import erase_prediction
 from calibrant.runtime.alerts import record_statuses

@@ -66,7 +66,7 @@ def test_sums_give_what_arrays_give():
     p, y = sample(digits=2)
     zeros = np.zeros(len(p), np.int64)
     cases = Cases(zeros, p, p >= 0.3, State.NEGATIVE + y.astype(np.int64), zeros)
-    summed, direct = quality_of_sums(Series.from_cases(cases, DAY).total().sums), quality_of(p, y)
+    summed, direct = quality_of_sums(Series.from_cases(cases, DAY).sums.sum(axis=0)), quality_of(p, y)
     assert (summed.brier, summed.log_loss, summed.error.ece) == pytest.approx(
         (direct.brier, direct.log_loss, direct.error.ece), abs=1e-9
     )

@@ -9,7 +9,7 @@ import numpy as np
 from calibrant.domain.model import Policy
 from calibrant.domain.times import DAY, HOUR
 from calibrant.stats.drift.bets import bet_weights, portfolio_gains
-from calibrant.stats.drift.calibration import CalibrationTest
+from calibrant.stats.drift.calibration import CalibrationTest, _Labels
 from calibrant.stats.drift.evidence import ALARM, CAP, HOUR_ALARM, Schedule, accumulate
 from calibrant.stats.drift.overdispersion import HINDSIGHT_DAYS, WEEK_DAYS
 from calibrant.stats.drift.overlap import Overlap, measure_overlap
@@ -23,13 +23,19 @@ def _test(reference, today):
     return CalibrationTest(Schedule(today), reference, _TOLERANCE)
 
 
+def _replay(test, counts):
+    """The course of the evidence, less what cleared episodes left behind."""
+    labels = _Labels(test, counts)
+    return labels.episodes(labels.gains)[0]
+
+
 def daily_alarms(draw, reference):
     """For each day, whether its labels leave the evidence at the alarm line."""
     test, counts = _test(reference, START + len(draw.cases) * DAY), draw.counts().with_labels()
-    high, alarms = test.replay(counts).evidence >= ALARM, np.zeros(len(draw.cases), bool)
-    high[:WEEK_DAYS] = test.replay(counts.take(slice(WEEK_DAYS))).evidence >= ALARM
+    high, alarms = _replay(test, counts).evidence >= ALARM, np.zeros(len(draw.cases), bool)
+    high[:WEEK_DAYS] = _replay(test, counts.take(slice(WEEK_DAYS))).evidence >= ALARM
     for last in range(WEEK_DAYS, min(HINDSIGHT_DAYS + 1, len(counts))):
-        high[last] = test.replay(counts.take(slice(last + 1))).evidence.max() >= ALARM
+        high[last] = _replay(test, counts.take(slice(last + 1))).evidence.max() >= ALARM
     alarms[(counts.starts - START) // DAY] = high
     return alarms
 
@@ -41,7 +47,7 @@ def hourly_evidence(hours, reference, first_day=0, *, exact=True):
     """
     days = hours.in_days(24)
     by_day, by_hour = days.counts(), hours.counts(HOUR)
-    midnights = _test(reference, START + len(by_day) * DAY).replay(by_day)
+    midnights = _replay(_test(reference, START + len(by_day) * DAY), by_day)
     overlap = np.array(measure_overlap(by_day, np.arange(len(by_day))))
     weights, evidence = bet_weights(reference), np.zeros((len(by_day), 24))
     for day in range(first_day, len(by_day)):

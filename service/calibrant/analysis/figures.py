@@ -1,11 +1,15 @@
 """Statistics as the replies carry them. `sums` are a tally's, with the policy applied."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
 
-from calibrant.domain.arrays import Floats
+from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.tally import State, Sum
+from calibrant.domain.times import DAY, period_of, to_datetime
+from calibrant.schemas.history import DriftEpisode
 from calibrant.schemas.reliability import BaseRate, Bin, CalibrationMetrics, Decomposition, Metrics
 from calibrant.stats.bins import Bins, rate_interval
+from calibrant.stats.drift.episodes import Episode
 from calibrant.stats.metrics import Quality, ratio
 from calibrant.stats.ranking import Ranking
 
@@ -58,3 +62,23 @@ def base_rates(sums: Floats, quality: Quality | None, fitted: float | None) -> B
             fitted=fitted, predicted=ratio(sums[..., Sum.PROBABILITY].sum(), sums[..., Sum.COUNT].sum())
         )
     return BaseRate(fitted=fitted, predicted=quality.mean_probability, observed=quality.observed_rate)
+
+
+def highest_evidence(courses: Iterable[tuple[Ints, Floats]], length: int) -> dict[int, float]:
+    """Returns the highest evidence by the start of each period. A course is days and their evidence."""
+    highest: dict[int, float] = {}
+    for days, values in courses:
+        for day, evidence in zip(days.tolist(), values.tolist(), strict=True):
+            period = period_of(day + DAY - 1, length)
+            highest[period] = max(highest.get(period, 0.0), evidence)
+    return highest
+
+
+def describe_episode(episode: Episode, versions: Iterable[int]) -> DriftEpisode:
+    return DriftEpisode(
+        versions=list(versions),
+        since=to_datetime(episode.since),
+        raised_at=to_datetime(episode.start),
+        ended_at=None if episode.end is None else to_datetime(episode.end),
+        peak_evidence=episode.peak,
+    )

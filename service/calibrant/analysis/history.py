@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from calibrant.analysis.figures import LABELLED
+from calibrant.analysis.figures import LABELLED, base_rates, describe_episode, highest_evidence
 from calibrant.analysis.health.assessment import assess_as_active, assess_model, assess_segment
 from calibrant.analysis.health.lineage import Versions
 from calibrant.analysis.health.snapshot import Snapshot
-from calibrant.analysis.periods import describe_episode, describe_period, highest_evidence, period_of
 from calibrant.analysis.windows import Bounds, Window
 from calibrant.domain.arrays import Floats
 from calibrant.domain.tally import Sum
-from calibrant.domain.times import DAY, HOUR, format_duration, to_datetime
-from calibrant.schemas.history import DriftEpisode, History, StatusChange, VersionChange
+from calibrant.domain.times import DAY, HOUR, format_duration, period_of, to_datetime
+from calibrant.schemas.history import DriftEpisode, History, Period, StatusChange, VersionChange
 from calibrant.stats.drift.calibration import Drift
 from calibrant.stats.drift.counts import apply_policy
+from calibrant.stats.metrics import quality_of_sums, ratio
 
 
 def report_history(
@@ -42,12 +42,19 @@ def report_history(
     for start, numbers in versions.items():
         if (parts := stored.get(start)) is not None and parts.any():
             fit = snapshot.fits.get(snapshot.lineage.foremost(numbers))
-            period = describe_period(
-                (start, start + length),
-                window.read_as(parts),
-                reported=apply_policy(parts, snapshot.policy, mature=False)[..., LABELLED, Sum.COUNT].sum(),
-                versions=numbers,
-                fitted=fit.reference.base_rate if fit else None,
+            sums = window.read_as(parts)
+            quality, counts = quality_of_sums(sums.judged), sums.counts()
+            # Coverage counts the labels that were really sent, mature or not.
+            reported = apply_policy(parts, snapshot.policy, mature=False)[..., LABELLED, Sum.COUNT].sum()
+            period = Period(
+                since=to_datetime(start),
+                until=to_datetime(start + length),
+                versions=sorted(numbers),
+                counts=counts,
+                coverage=ratio(reported, counts.predictions - counts.treated),
+                ece=quality.error.ece if quality else None,
+                ece_noise_floor=quality.error.noise_floor if quality else None,
+                base_rate=base_rates(sums.values, quality, fit.reference.base_rate if fit else None),
                 evidence=evidence.get(start),
             )
             periods.append(period)

@@ -69,7 +69,7 @@ def backtest(
 
     It is compared with never recalibrating and with a weekly refit. Nothing is stored.
     """
-    from calibrant.dashboard.files import render_backtest
+    from calibrant.dashboard.pages import render_backtest
     from calibrant.library.audit import Request
     from calibrant.library.report import html_file
     from calibrant.operations.tracking.backtest import backtest_file, backtest_model

@@ -86,8 +86,7 @@ def health(
     Exit status: 1 for drift or stale, 2 if there is too little to judge, else 0.
     """
     from calibrant.operations.monitoring.health import read_health
-    from calibrant.operations.monitoring.reliability import read_reliability
-    from calibrant.operations.monitoring.thresholds import read_thresholds
+    from calibrant.operations.monitoring.reports import read_reliability, read_thresholds
 
     asked = {"window": window, "last": last, "since": since, "until": until}
     asked |= {"as_of": as_of, "version": version, "segment": segment}

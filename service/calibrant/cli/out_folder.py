@@ -33,7 +33,7 @@ def prepare_folder(out: Path | None) -> None:
 def write_fit(report: FitReport, out: Path | None, *, quietly: bool) -> None:
     if out is None:
         return
-    from calibrant.dashboard.files import render_fit
+    from calibrant.dashboard.pages import render_fit
 
     _write(out, report.model_dump_json(indent=2), render_fit(report), quietly=quietly)
 
@@ -42,7 +42,7 @@ def write_check(report: CheckReport, out: Path | None, *, quietly: bool) -> None
     """The metrics also stand under the names that a fit gives them."""
     if out is None:
         return
-    from calibrant.dashboard.files import render_check
+    from calibrant.dashboard.pages import render_check
 
     run_metrics = report.model_dump() | {
         "metrics": dict(report.metrics) | {"ece_15_bins": report.metrics.ece},

@@ -91,23 +91,3 @@ def band(odds_ratio: float | None) -> str:
 
 def first_sentence(text: str) -> str:
     return re.split(r"(?<=\.) (?=[A-Z])", text, maxsplit=1)[0]
-
-
-FILTERS = {
-    each.__name__: each
-    for each in (
-        number,
-        brief,
-        count,
-        percent,
-        evidence,
-        day,
-        minute,
-        span,
-        versions,
-        scope,
-        between,
-        band,
-        first_sentence,
-    )
-}

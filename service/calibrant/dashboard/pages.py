@@ -1,17 +1,21 @@
-"""The dashboard's pages."""
+"""The dashboard's pages, and reports as single HTML files, which need neither a server nor a network."""
 
 from http import HTTPStatus
 from typing import Any
 
 from calibrant.dashboard.address import Address
+from calibrant.dashboard.charts.backtest import rates_chart, savings_chart, strategy_table
 from calibrant.dashboard.charts.reliability import Curve, reliability_chart
-from calibrant.dashboard.charts.thresholds import served_threshold_chart
+from calibrant.dashboard.charts.thresholds import fitted_threshold_chart, served_threshold_chart
 from calibrant.dashboard.charts.timeline import Timeline
 from calibrant.dashboard.rendering import render_file, render_served
 from calibrant.errors import CalibrantError
+from calibrant.schemas.check import CheckReport
 from calibrant.schemas.dashboard import ModelPage, PageQuery
+from calibrant.schemas.fitting import FitReport
 from calibrant.schemas.gate import CHECK_TITLES
 from calibrant.schemas.health import STATUSES, Health
+from calibrant.schemas.tracking import BacktestSummary
 
 
 def render_overview(health: Health, query: PageQuery) -> str:
@@ -50,3 +54,35 @@ def _model_context(page: ModelPage) -> dict[str, Any]:
         "gates": {event.version: event.gate for event in page.model.audit_trail if event.gate},
         "check_titles": CHECK_TITLES,
     }
+
+
+def render_check(report: CheckReport) -> str:
+    curve = Curve(report.bins, report.cells)
+    return render_file(
+        "check.html",
+        report=report,
+        curve=curve,
+        diagram=reliability_chart(curve),
+        timeline=Timeline(report.periods, report.episodes),
+    )
+
+
+def render_backtest(report: BacktestSummary) -> str:
+    return render_file(
+        "backtest.html",
+        report=report,
+        rows=strategy_table(report),
+        rates=rates_chart(report.days),
+        savings=savings_chart(report.days),
+    )
+
+
+def render_fit(report: FitReport) -> str:
+    curve, before = Curve(report.bins, report.cells), Curve(report.bins_before, report.cells_before)
+    return render_file(
+        "fit.html",
+        report=report,
+        curve=curve,
+        diagram=reliability_chart(curve, other=("Before", before), threshold=report.threshold.threshold),
+        sweep=fitted_threshold_chart(report),
+    )

@@ -2,13 +2,14 @@
 
 import base64
 import hashlib
+import inspect
 from importlib.metadata import version
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from calibrant.dashboard import formats
 from calibrant.dashboard.assets import find_asset
-from calibrant.dashboard.formats import FILTERS
 
 # Plotly and Swagger UI write style elements, so styles may be inline. Scripts never may.
 SERVED_POLICY = (
@@ -24,7 +25,7 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.filters.update(FILTERS)
+templates.filters.update(inspect.getmembers(formats, inspect.isfunction))
 templates.globals.update(asset=find_asset, release=version("calibrant"))
 templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 

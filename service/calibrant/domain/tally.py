@@ -183,9 +183,6 @@ class Series:
         )
         return type(self)(self.starts[rows], self.sums[rows], self.delays[rows])
 
-    def total(self) -> Tally:
-        return Tally(self.sums.sum(axis=0), self.delays.sum(axis=0))
-
 
 @dataclass(frozen=True)
 class Feed:

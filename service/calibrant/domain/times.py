@@ -16,6 +16,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _UNITS = {"w": WEEK, "d": DAY, "h": HOUR, "m": MINUTE}
 _LONGEST = 36_500 * DAY
+_A_MONDAY = 4 * DAY  # 1970 began on a Thursday
 
 
 def now() -> int:
@@ -36,6 +37,11 @@ def floor_to(micros: int, span: int) -> int:
 
 def ceil_to(micros: int, span: int) -> int:
     return -floor_to(-micros, span)
+
+
+def period_of(micros: int, length: int) -> int:
+    """Returns the start of the period that holds the time. Periods of whole weeks start on a Monday."""
+    return micros - (micros - (0 if length % WEEK else _A_MONDAY)) % length
 
 
 def parse_duration(text: str, field: str) -> int:

@@ -1,6 +1,6 @@
 """An immutable version of a model."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -58,9 +58,6 @@ class Version:
     @property
     def choice(self) -> Choice:
         return Choice(self.rule, self.threshold, self.adjustment, self.typical_amount)
-
-    def deciding_by(self, choice: Choice) -> "Version":
-        return replace(self, **choice._asdict())
 
     @property
     def decides_by_case(self) -> bool:

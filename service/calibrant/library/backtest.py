@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import PrivateAttr
 
 from calibrant.dashboard.charts.backtest import rates_chart, savings_chart
-from calibrant.dashboard.files import render_backtest
+from calibrant.dashboard.pages import render_backtest
 from calibrant.datafiles.options import ReadOptions
 from calibrant.domain.arrays import Floats
 from calibrant.domain.threshold import ThresholdRule

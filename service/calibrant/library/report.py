@@ -8,7 +8,7 @@ from calibrant.dashboard import formats
 from calibrant.dashboard.charts.figure import Chart
 from calibrant.dashboard.charts.reliability import Curve, reliability_chart
 from calibrant.dashboard.charts.timeline import Timeline
-from calibrant.dashboard.files import render_check
+from calibrant.dashboard.pages import render_check
 from calibrant.errors import InvalidInput
 from calibrant.library.notebook import plotly_figure, render_cell
 from calibrant.schemas.check import CheckReport

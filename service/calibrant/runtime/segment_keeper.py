@@ -2,8 +2,7 @@
 
 import time
 
-from calibrant.operations.maintenance.segment_names import forget_all_unused
-from calibrant.operations.maintenance.segments import backfill_some, review_places
+from calibrant.operations.maintenance.segments import backfill_some, forget_all_unused, review_places
 from calibrant.storage import registry, segments, tagged_cases
 from calibrant.storage.database import Database
 

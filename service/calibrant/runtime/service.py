@@ -47,8 +47,6 @@ class Service:
         self.opened = False  # the schema is checked and the keys are known
         self._answered_at: float | None = None
         self._last_refresh_failed = False
-        self._segment_keeper = SegmentKeeper(self.database)
-        self._input_keeper = InputKeeper(self.database)
         self._writes = WriteMonitor(self.database)
         self.predictions: WriteQueue[PredictJob, list[Answer]] = WriteQueue(
             "predictions", self.predict_group, limit=settings.queue_limit, group_size=_GROUP_SIZE
@@ -63,12 +61,12 @@ class Service:
     async def running(cls, settings: Settings) -> AsyncIterator["Service"]:
         service = cls(settings)
         refresher = Repeater("database", service._refresh, REFRESH_SECONDS)
-        prober = Repeater("writes", service._check_writes, _PROBE_SECONDS)
+        prober = service._once_opened("writes", service._writes.check, _PROBE_SECONDS)
         for repeater in (refresher, prober):
             await asyncio.to_thread(repeater.run_once)
         alerts = alert_loops(service.database, settings, service.segment_cache.drifting)
-        keeper = Repeater("segments", service._keep_segments, _SEGMENTS_SECONDS)
-        inputs = Repeater("inputs", service._keep_inputs, _INPUTS_SECONDS)
+        keeper = service._once_opened("segments", SegmentKeeper(service.database).run_once, _SEGMENTS_SECONDS)
+        inputs = service._once_opened("inputs", InputKeeper(service.database).take_turn, _INPUTS_SECONDS)
         repeaters = [refresher, prober, keeper, inputs, *alerts]
         for repeater in repeaters:
             repeater.start()
@@ -132,17 +130,8 @@ class Service:
         self.database.breaker.check()  # before a large body is parsed and scored for nothing
         return [job() for job in jobs]
 
-    def _check_writes(self) -> None:
-        if self.opened:
-            self._writes.check()
-
-    def _keep_segments(self) -> None:
-        if self.opened:
-            self._segment_keeper.run_once()
-
-    def _keep_inputs(self) -> None:
-        if self.opened:
-            self._input_keeper.take_turn()
+    def _once_opened(self, name: str, task: Callable[[], None], pause_seconds: float) -> Repeater:
+        return Repeater(name, lambda: task() if self.opened else None, pause_seconds)
 
     def _refresh(self) -> None:
         self.meters.queue_depth.labels("predictions").set(self.predictions.depth)

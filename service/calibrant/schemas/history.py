@@ -7,7 +7,7 @@ from pydantic import Field
 from calibrant.schemas.base import Reply
 from calibrant.schemas.health import Status
 from calibrant.schemas.reliability import BaseRate
-from calibrant.schemas.windows import CaseCounts, Duration, WindowQuery
+from calibrant.schemas.windows import CaseCounts, Duration, WindowQuery, WindowReport
 
 MAX_PERIODS = 2000
 
@@ -59,14 +59,8 @@ class VersionChange(Reply):
     origin: str
 
 
-class History(Reply):
-    model: str
-    version: int
-    segment: str | None
-    since: datetime | None
-    until: datetime | None
+class History(WindowReport):
     interval: str
-    provisional: bool
     alarm_at: float
     periods: list[Period]
     episodes: list[DriftEpisode]

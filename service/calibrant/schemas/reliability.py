@@ -1,13 +1,12 @@
 """The query and reply of /calibration/reliability."""
 
-from datetime import datetime
 from typing import Literal
 
 from pydantic import Field
 
 from calibrant.schemas.base import Reply
 from calibrant.schemas.stakes import Interval, StakeFigures
-from calibrant.schemas.windows import CaseCounts, WindowQuery
+from calibrant.schemas.windows import CaseCounts, WindowQuery, WindowReport
 
 MAX_BINS = 1000
 MAX_RANKED_ROWS = 50_000
@@ -124,14 +123,8 @@ class Bin(Reply):
     interval: tuple[float, float] | None = Field(description="Clopper-Pearson, 95%, of the observed rate.")
 
 
-class Reliability(StakeFigures):
-    model: str
-    version: int
+class Reliability(WindowReport, StakeFigures):
     versions: list[int] = Field(description="All the versions whose predictions are counted.")
-    segment: str | None
-    since: datetime | None
-    until: datetime | None
-    provisional: bool = Field(description="No label is mature yet, so every label is used.")
     counts: CaseCounts
     metrics: Metrics
     decomposition: Decomposition

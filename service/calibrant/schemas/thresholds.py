@@ -1,12 +1,10 @@
 """The query and reply of /calibration/thresholds."""
 
-from datetime import datetime
-
 from pydantic import Field
 
 from calibrant.schemas.base import Reply
 from calibrant.schemas.reliability import REASON, WEIGHTED, Errors, RealisedErrors
-from calibrant.schemas.windows import CaseCounts, WindowQuery
+from calibrant.schemas.windows import CaseCounts, WindowQuery, WindowReport
 
 _MAX_COST = 1e15  # totals stay finite
 
@@ -45,14 +43,8 @@ class ReviewTeam(Reply):
     is_current: bool
 
 
-class Thresholds(Reply):
-    model: str
-    version: int
+class Thresholds(WindowReport):
     versions: list[int]
-    segment: str | None
-    since: datetime | None
-    until: datetime | None
-    provisional: bool
     days: float | None = Field(description="What the daily figures are divided by.")
     counts: CaseCounts
     fp_cost: float | None

@@ -1,5 +1,6 @@
 """How the /calibration routes are asked about a stretch of predictions, and how they count it."""
 
+from datetime import datetime
 from typing import Annotated
 
 from pydantic import Field, StringConstraints
@@ -30,6 +31,15 @@ class WindowQuery(Request):
         None, description="The default is the active one, with those that differ from it only in threshold."
     )
     segment: Line | None = Field(None, description="A monitored tag, such as region=eu.")
+
+
+class WindowReport(Reply):
+    model: str
+    version: int
+    segment: str | None
+    since: datetime | None
+    until: datetime | None
+    provisional: bool = Field(description="No label is mature yet, so every label is used.")
 
 
 class CaseCounts(Reply):

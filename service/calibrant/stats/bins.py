@@ -39,27 +39,22 @@ class Bins:
         )
         return cls(edges, *sums)
 
+    @property
+    def _sums(self) -> Floats:
+        return np.array([self.count, self.weight, self.expected, self.observed])
+
     def __add__(self, other: "Bins") -> "Bins":
         """The edges are the second's."""
-        return Bins(
-            other.edges,
-            self.count + other.count,
-            self.weight + other.weight,
-            self.expected + other.expected,
-            self.observed + other.observed,
-        )
+        return Bins(other.edges, *(self._sums + other._sums))
 
     def without_empty(self) -> "Bins":
         kept = self.count > 0
-        edges = np.append(self.edges[0], self.edges[1:][kept])
-        return Bins(edges, self.count[kept], self.weight[kept], self.expected[kept], self.observed[kept])
+        return Bins(np.append(self.edges[0], self.edges[1:][kept]), *self._sums[:, kept])
 
     def merged(self, group: Ints) -> "Bins":
         """Joins the neighbours that have the same `group`."""
         first = np.flatnonzero(np.diff(group, prepend=group[0] - 1))
-        sums = (self.count, self.weight, self.expected, self.observed)
-        edges = np.append(self.edges[first], self.edges[-1])
-        return Bins(edges, *(np.add.reduceat(values, first) for values in sums))
+        return Bins(np.append(self.edges[first], self.edges[-1]), *np.add.reduceat(self._sums, first, axis=1))
 
     def balanced(self, most: int) -> "Bins":
         """At most so many bins of about equal variance, so that rare positives get several."""

@@ -1,6 +1,8 @@
 """How much time a stream of predictions stands for, and whether it flags more than a team can handle."""
 
 import math
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,8 @@ _MARGIN = 1.1
 _STANDARD_ERRORS = 3
 _SHORTEST = HOUR // 2  # a daily rate cannot be told from less
 _LONG_WEEKEND = 4 * DAY  # a silence up to this long is part of an ordinary week
+# Other versions took over if they had this share of the usual traffic. Less is somebody trying one out.
+_TAKEOVER = 0.1
 
 
 def usual_gap(hours: Ints) -> int:
@@ -46,3 +50,33 @@ def exceeds(flagged: float, allowed: float, predictions: float, fit_rows: int) -
     """The noise is that of these predictions, and of the rows on which the threshold was chosen."""
     variance = allowed * max(1 - allowed / predictions, 0) * (1 + predictions / max(fit_rows, 1))
     return flagged > _MARGIN * allowed + _STANDARD_ERRORS * math.sqrt(max(variance, 1))
+
+
+class Flagging(NamedTuple):
+    """How many cases a version flagged, and sent to review, from `since` on."""
+
+    since: int
+    predictions: float
+    flagged: float
+    days: float
+    reviewed: float
+
+
+def long_gaps(hours: Ints) -> list[tuple[int, int]]:
+    """Returns the pairs of successive hours with predictions that lie unusually far apart."""
+    before = np.flatnonzero(np.diff(hours) > min(DAY, 3 * usual_gap(hours)))
+    return list(zip(hours[before].tolist(), hours[before + 1].tolist(), strict=True))
+
+
+def without_takeovers(hours: Ints, predictions: float, others: Iterable[tuple[Ints, float]]) -> Ints:
+    """Returns `hours` with the gaps closed up in which other versions served instead, as before a rollback.
+
+    `others` has the hours and the number of their predictions, for each long gap that has any.
+    """
+    gaps = np.diff(hours)
+    for theirs, count in others:
+        gap = hours.searchsorted(theirs[0]) - 1
+        if count >= _TAKEOVER * predictions / np.ptp(hours) * gaps[gap]:
+            gaps[gap] = max(theirs[0] - hours[gap], hours[gap + 1] - theirs[-1])
+    closed: Ints = hours[0] + np.append(0, gaps.cumsum())
+    return closed

@@ -8,7 +8,7 @@ from sqlalchemy import Row, func, select
 from calibrant.domain.arrays import Floats
 from calibrant.domain.selection import ALL_TRAFFIC, Selection
 from calibrant.domain.tally import Series, Tally, slots_as_read
-from calibrant.domain.times import DAY, HOUR, ceil_to, floor_to
+from calibrant.domain.times import DAY, HOUR, ceil_to, floor_to, period_of
 from calibrant.storage import cases, rollups, tables
 from calibrant.storage.database import Connection
 
@@ -26,7 +26,7 @@ def read_tally(connection: Connection, selection: Selection, first: cases.Positi
     return sum(_pieces(connection, selection, spans), start=total)
 
 
-def read_periods(connection: Connection, selection: Selection, origin: int, length: int) -> dict[int, Floats]:
+def read_periods(connection: Connection, selection: Selection, length: int) -> dict[int, Floats]:
     """Returns a tally's sums for each period with rollups, by its start. Periods are whole hours or days."""
     assert selection.since is not None
     assert selection.until is not None
@@ -35,15 +35,12 @@ def read_periods(connection: Connection, selection: Selection, origin: int, leng
     end = max(floor_to(selection.until, span), first)
     periods: dict[int, Floats] = {}
 
-    def period_of(time: int) -> int:
-        return origin + floor_to(time - origin, length)
-
     for since, until in ((selection.since, first), (end, selection.until)):
         if since < until:
             edge = read_tally(connection, selection.during(since, until)).sums
-            periods[period_of(since)] = periods.get(period_of(since), 0) + edge
+            periods[period_of(since, length)] = periods.get(period_of(since, length), 0) + edge
     for rows in _rollups(connection, selection.during(first, end), span):
-        starts, period = np.unique([period_of(start) for start, _ in rows], return_inverse=True)
+        starts, period = np.unique([period_of(start, length) for start, _ in rows], return_inverse=True)
         buckets = period.repeat([len(packed) // rollups.PAIR.itemsize for _, packed in rows])
         series = Series.from_slots(starts, buckets, *rollups.read_pairs([row[1] for row in rows], selection))
         for start, sums in zip(series.starts.tolist(), series.sums, strict=True):

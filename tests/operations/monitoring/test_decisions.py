@@ -5,8 +5,7 @@ from calibrant.domain.model import Policy
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY
 from calibrant.operations.monitoring import decisions
-from calibrant.operations.monitoring.reliability import read_reliability
-from calibrant.operations.monitoring.thresholds import read_thresholds
+from calibrant.operations.monitoring.reports import read_reliability, read_thresholds
 from calibrant.schemas.reliability import ReliabilityQuery
 from calibrant.schemas.thresholds import ThresholdsQuery
 from tests.support.blocking import block, true_cost

@@ -7,7 +7,7 @@ from calibrant.domain.model import Policy
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY, HOUR
 from calibrant.operations.monitoring.health import read_health
-from calibrant.operations.monitoring.segments import read_segments
+from calibrant.operations.monitoring.reports import read_segments
 from calibrant.operations.monitoring.snapshot import read_usable_labels
 from calibrant.operations.predictions.stored import erase_prediction
 from calibrant.schemas.health import HealthQuery

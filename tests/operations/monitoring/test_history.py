@@ -3,7 +3,7 @@ import pytest
 
 from calibrant.domain.model import Policy
 from calibrant.domain.times import DAY, HOUR, to_micros
-from calibrant.operations.monitoring.history import read_history
+from calibrant.operations.monitoring.reports import read_history
 from calibrant.schemas.history import HistoryQuery
 from calibrant.storage import status_changes
 from tests.support.databases import on_both

@@ -5,7 +5,7 @@ import pandas as pd
 from calibrant.datafiles.memory import table_of
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.operations.demo import load_flights
-from calibrant.operations.monitoring.history import read_history
+from calibrant.operations.monitoring.reports import read_history
 from calibrant.operations.outcomes.record import Observation, record_outcomes
 from calibrant.operations.predictions.predict import predict
 from calibrant.operations.registry.options import Author, FitOptions

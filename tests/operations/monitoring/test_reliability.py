@@ -8,7 +8,7 @@ from sklearn.calibration import calibration_curve
 from calibrant.domain.model import Policy
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY, HOUR, to_micros
-from calibrant.operations.monitoring import reliability
+from calibrant.operations.monitoring import reports
 from calibrant.schemas.reliability import ReliabilityQuery
 from tests.support.databases import on_both
 from tests.support.models import store_model
@@ -16,7 +16,7 @@ from tests.support.traffic import START, batch_of, day, draw, label, score, send
 
 
 def read(database, **query):
-    return reliability.read_reliability(database, ReliabilityQuery(**query))
+    return reports.read_reliability(database, ReliabilityQuery(**query))
 
 
 @on_both
@@ -128,7 +128,7 @@ def test_raw_rows_are_read_under_the_same_policy_as_rollups(database):
 
 
 def test_ranking_uses_only_the_newest_rows(database, monkeypatch):
-    monkeypatch.setattr(reliability, "MAX_RANKED_ROWS", 300)
+    monkeypatch.setattr(reports, "MAX_RANKED_ROWS", 300)
     batch = send(database, store_model(database), draw(10, 100))
     reply = read(database)
     assert (reply.counts.labelled, reply.ranked_rows) == (1000, 300)

@@ -9,11 +9,13 @@ from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 from calibrant.domain.model import Policy
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import NotFound
-from calibrant.operations.monitoring.history import read_history
-from calibrant.operations.monitoring.reliability import read_reliability
-from calibrant.operations.monitoring.segments import read_segments
+from calibrant.operations.monitoring.reports import (
+    read_history,
+    read_reliability,
+    read_segments,
+    read_thresholds,
+)
 from calibrant.operations.monitoring.shadow import read_comparison
-from calibrant.operations.monitoring.thresholds import read_thresholds
 from calibrant.operations.registry.models import change_policy
 from calibrant.operations.registry.options import Author
 from calibrant.operations.registry.promote import promote

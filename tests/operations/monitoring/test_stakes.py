@@ -10,8 +10,7 @@ from scipy.stats import binomtest
 from calibrant.domain.model import Policy
 from calibrant.domain.times import DAY
 from calibrant.operations.monitoring.decisions import explain_holdout
-from calibrant.operations.monitoring.reliability import read_reliability
-from calibrant.operations.monitoring.thresholds import read_thresholds
+from calibrant.operations.monitoring.reports import read_reliability, read_thresholds
 from calibrant.schemas.reliability import ReliabilityQuery
 from calibrant.schemas.thresholds import ThresholdsQuery
 from tests.support.answers import BY_AMOUNT, FIXED, amounts_for, answer, block

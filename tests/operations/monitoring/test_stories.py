@@ -6,10 +6,12 @@ import pytest
 from calibrant.domain import times
 from calibrant.domain.model import Policy
 from calibrant.domain.times import DAY, HOUR
-from calibrant.operations.monitoring.history import read_history
-from calibrant.operations.monitoring.reliability import read_reliability
-from calibrant.operations.monitoring.segments import read_segments
-from calibrant.operations.monitoring.thresholds import read_thresholds
+from calibrant.operations.monitoring.reports import (
+    read_history,
+    read_reliability,
+    read_segments,
+    read_thresholds,
+)
 from calibrant.schemas.history import HistoryQuery
 from calibrant.schemas.reliability import ReliabilityQuery
 from calibrant.schemas.thresholds import ThresholdsQuery

@@ -5,7 +5,7 @@ import pytest
 
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY, HOUR
-from calibrant.operations.monitoring.thresholds import read_thresholds
+from calibrant.operations.monitoring.reports import read_thresholds
 from calibrant.schemas.thresholds import ThresholdsQuery
 from calibrant.stats.capacity import days_spanned
 from tests.support.databases import on_both

@@ -10,8 +10,7 @@ from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY
 from calibrant.errors import Unavailable
 from calibrant.operations.monitoring.health import read_health
-from calibrant.operations.monitoring.history import read_history
-from calibrant.operations.monitoring.segments import read_segments
+from calibrant.operations.monitoring.reports import read_history, read_segments
 from calibrant.operations.registry.activation import roll_back
 from calibrant.operations.registry.options import Author
 from calibrant.operations.registry.promote import promote

@@ -15,7 +15,7 @@ from calibrant.domain.rows import ScoredRows
 from calibrant.domain.segment_offsets import SegmentOffsets, digest_of_tag
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.errors import CalibrantError
-from calibrant.operations.monitoring.segments import read_segments
+from calibrant.operations.monitoring.reports import read_segments
 from calibrant.operations.predictions.predict import predict
 from calibrant.operations.predictions.stored import erase_prediction, get_prediction
 from calibrant.operations.registry.describe import describe_version

@@ -22,7 +22,7 @@ from calibrant.domain.segment_offsets import SegmentOffsets, digest_of_tag
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY, HOUR
 from calibrant.operations.monitoring.health import read_health
-from calibrant.operations.monitoring.history import read_history
+from calibrant.operations.monitoring.reports import read_history
 from calibrant.operations.predictions.predict import predict
 from calibrant.operations.registry.activation import roll_back
 from calibrant.operations.registry.describe import describe_model

@@ -175,7 +175,7 @@ def test_treated_cases_are_left_out(marked, state):
 
 def test_a_policy_moves_cases_between_states_and_loses_none():
     states, flagged = np.tile(np.arange(4), 2), np.repeat([False, True], 4)
-    sums = series_of(np.zeros(8, int), np.full(8, 0.3), None, state=states, decision=flagged).total().sums
+    sums = series_of(np.zeros(8, int), np.full(8, 0.3), None, state=states, decision=flagged).sums.sum(axis=0)
     policy = Policy(label_maturity=DAY, missing_label="negative")
 
     def by_state(**options):

@@ -6,17 +6,17 @@ import numpy as np
 
 from calibrant.analysis import figures
 from calibrant.analysis.check.sums import DailySums
-from calibrant.analysis.check.verdict import Audit, judge_sums
-from calibrant.analysis.periods import describe_episode, highest_evidence, origin_of
+from calibrant.analysis.check.verdict import judge_sums
 from calibrant.domain.arrays import Ints
 from calibrant.domain.tally import State
-from calibrant.domain.times import DAY, WEEK, ceil_to, to_datetime
+from calibrant.domain.times import DAY, WEEK, ceil_to, period_of, to_datetime
 from calibrant.schemas.check import CheckReport
 from calibrant.schemas.fitting import Design
 from calibrant.schemas.history import Period
 from calibrant.schemas.reliability import BaseRate
 from calibrant.schemas.windows import CaseCounts
 from calibrant.stats.design import Moment, measure_moments
+from calibrant.stats.drift.calibration import Drift
 from calibrant.stats.metrics import quality_of_sums
 from calibrant.stats.ranking import Ranking
 
@@ -42,12 +42,12 @@ def check_report(
     quality, (counts,) = measures.quality, _counts(sums, np.zeros_like(sums.days), counted)
     effective_rows = round(quality.bins.weight.sum())
     design = design.model_copy(update={"effective_rows": effective_rows, "skipped": sums.skipped})
-    size = counts.labelled
-    audit = judge_sums(sums, tolerance, effect=effect, counted=counted, size=size, note=design.in_words(size))
+    size, note = counts.labelled, design.in_words(counts.labelled)
+    verdict, drift = judge_sums(sums, tolerance, effect=effect, counted=counted, size=size, note=note)
     # The ranking may have tied neighbouring scores, yet the parts must add up to the exact Brier score.
     miscalibration = max(quality.brier - ranking.uncertainty + ranking.discrimination, 0.0)
     return CheckReport(
-        **dict(audit.verdict) | dict(design) | names,
+        **dict(verdict) | dict(design) | names,
         since=to_datetime(sums.span[0]) if sums.span else None,
         until=to_datetime(sums.span[1] + 1) if sums.span else None,
         counts=counts,
@@ -56,8 +56,8 @@ def check_report(
         base_rate=BaseRate(predicted=quality.mean_probability, observed=quality.observed_rate),
         bins=figures.listed_bins(measures.bins),
         cells=figures.listed_bins(measures.cells),
-        periods=_periods(sums, sums.span, audit, counted) if sums.span else [],
-        episodes=[describe_episode(episode, ()) for episode in audit.episodes] if sums.span else [],
+        periods=_periods(sums, sums.span, drift, counted) if sums.span else [],
+        episodes=[figures.describe_episode(episode, ()) for episode in drift.episodes] if sums.span else [],
     )
 
 
@@ -72,12 +72,12 @@ def _counts(sums: DailySums, buckets: Ints, counted: bool) -> list[CaseCounts]:
     ]
 
 
-def _periods(sums: DailySums, span: tuple[int, int], audit: Audit, counted: bool) -> list[Period]:
+def _periods(sums: DailySums, span: tuple[int, int], drift: Drift, counted: bool) -> list[Period]:
     """Counts are of rows, while rates and errors are of the weighted rows."""
     shortest = (span[1] - span[0]) // _MOST_PERIODS + 1
     length = next((each for each in _PERIODS if each >= shortest), ceil_to(shortest, 52 * WEEK))
-    starts, period = np.unique(sums.days - (sums.days - origin_of(length)) % length, return_inverse=True)
-    evidence = highest_evidence([(audit.days, audit.daily_evidence)], length)
+    starts, period = np.unique(sums.days - (sums.days - period_of(0, length)) % length, return_inverse=True)
+    evidence = figures.highest_evidence([(drift.days, drift.daily_evidence)], length)
     # Sampling weights are scaled to as many unweighted rows as would pin the base rate equally well.
     weight, squares = sums.by_class().sum(axis=0).T[[Moment.WEIGHT, Moment.SQUARED_WEIGHT]]
     errors = np.maximum((weight[::-1] / weight.sum()) ** 2, 1e-12)

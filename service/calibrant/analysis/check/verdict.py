@@ -1,13 +1,12 @@
 """The drift detector's verdict on rows whose labels are complete and whose scores have no fit rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from calibrant.analysis.check.sums import DailySums
 from calibrant.analysis.health import wording
 from calibrant.analysis.health.verdict import drift_report, verdict_from
-from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.tally import DELAYS_SHAPE, Series, State
 from calibrant.domain.times import DAY
 from calibrant.schemas.health import Reason, Verdict
@@ -15,7 +14,6 @@ from calibrant.stats.design import cell_means, information_scale
 from calibrant.stats.drift.calibration import ENOUGH_INFORMATION, CalibrationTest, Drift
 from calibrant.stats.drift.counts import Counts
 from calibrant.stats.drift.deviation import Deviation
-from calibrant.stats.drift.episodes import Episode
 from calibrant.stats.drift.evidence import Schedule
 from calibrant.stats.drift.reference import fit_reference
 
@@ -23,17 +21,9 @@ _MOST_STEPS = 2000  # beyond so many days with rows, neighbours share a step, wh
 _CLEAR_EFFECT = 1.5  # groups with less may not be the cases that repeat, so the test goes on looking
 
 
-@dataclass(frozen=True)
-class Audit:
-    verdict: Verdict
-    episodes: list[Episode]
-    days: Ints
-    daily_evidence: Floats
-
-
 def judge_sums(
     sums: DailySums, tolerance: float, *, effect: float, counted: bool, size: int, note: str
-) -> Audit:
+) -> tuple[Verdict, Drift]:
     """Replays the `size` labels a day a step. The steps share the 5% risk of a false alarm.
 
     `effect` is the design effect of the rows' groups. `note` says how the rows were counted.
@@ -80,7 +70,9 @@ def judge_sums(
         verdict = verdict_from([Reason(code="few_labels", detail=wording.too_few(size, information))], report)
     elif deviation:
         when = f"Since {wording.date(deviation.since)}, " if timed else ""
-        verdict = verdict_from([_suspected(deviation, when, drift)], report)
+        detail = wording.capitalised(f"{when}{wording.describe(deviation)}. {wording.may_be_chance(drift)}")
+        reason = Reason(code="suspected", detail=detail, advice="More labels would settle it.")
+        verdict = verdict_from([reason], report)
     else:
         rates = (np.average(each, weights=weights) for each in (labels, scores))
         positives = wording.seen_and_expected(*(size * float(rate) for rate in rates))
@@ -90,7 +82,7 @@ def judge_sums(
         verdict.reasons[0].detail += f" {note}"
     elif note:
         verdict.summary += f" {note}"
-    return Audit(verdict, episodes, times[drift.days // DAY], drift.daily_evidence)
+    return verdict, replace(drift, episodes=tuple(episodes), days=times[drift.days // DAY])
 
 
 def _miscalibrated(deviation: Deviation, when: str, whole: Drift) -> Reason:
@@ -100,19 +92,11 @@ def _miscalibrated(deviation: Deviation, when: str, whole: Drift) -> Reason:
     )
     if len(whole.episodes) > 1:
         detail += f" That is one of {len(whole.episodes)} such spells."
+    advice = (
+        "If the labels are complete, fit a calibrator to these scores, with calibrant register or "
+        "calibrant.calibrate."
+    )
     if not whole.alarmed:
         detail += " By the last day the alarm had cleared."
-        return Reason(
-            code="miscalibrated", detail=detail, advice="Find what was different then; it may recur."
-        )
-    return Reason(
-        code="miscalibrated",
-        detail=detail,
-        advice="If the labels are complete, fit a calibrator to these scores, with calibrant register or "
-        "calibrant.calibrate.",
-    )
-
-
-def _suspected(deviation: Deviation, when: str, drift: Drift) -> Reason:
-    detail = wording.capitalised(f"{when}{wording.describe(deviation)}. {wording.may_be_chance(drift)}")
-    return Reason(code="suspected", detail=detail, advice="More labels would settle it.")
+        advice = "Find what was different then; it may recur."
+    return Reason(code="miscalibrated", detail=detail, advice=advice)

@@ -6,7 +6,7 @@ from functools import cached_property
 from calibrant.analysis.fit.choice import choose_thresholds
 from calibrant.analysis.fit.sample import Sample
 from calibrant.analysis.traffic import Traffic
-from calibrant.domain.arrays import Bools, Floats, Ints
+from calibrant.domain.arrays import Bools, Floats
 from calibrant.domain.calibrator import Calibrator
 from calibrant.domain.decision import Choice
 from calibrant.domain.rows import WeightedCases
@@ -37,13 +37,9 @@ def calibrator_for(
     *,
     method: Method | None = None,
     true_base_rate: float | None = None,
-    groups: Ints | None = None,
 ) -> Calibrator:
-    """Returns the calibrator that `register` stores for these rows.
-
-    Scores must be finite, weights above 0 and groups numbered from 0.
-    """
-    sample = Sample.of(labels, None, groups, true_base_rate, weights).with_design_effect(scores)
+    """Returns the calibrator that `register` stores for these rows: finite scores, weights above 0."""
+    sample = Sample.of(labels, None, None, true_base_rate, weights).with_design_effect(scores)
     return calibrate(sample, scores, method, bounded=is_bounded(scores))
 
 

@@ -82,7 +82,7 @@ def with_threshold(active: Version, rule: ThresholdRule, traffic: Traffic | None
     rule, evaluation = rule_for(rule, active.calibrator.method), active.run_metrics()
     sweep = stored_sweep(evaluation.sweep if evaluation else [])
     choice = choose_thresholds(rule, active.calibrator, sweep, traffic, active.choice)
-    draft = replace(active.deciding_by(choice), number=_UNSET, origin="threshold")
+    draft = replace(active, **choice._asdict(), number=_UNSET, origin="threshold")
     if evaluation is None:
         return draft
     # The held-out rows are gone, so their errors at this threshold are unknown.

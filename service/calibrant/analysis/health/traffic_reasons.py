@@ -4,7 +4,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from calibrant.analysis.capacity import Flagging
 from calibrant.analysis.health.assessment import ModelAssessment, assess_segment, assess_versions
 from calibrant.analysis.health.explanation import Actionable
 from calibrant.analysis.health.lineage import Versions
@@ -15,7 +14,7 @@ from calibrant.domain.tally import Sum
 from calibrant.domain.times import DAY
 from calibrant.domain.version import Version
 from calibrant.schemas.health import Reason
-from calibrant.stats.capacity import exceeds
+from calibrant.stats.capacity import Flagging, exceeds
 from calibrant.stats.drift.base_rate import Shift
 from calibrant.stats.drift.deviation import Deviation
 from calibrant.stats.drift.feed import SHORTEST_PAUSE, find_stale, find_stopped, find_unmatched

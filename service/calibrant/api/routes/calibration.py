@@ -7,10 +7,12 @@ from fastapi import APIRouter, Query, Response
 from calibrant.api.dependencies import Running
 from calibrant.operations.monitoring.explain import read_explanation
 from calibrant.operations.monitoring.health import read_health
-from calibrant.operations.monitoring.history import read_history
-from calibrant.operations.monitoring.reliability import read_reliability
-from calibrant.operations.monitoring.segments import read_segments
-from calibrant.operations.monitoring.thresholds import read_thresholds
+from calibrant.operations.monitoring.reports import (
+    read_history,
+    read_reliability,
+    read_segments,
+    read_thresholds,
+)
 from calibrant.schemas.explanation import Explanation
 from calibrant.schemas.health import Health, HealthQuery, Segments, is_at_least
 from calibrant.schemas.history import History, HistoryQuery

@@ -79,8 +79,7 @@ def deliver_next(database: Database, receiver: Receiver) -> bool:
         hold = outbox.read_hold(connection, receiver.digest)
     # A server that starts after a 410 tries again, so that a mistaken one does not silence alerts for good.
     if hold.gone_at is not None and hold.gone_at >= receiver.configured_at:
-        if _is_too_old(event):
-            _give_up(database, event, "the receiver is gone")
+        _give_up_if_old(database, event, "the receiver is gone")
         return False
     if hold.paused_until > times.now():
         return False
@@ -110,17 +109,13 @@ def _record_failure(database: Database, receiver: Receiver, event: outbox.Event,
             "The webhook's receiver answered 410 Gone, so nothing more is sent to it. "
             "Put CALIBRANT_WEBHOOK_URL right and restart; events wait for 3 days."
         )
-    if _is_too_old(event):
-        _give_up(database, event, failure.cause)
-    elif not failure.gone:
+    if not _give_up_if_old(database, event, failure.cause) and not failure.gone:
         seconds = max(backoff, failure.pause) // times.SECOND
         _log.warning("Webhook %s failed: %s. Next attempt in %d s.", event.event_id, failure.cause, seconds)
 
 
-def _is_too_old(event: outbox.Event) -> bool:
-    return times.now() - event.created_at > _GIVE_UP_AFTER
-
-
-def _give_up(database: Database, event: outbox.Event, cause: str) -> None:
-    _log.error("Gave up on webhook %s after 3 days: %s.", event.event_id, cause)
-    database.write(lambda connection: outbox.remove(connection, event))
+def _give_up_if_old(database: Database, event: outbox.Event, cause: str) -> bool:
+    if is_old := times.now() - event.created_at > _GIVE_UP_AFTER:
+        _log.error("Gave up on webhook %s after 3 days: %s.", event.event_id, cause)
+        database.write(lambda connection: outbox.remove(connection, event))
+    return is_old

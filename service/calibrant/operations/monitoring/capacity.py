@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from calibrant.analysis.capacity import Flagging, long_gaps, without_takeovers
 from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.decision import Action
@@ -12,7 +11,7 @@ from calibrant.domain.selection import ALL_TRAFFIC, Selection
 from calibrant.domain.stakes import Stake
 from calibrant.domain.tally import Sum
 from calibrant.domain.times import DAY, HOUR, WEEK, floor_to
-from calibrant.stats.capacity import days_spanned
+from calibrant.stats.capacity import Flagging, days_spanned, long_gaps, without_takeovers
 from calibrant.stats.estimates import by_group, totals
 from calibrant.storage import version_history, windows
 from calibrant.storage.database import Connection

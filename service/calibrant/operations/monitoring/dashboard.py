@@ -4,11 +4,13 @@ from datetime import timedelta
 
 from calibrant.operations.monitoring.explain import read_explanation
 from calibrant.operations.monitoring.health import SegmentDrift, read_health
-from calibrant.operations.monitoring.history import read_history
-from calibrant.operations.monitoring.reliability import read_reliability
-from calibrant.operations.monitoring.segments import read_segments
+from calibrant.operations.monitoring.reports import (
+    read_history,
+    read_reliability,
+    read_segments,
+    read_thresholds,
+)
 from calibrant.operations.monitoring.shadow import comparison_for_page
-from calibrant.operations.monitoring.thresholds import read_thresholds
 from calibrant.operations.registry.describe import describe_model, describe_version
 from calibrant.schemas.dashboard import DEFAULT_WINDOW, ModelPage, PageQuery
 from calibrant.schemas.health import Health, HealthQuery

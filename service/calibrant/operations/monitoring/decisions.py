@@ -5,12 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from calibrant.analysis.decisions import (
-    among_flagged,
-    among_flagged_at,
-    cell_holding,
-    cut_at,
-)
+from calibrant.analysis.decisions import among_flagged, among_flagged_at, cell_holding, cut_at
 from calibrant.analysis.figures import LABELLED
 from calibrant.analysis.health.assessment import assess_model
 from calibrant.analysis.health.lineage import Versions

@@ -79,7 +79,7 @@ def _labelled_days(connection: Connection, snapshot: Snapshot, window: Window) -
         if part != Part.COUNTED or since >= until:
             continue
         for day, sums in sorted(
-            windows.read_periods(connection, selection.during(since, until), 0, DAY).items()
+            windows.read_periods(connection, selection.during(since, until), DAY).items()
         ):
             read = apply_policy(sums, window.policy, mature=not window.provisional)
             if count := round(read[:, list(window.counted)][:, :, LABELLED, Sum.COUNT].sum()):

@@ -4,14 +4,7 @@ from dataclasses import replace
 
 from calibrant.analysis.health.lineage import Versions
 from calibrant.analysis.health.snapshot import Record, Snapshot
-from calibrant.analysis.windows import (
-    DEFAULT_WINDOW,
-    Sums,
-    Window,
-    check_window,
-    earlier,
-    positive_duration,
-)
+from calibrant.analysis.windows import DEFAULT_WINDOW, Sums, Window, check_window, earlier, positive_duration
 from calibrant.domain.selection import ALL_TRAFFIC, Selection
 from calibrant.domain.times import DAY, HOUR, to_micros
 from calibrant.schemas.windows import WindowQuery

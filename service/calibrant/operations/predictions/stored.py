@@ -9,7 +9,7 @@ from calibrant.domain.model import Model
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import to_datetime
 from calibrant.errors import NotFound, refusal
-from calibrant.operations.maintenance.segment_names import forget_unused
+from calibrant.operations.maintenance.segments import forget_unused
 from calibrant.operations.predictions.predict import answer_for
 from calibrant.schemas.predictions import OutcomeReport, PredictionPage, ShadowPrediction, StoredPrediction
 from calibrant.storage import cases, registry, segments, stored_text

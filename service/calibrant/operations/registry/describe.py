@@ -151,16 +151,10 @@ def _model_brief(model: Model, default_id: int | None) -> ModelBrief:
 
 
 def _version_brief(model: Model, version: Version, ever_active: set[int | None]) -> VersionBrief:
-    number = version.number
+    number, states = version.number, {model.shadow_version: "shadow", model.active_version: "active"}
     return VersionBrief(
         version=number,
-        state="active"
-        if number == model.active_version
-        else "shadow"
-        if number == model.shadow_version
-        else "retired"
-        if number in ever_active
-        else "candidate",
+        state=states.get(number, "retired" if number in ever_active else "candidate"),
         origin=version.origin,
         created_at=to_datetime(version.created_at),
         estimator=version.estimator.description if version.estimator else None,

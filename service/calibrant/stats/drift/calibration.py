@@ -70,11 +70,6 @@ class CalibrationTest:
         earlier = labels.counts.between(None, int(immature.starts[0]))
         return _Labels(self, earlier.followed_by(immature)).warn_early(drift, len(earlier))
 
-    def replay(self, counts: Counts) -> Replay:
-        """Returns the course of the evidence, less what cleared episodes left behind."""
-        labels = _Labels(self, counts)
-        return labels.episodes(labels.gains)[0]
-
     def overlap(self, counts: Counts) -> Overlap:
         if self.grouped:
             return Overlap(*np.ones((2, len(counts))))
