@@ -93,8 +93,8 @@ def _refusing_bare_formulas(rows: Iterator[Cells], typed: Iterator[tuple[int, Ce
             if cell.value is None and cell.data_type == "n" and cell is not EMPTY_CELL
         ]
         if blanks:
-            twin = next(cells for each, cells in typed if each == number)
-            if bare := [twin[place].coordinate for place in blanks if twin[place].data_type == "f"]:
+            same = next(cells for each, cells in typed if each == number)
+            if bare := [same[place].coordinate for place in blanks if same[place].data_type == "f"]:
                 raise InvalidInput(
                     f"Cell {bare[0]} has a formula that was never calculated; open the workbook in a "
                     "spreadsheet program and save it."

@@ -27,7 +27,7 @@ class Meters:
         self.queue_depth = Gauge(
             "calibrant_queue_depth",
             "Requests waiting to be committed.",
-            ["queue"],
+            ["lane"],  # the label that the manual shows, and that users' queries name
             multiprocess_mode="livesum",
             registry=registry,
         )

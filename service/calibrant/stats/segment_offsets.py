@@ -54,7 +54,7 @@ def fit_offsets(
 ) -> Offsets:
     """Fits on at least one row. A value of None is a case without the tag, which gets no offset.
 
-    `days` numbers each row's day, so that a segment's swings from day to day count as noise. `design_effect`
+    `days` numbers each row's day, so that a segment's daily overdispersion counts as noise. `design_effect`
     is how many rows count as one, where cases are scored repeatedly. `weights` may be on any scale.
     """
     names, codes = _commonest(values)

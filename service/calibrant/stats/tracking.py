@@ -1,7 +1,7 @@
 """Forecasting the error in a model's log-odds from each day's labels.
 
 A bank of Kalman filters follows the error's level and tilt (a dynamic logistic model: West, Harrison and
-Migon 1985). The filters differ in how fast the truth walks, how much single days swing, and whether a shift
+Migon 1985). The filters differ in how fast the truth walks, how much single days vary, and whether a shift
 fades. Fixed-share weights (Herbster and Warmuth 1998) choose among them, so nothing is left to set.
 """
 

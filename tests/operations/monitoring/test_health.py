@@ -183,7 +183,7 @@ def test_a_segment_that_is_recovering_says_so_and_yields_to_one_that_is_not(data
     send(database, served, draw(10, 30, odds=8, seed=1), {"shop": "kiosk"})
     send(database, served, draw(4, 300, first_day=10, seed=1), {"shop": "kiosk"})
     summary = health_of(database).summary
-    assert summary.startswith("In shop=kiosk, for a spell from 6 January 2025, ")
+    assert summary.startswith("In shop=kiosk, in an episode from 6 January 2025, ")
     assert summary.endswith("; it is recovering.")
 
     send(database, served, draw(14, 20, odds=5, seed=2), {"shop": "phone"})

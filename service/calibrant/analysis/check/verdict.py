@@ -91,7 +91,7 @@ def _miscalibrated(deviation: Deviation, when: str, whole: Drift) -> Reason:
         f" The probabilities {'are' if whole.state == 'drift' else 'were'} {wording.diagnose(deviation)}."
     )
     if len(whole.episodes) > 1:
-        detail += f" That is one of {len(whole.episodes)} such spells."
+        detail += f" That is one of {len(whole.episodes)} such episodes."
     advice = (
         "If the labels are complete, fit a calibrator to these scores, with calibrant register or "
         "calibrant.calibrate."

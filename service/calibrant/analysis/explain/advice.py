@@ -97,7 +97,7 @@ def choose_repair(found: Findings) -> Repair:
     if drift.alarmed and drift.early_warning:
         return Repair("wait", "Wait until the labels that show the error are mature, then ask again.")
     if drift.state == "recovering":
-        return Repair("wait", "Wait: the error has shrunk, and a repair would fit a spell that may be over.")
+        return Repair("wait", "Wait: the error has shrunk, so a repair may fit an episode that is over.")
     if not has_enough(found.cases.labels) and not (drift.alarmed and not found.breaks):
         return Repair(
             "too_few_labels",

@@ -76,7 +76,7 @@ def _repair(snapshot: Snapshot, assessment: ModelAssessment, deviation: Deviatio
     if assessment.tag is not None:
         return "Check this segment's inputs, then recalibrate by its tag, or make that a feature.", "health"
     if assessment.drift.state == "recovering":
-        return "Wait, since recalibrating now would fit a spell that may be over.", "report"
+        return "Wait, since recalibrating now would fit an episode that may be over.", "report"
     if snapshot.policy.auto_recalibrate and not snapshot.is_pinned:
         advice = (
             "Tracking is on, and corrects this a step a day unless it is paused. Rule out broken inputs or "
@@ -89,7 +89,7 @@ def _repair(snapshot: Snapshot, assessment: ModelAssessment, deviation: Deviatio
     if assessment.versions != snapshot.own:
         advice = (
             f"Rule out broken inputs or labels. Version {snapshot.version.number} has too few labels to be "
-            "recalibrated: unless its fit rows cover this spell, fit another on newer ones."
+            "recalibrated: unless its fit rows cover this episode, fit another on newer ones."
         )
         return advice, "report"
     advice = f"Rule out broken inputs or labels, then recalibrate. {_HARMLESS}"

@@ -159,7 +159,7 @@ def _segment_drift(drifting: Drifting) -> Reason | None:
     since, what = date(worst.deviation.since), describe(worst.deviation)
     detail = f"In {worst.tag}, since {since}, {what}."
     if worst.recovering:  # in the first sentence, which is all that a summary quotes
-        detail = f"In {worst.tag}, for a spell from {since}, {what}; it is recovering."
+        detail = f"In {worst.tag}, in an episode from {since}, {what}; it is recovering."
     if others:
         unnamed = f" and {len(others) - _SEGMENTS_NAMED} more" if len(others) > _SEGMENTS_NAMED else ""
         detail += f" Also in drift: {', '.join(others[:_SEGMENTS_NAMED])}{unnamed}."
