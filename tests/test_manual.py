@@ -126,3 +126,20 @@ def test_the_readme_checks_and_calibrates_arrays(tmp_path):
     status, calibrated = run(examples_of("README.md")[-1], tmp_path).splitlines()
     assert status == "drift"
     assert float(calibrated.strip("[]")) == pytest.approx(0.25, abs=0.02)
+
+
+def test_the_fraud_example_runs_as_written(calibrant, tmp_path):
+    """Its commands run in this process, which saves starting Python for each."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    lines = examples_of("docs/decisions.md")[0][1].splitlines()
+    rule, printed = lines.pop(1).split('"')[1], ""
+    for line in filter(None, lines):
+        program, *arguments = line.replace("$RULE", rule).split()
+        if program == "python":
+            run(("sh", line), tmp_path)
+        else:
+            done = calibrant(*arguments)
+            assert done.returncode == 0, line + done.stdout + done.stderr
+            printed += done.stdout
+    for expected in ("held out", "for review", "weighted to all traffic", "Version 2 of fraud is now active"):
+        assert expected in printed
