@@ -11,11 +11,12 @@ import pandas as pd
 import pytest
 
 from calibrant.datafiles.memory import table_of
+from calibrant.domain.threshold import ThresholdRule
 from calibrant.operations.registry.serving import load_model
 from calibrant.operations.registry.train import train
 from calibrant.operations.remote import Remote
 from calibrant.schemas.base import MAX_BODY_BYTES, MAX_UPLOAD_BYTES
-from tests.support.fits import TESTER, options, subscribers
+from tests.support.fits import TESTER, options, register_rows, scored_rows, subscribers
 
 HEADERS = {"Calibrant-Release": version("calibrant")}
 
@@ -164,3 +165,26 @@ def test_a_caller_never_sees_the_key_of_the_hold_out(api, sound, database):
     reply = post(api, "load_model", {"name": "m"})
     assert reply.json()[0]["name"] == "m"
     assert load_model(database, "m").holdout_key.decode() not in reply.text
+
+
+@pytest.mark.parametrize(
+    ("scale", "given"),
+    [
+        (1, {"calibration": "none", "rule": ThresholdRule(fp_cost=1, fn_cost=4, sweep=True)}),
+        (1, {"calibration": "temperature", "rule": ThresholdRule(max_flag_rate=1e-6)}),
+        (900, {"calibration": "isotonic", "true_base_rate": 0.001}),
+        (
+            900,
+            {"rule": ThresholdRule(fp_cost=2, fn_cost_per_amount=1, review_cost=1), "amount_column": "sum"},
+        ),
+    ],
+)
+def test_sound_fits_of_each_kind_are_taken(api, scale, given):
+    def send(operation, body, read):
+        reply = api.post(f"/commands/{operation}", content=body, headers=HEADERS)
+        assert reply.status_code == 200, reply.text
+        return read(reply.content)
+
+    rows = scored_rows(600)
+    report = register_rows(Remote(send), rows.assign(score=rows["score"] * scale, sum=range(600)), **given)
+    assert report.active
