@@ -50,7 +50,9 @@ class RefusesNegatives:
 @pytest.fixture
 def served(database):
     served = store_model(database)
-    spec = EstimatorSpec("", "", FeatureSchema((Feature("x", "number"),)), "predict_proba", 1, {}, [[0.5]], [0.5])
+    spec = EstimatorSpec(
+        "", "", FeatureSchema((Feature("x", "number"),)), "predict_proba", 1, {}, [[0.5]], [0.5]
+    )
     version = dataclasses.replace(served.version, estimator=spec)
     return dataclasses.replace(served, version=version, scorer=RefusesNegatives())
 
