@@ -1,6 +1,6 @@
 """What is usual for a model's inputs, and the breaks that were found in them.
 
-Only the profile of the fit rows holds values, and those are rounded quantiles and the model's own categories.
+Only the profile of the fit rows holds values: rounded quantiles and categories, never free text.
 What is kept of production rows is shares, ratios, times and one-byte checksums.
 """
 
@@ -53,6 +53,7 @@ class FeatureProfile:
     draws: tuple[float | str, ...]  # evenly spaced through its distribution
     quantiles: Quantiles | None = None
     nonzero: float = 1.0  # the share of rows with a number that is not 0
+    categories: tuple[str, ...] = ()  # the common ones, where the model's file lists none, as CatBoost's
 
 
 @dataclass(frozen=True)

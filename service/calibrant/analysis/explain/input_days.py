@@ -13,7 +13,7 @@ from calibrant.domain.monitoring import Rollups
 from calibrant.domain.tally import TALLY_SLOTS, Sum
 from calibrant.domain.times import MINUTE
 from calibrant.stats.inputs.impact import share_moved
-from calibrant.stats.inputs.profile import profile_of_probes
+from calibrant.stats.inputs.profile import as_watched, profile_of_probes
 from calibrant.stats.inputs.watch import watch_day
 
 ROWS_TO_RESCORE = 600
@@ -86,7 +86,8 @@ def summarise_day(
     """`before` is the summary of the latest earlier day that has one."""
     summaries, sightings, times = [], [], sample.reach()
     for position, column in enumerate(zip(*sample.rows, strict=True)):
-        feature, profile = spec.schema.features[position], profiles[position]
+        profile = profiles[position]
+        feature = as_watched(spec.schema.features[position], profile.categories)
         summary, found = watch_day(feature, profile, before[position] if before else None, column, times)
         summaries.append(summary)
         # Free text has no values in its profile.

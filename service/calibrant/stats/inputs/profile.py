@@ -1,13 +1,14 @@
 """The small profile of a feature that a version keeps of its fit rows."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from calibrant.domain.arrays import Bools, Ints
-from calibrant.domain.features import Feature, FeatureSchema, Row
+from calibrant.domain.features import UNSEEN, Feature, FeatureSchema, Row, Value
 from calibrant.domain.inputs import FeatureProfile, Quantiles, Usual
 from calibrant.domain.times import DAY
 from calibrant.stats.inputs.symptoms import ANY_VALUE, Values, quantiles_of, symptoms_of
@@ -16,6 +17,8 @@ ENOUGH_ROWS = 500  # to know what is usual
 _DRAWS = 32
 _MOST_ROWS = 50_000
 _ROWS_OF_A_DAY = 100  # fewer say too little of how high a day's share can be
+_MOST_CATEGORIES, _ROWS_OF_A_CATEGORY = 256, 5
+_SHARE_IN_CATEGORIES = 0.8  # text that repeats less than this is free text
 
 
 def profile_of(schema: FeatureSchema, rows: Sequence[Row], times: Ints | None) -> tuple[FeatureProfile, ...]:
@@ -25,7 +28,25 @@ def profile_of(schema: FeatureSchema, rows: Sequence[Row], times: Ints | None) -
         order = order[np.sort(np.random.default_rng(0).choice(len(order), _MOST_ROWS, replace=False))]
     days = None if times is None else np.unique(times[order] // DAY, return_inverse=True)[1]
     columns = zip(schema.features, zip(*(rows[at] for at in order), strict=True), strict=True)
-    return tuple(_profile(Values(feature, column), days) for feature, column in columns)
+    profiles = []
+    for feature, column in columns:
+        common = _common_categories(column) if feature.kind == "category" and not feature.categories else ()
+        values = Values(as_watched(feature, common), column)
+        profiles.append(replace(_profile(values, days), categories=common))
+    return tuple(profiles)
+
+
+def as_watched(feature: Feature, common: tuple[str, ...]) -> Feature:
+    """The feature with its profile's categories. Scoring never uses them, since they may be incomplete."""
+    return replace(feature, categories=common) if common else feature
+
+
+def _common_categories(column: Sequence[Value]) -> tuple[str, ...]:
+    counts = Counter(value for value in column if isinstance(value, str) and value != UNSEEN)
+    common = {
+        text: rows for text, rows in counts.most_common(_MOST_CATEGORIES) if rows >= _ROWS_OF_A_CATEGORY
+    }
+    return tuple(sorted(common)) if sum(common.values()) >= _SHARE_IN_CATEGORIES * counts.total() else ()
 
 
 def profile_of_probes(schema: FeatureSchema, probe_rows: Sequence[Row]) -> tuple[FeatureProfile, ...]:

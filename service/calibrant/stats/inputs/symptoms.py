@@ -39,7 +39,7 @@ class Values:
 
     @cached_property
     def unseen(self) -> Bools:
-        known = self.feature.spellings
+        known = frozenset(self.feature.categories)
         is_new: Bools = np.array([each not in known for each in self.distinct], bool)[self.codes]
         return is_new & ~self.missing
 
