@@ -153,6 +153,14 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch, refuses, content, modul
     refuses(tmp_path / "model", rf"pip install 'calibrant\[{extra}\]'")
 
 
+def test_a_library_that_fails_to_import_is_not_taken_for_a_damaged_file(tmp_path, monkeypatch, refuses):
+    (tmp_path / "lightgbm.py").write_text("raise OSError('libgomp.so.1: cannot open shared object file')")
+    (tmp_path / "model").write_bytes(b"tree\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "lightgbm", raising=False)
+    refuses(tmp_path / "model", "LightGBM, which cannot be imported here .libgomp")
+
+
 def test_a_stored_estimator_of_an_unknown_format_imports_nothing():
     with pytest.raises(InvalidInput, match="format that this release does not know"):
         formats.from_bytes("mlflow", b"")

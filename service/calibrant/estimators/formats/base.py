@@ -58,6 +58,13 @@ class NativeModel(ABC):
             return import_module(module or cls.package)
         except ModuleNotFoundError:
             raise missing_extra(cls.format) from None
+        except Exception as error:  # without a system library, such as OpenMP, each fails in its own way
+            cause = " ".join(str(error).split())[:300]
+            raise InvalidInput(
+                f"The estimator needs {cls.title}, which cannot be imported here ({cause}). Install what it "
+                f"lacks, or install it again: pip install 'calibrant[{cls.format}]'.",
+                code="missing_extra",
+            ) from None
 
     @classmethod
     def damaged(cls, cause: str) -> InvalidInput:
