@@ -1,8 +1,11 @@
 """What a server does with the arguments of a command that were not made by the command."""
 
 import base64
+import hashlib
+import io
 import json
 import random
+import zipfile
 from functools import reduce
 from importlib.metadata import version
 from operator import getitem
@@ -79,6 +82,8 @@ def test_a_bad_upload_gets_a_422_and_stores_nothing(api, sound):
             ("draft.evaluation", {}),
             ("draft.evaluation.metrics.roc_auc", float("nan")),
             ("draft.estimator.profiles.0.draws.0", "text"),
+            ("draft.estimator.profiles.0.quantiles", [0, 1, 0, 0, 0]),
+            ("draft.estimator.profiles.0.usual.growth", [0, 0, 1000, 1000]),
         ],
         "invalid_input": [
             ("model", "../m"),
@@ -95,6 +100,21 @@ def test_a_bad_upload_gets_a_422_and_stores_nothing(api, sound):
     assert api.get("/models").json() == {"models": []}
     assert post(api, "store_upload", json.loads(sound)).status_code == 200
     assert post(api, "store_upload", changed(sound, "draft.threshold", 0.9)).status_code == 409
+
+
+@pytest.mark.parametrize(
+    ("compression", "size", "cause"),
+    [(zipfile.ZIP_DEFLATED, 2**31, "1 GB"), (zipfile.ZIP_BZIP2, 2, "deflate")],
+)
+def test_a_file_that_may_unpack_to_too_much_is_not_opened(api, sound, compression, size, cause):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", compression) as archive:
+        archive.writestr("schema.json", "{}")
+        archive.getinfo("schema.json").file_size = size
+    body = changed(sound, "draft.estimator.digest", hashlib.sha256(file.getvalue()).hexdigest())
+    body["files"] = [base64.urlsafe_b64encode(file.getvalue()).decode(), None]
+    reply = post(api, "store_upload", body)
+    assert (reply.status_code, cause in reply.json()["detail"]) == (422, True)
 
 
 def paths_in(value, path):

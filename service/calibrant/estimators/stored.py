@@ -2,9 +2,11 @@
 
 import ctypes
 import gc
+import io
 import logging
 import math
 import sys
+import zipfile
 from collections.abc import Callable
 from weakref import WeakValueDictionary
 
@@ -23,6 +25,7 @@ _IN_USE: WeakValueDictionary[str, Scorer] = WeakValueDictionary()
 _BYTES_WORTH_A_COLLECTION = 1_000_000  # a full collection stops every thread for a tenth of a second
 _MOST_PROBES = 256
 _MOST_FEATURES = 1 << 16
+_MOST_BYTES_UNPACKED = 1 << 30
 
 
 def scorer_of_arrays(spec: EstimatorSpec, arrays: bytes) -> CompiledScorer:
@@ -116,11 +119,28 @@ def check_upload(spec: EstimatorSpec, files: EstimatorFiles) -> tuple[EstimatorF
         raise _invalid("The estimator's file does not match its digest. Send it again.")
     if files.arrays is not None:
         return files, scorer_of_arrays(spec, files.arrays)
+    _check_unpacked_size(files.file)
     try:
         scorer = _scorer_of_unopened_file(spec, files.file)
     except Unloadable as error:
         raise _invalid(error.detail) from None
     return EstimatorFiles(files.file, scorer.arrays), scorer
+
+
+def _check_unpacked_size(file: bytes) -> None:
+    """Every stored file is a ZIP. Deflate is the only compression that Python unpacks in bounded steps."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(file)) as archive:
+            parts = archive.infolist()
+    except Exception:  # a damaged archive can raise many things
+        raise _invalid("The estimator's file is damaged. Train or register it again.") from None
+    if any(part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for part in parts):
+        raise _invalid("The estimator's file must be compressed with deflate. Train or register it again.")
+    if sum(part.file_size for part in parts) > _MOST_BYTES_UNPACKED:
+        raise _invalid(
+            f"The estimator's file unpacks to more than {_MOST_BYTES_UNPACKED >> 30} GB. Use a smaller "
+            "model, or run the command where the database is."
+        )
 
 
 def _check_spec(spec: EstimatorSpec) -> None:

@@ -233,10 +233,11 @@ def _estimator_rules(spec: EstimatorSpec, calibrator: Calibrator) -> Rules:
             and _are_shares(each.nonzero, each.usual.commonest_share, *each.usual.shares.values())
             for _, each in profiled
         ),
+        "profiles that have followed no traffic": not any(any(each.usual.growth) for _, each in profiled),
         "profiles with rising quantiles": all(
             feature.kind == "number"
             and found.low <= found.high
-            and 0 <= found.small <= found.middle <= found.large
+            and 0 < found.small <= found.middle <= found.large
             for feature, each in profiled
             if (found := each.quantiles)
         ),
