@@ -8,12 +8,14 @@ from scipy.special import logit
 from sklearn.metrics import log_loss
 
 from calibrant.analysis.gate.segments import compare_segments
+from calibrant.analysis.health.assessment import UsableLabels
 from calibrant.analysis.tracking.versions import with_correction
 from calibrant.domain.calibrator import Calibrator
 from calibrant.domain.correction import Correction
 from calibrant.domain.rows import ScoredRows
 from calibrant.domain.segment_offsets import SegmentOffsets, digest_of_tag
 from calibrant.domain.threshold import ThresholdRule
+from calibrant.domain.times import DAY
 from calibrant.errors import CalibrantError
 from calibrant.operations.monitoring.reports import read_segments
 from calibrant.operations.predictions.predict import predict
@@ -21,7 +23,7 @@ from calibrant.operations.predictions.stored import erase_prediction, get_predic
 from calibrant.operations.registry.describe import describe_version
 from calibrant.operations.registry.options import gate_limits
 from calibrant.operations.registry.promote import promote
-from calibrant.operations.registry.recalibrate import recalibrate
+from calibrant.operations.registry.recalibrate import _start, recalibrate
 from calibrant.operations.registry.serving import load_served
 from calibrant.operations.registry.threshold import change_threshold
 from calibrant.schemas.models import RecalibrateRequest
@@ -223,6 +225,12 @@ def test_a_request_that_cannot_work_is_refused_and_stores_nothing(database):
         with pytest.raises(CalibrantError, match=message):
             refit(database, **request)
     assert load_served(database, "m").model.latest_version == 1
+
+
+def test_inputs_that_break_together_lengthen_the_window_once():
+    usable = UsableLabels(100 * DAY, None, (), (True, True), 1.0)
+    broken = usable.without(((80 * DAY, 90 * DAY), (80 * DAY, 90 * DAY), (85 * DAY, 95 * DAY)))
+    assert _start(RecalibrateRequest(window="30d"), broken, 100 * DAY)[0] == 55 * DAY
 
 
 def test_a_broken_input_teaches_nothing_and_holds_promotion_until_it_is_mended(database):

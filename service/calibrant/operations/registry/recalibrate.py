@@ -138,8 +138,10 @@ def _start(request: RecalibrateRequest, usable: UsableLabels, end: int) -> tuple
     if request.window is None and request.until is None and usable.drift_since is not None:
         return usable.drift_since, f"since the drift began on {to_datetime(usable.drift_since):%Y-%m-%d}"
     length = DEFAULT_WINDOW if request.window is None else positive_duration(request.window, "window")
-    since = end - length
-    for lost_from, lost_until in reversed(usable.incomplete):  # an outage's days do not use the window up
-        if since < lost_until <= end:
-            since -= lost_until - lost_from
+    since, reached = end - length, end
+    # Lost days do not use the window up. They count once, though several inputs may have broken together.
+    for lost_from, lost_until in sorted(usable.incomplete, key=lambda span: -span[1]):
+        if since < lost_until <= end and lost_from < reached:
+            since -= min(lost_until, reached) - lost_from
+            reached = lost_from
     return since, f"{format_duration(length)} back from the newest mature label"
