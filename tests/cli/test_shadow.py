@@ -66,6 +66,7 @@ def test_over_http_the_shadow_scores_at_once_and_is_shown(api, database):
     assert 'calibrant_predictions_total{model="m"' in metrics
     for query in ("model=m", "model=m&version=2"):
         assert found["summary"] in Parsed(api.get(f"/?{query}").text).text
+    assert "As the shadow, it answered no case" in Parsed(api.get("/?model=m&version=2").text).text
 
 
 def test_a_rollback_ends_the_shadowing_only_if_it_restores_the_shadow(api, database):

@@ -12,7 +12,7 @@ from calibrant.schemas.reliability import Decisions, RealisedErrors, Reliability
 from calibrant.schemas.stakes import StakeFigures
 from calibrant.stats.bins import Bins
 from calibrant.stats.estimates import Decided, totals
-from calibrant.stats.metrics import cell_bins, quality_of_sums
+from calibrant.stats.metrics import cell_bins
 from calibrant.stats.ranking import ranking_of
 
 
@@ -27,7 +27,7 @@ def report_reliability(
 ) -> Reliability:
     """`decided` is what the version's rule does, and `newest` the rows that the ranks come from."""
     probability, labels = newest
-    quality = quality_of_sums(sums.judged)
+    quality = sums.quality
     ranking = ranking_of(probability, labels) if len(labels) else None
     return Reliability(
         model=snapshot.model.name,

@@ -17,7 +17,7 @@ from calibrant.domain.threshold import ThresholdRule
 from calibrant.schemas.shadow import Disagreements, Paired, ShadowComparison, ShadowVerdict
 from calibrant.stats.metrics import log_losses, ratio, squared_errors
 from calibrant.stats.paired import Figure, auc_of, ece_of, mean_of, share_of
-from calibrant.stats.weights import count_strata, stratum_of, weigh
+from calibrant.stats.weights import stratum_of
 
 _FEWEST_OF_A_CLASS = 20  # with fewer, the normal intervals are too narrow to rest a verdict on
 
@@ -34,15 +34,10 @@ class Sample:
 def weighted_sample(rows: ShadowedRows, answered: Sums) -> Sample:
     """Takes the sums of what was answered in the rows' time, since that decides which cases get a label."""
     strata = stratum_of(rows.probabilities, rows.actions == Action.FLAG)
-    cases = answered.mature[..., Sum.COUNT].sum(axis=-1)
-    has_holdout = bool((rows.holdout_weights != 1).any())
-    found = weigh(cases, count_strata(strata), (answered.usable[0], answered.usable[1] and not has_holdout))
-    if not len(rows) or found.is_fair or (answered.weights.is_fair and not has_holdout):
+    if (found := answered.weigh_rows(strata, rows.holdout_weights)) is None:
         return Sample(rows, np.ones(len(rows)))
-    # Within a stratum, a case of a small hold-out stands for more than one of a large hold-out.
-    relative = rows.holdout_weights * np.bincount(strata)[strata]
-    weights = found.per_label.ravel()[strata] * relative / np.bincount(strata, rows.holdout_weights)[strata]
-    return Sample(rows.take(weights > 0), weights[weights > 0], cases[found.unchecked].sum() / cases.sum())
+    (per_row, weights), cases = found, answered.mature_cases
+    return Sample(rows.take(per_row > 0), per_row[per_row > 0], cases[weights.unchecked].sum() / cases.sum())
 
 
 def flag_table(tally: Tally) -> Floats:

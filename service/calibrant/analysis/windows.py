@@ -13,7 +13,7 @@ from calibrant.analysis.figures import LABELLED, base_rates
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.model import Policy
 from calibrant.domain.selection import Selection, Sides, Spans
-from calibrant.domain.stakes import STAKES_SHAPE, Arm
+from calibrant.domain.stakes import STAKES_SHAPE, Arm, Stake
 from calibrant.domain.tally import TALLY_SHAPE, State, Sum, Tally
 from calibrant.domain.times import DAY, ceil_to, floor_to, parse_duration, to_datetime
 from calibrant.errors import InvalidInput, refusal
@@ -22,9 +22,9 @@ from calibrant.schemas.windows import CaseCounts, WindowQuery
 from calibrant.stats.drift.counts import apply_policy
 from calibrant.stats.drift.maturity import outside
 from calibrant.stats.drift.selection import to_one_rate
-from calibrant.stats.estimates import Decided, Estimate, by_group, weigh_groups
-from calibrant.stats.metrics import quality_of_sums
-from calibrant.stats.weights import Weights
+from calibrant.stats.estimates import Decided, Estimate, Group, by_group, weigh_groups
+from calibrant.stats.metrics import Quality, quality_of_sums
+from calibrant.stats.weights import Weights, count_strata, weigh
 
 DEFAULT_WINDOW = 30 * DAY
 
@@ -142,6 +142,8 @@ class Sums:
     usable: Sides = (True, True)
     stakes: tuple[Floats, Floats] | None = None  # those of `values` and of `mature`, if any case has some
     is_shadow: bool = False  # the sides are another model's, and so is the choice of cases to label
+    # A history's period has few held-out labels, and its figures would jump if they counted only from ten.
+    is_period: bool = False
 
     @cached_property
     def side_weights(self) -> tuple[float, float]:
@@ -165,7 +167,44 @@ class Sums:
 
     @cached_property
     def weights(self) -> Weights:
-        return weigh_groups(self.as_served.mature.sum(axis=0), self.usable)
+        return weigh_groups(self.as_served.mature.sum(axis=0), self.usable, from_any_label=self.is_period)
+
+    @property
+    def has_holdout(self) -> bool:
+        return self.stakes is not None and bool(self.as_served.mature[:, :, Group.DRAWN_FROM].any())
+
+    @cached_property
+    def quality(self) -> Quality | None:
+        """Under a hold-out, the Brier score and the log loss are those of all traffic."""
+        quality = quality_of_sums(self.judged)
+        if quality is None or not self.has_holdout:
+            return quality
+        labels = self.as_served.mature[..., Stake.COUNT].sum(axis=0)[..., LABELLED]
+        standing_for = labels * self.weights.per_label[..., None]
+        cases = np.add.reduceat(standing_for, [Group.PASSED, Group.FLAGGED], axis=1)
+        sums, weighted = self.mature[:, :, LABELLED], np.zeros(TALLY_SHAPE)
+        weighted[:, :, LABELLED] = sums * (cases / np.maximum(sums[..., Sum.COUNT], 1))[..., None]
+        whole = quality_of_sums(weighted) or quality
+        return replace(quality, brier=whole.brier, log_loss=whole.log_loss)
+
+    def weigh_rows(
+        self, strata: Ints, holdout_weights: Floats, *, joining: bool = True
+    ) -> tuple[Floats, Weights] | None:
+        """Returns how many mature cases each labelled row stands for, or None for a fair sample of them."""
+        # Under a hold-out, flagged cases lack labels by design, and which of them have one is down to chance.
+        labels, has_holdout = count_strata(strata), bool((holdout_weights != 1).any())
+        usable = (self.usable[0], self.usable[1] and not has_holdout)
+        weights = weigh(self.mature_cases, labels, usable, joining=joining or has_holdout)
+        if not len(strata) or weights.is_fair or (self.weights.is_fair and not has_holdout):
+            return None
+        # A stratum's cases are shared out by each row's own weight, since the share may have changed.
+        usual = np.bincount(strata, holdout_weights)[strata] / labels.ravel()[strata]
+        return weights.per_label.ravel()[strata] * (holdout_weights / usual), weights
+
+    @property
+    def mature_cases(self) -> Floats:
+        by_stratum: Floats = self.mature[..., Sum.COUNT].sum(axis=-1)
+        return by_stratum
 
     def base_rate(self, fitted: float | None) -> BaseRate:
         """Both rates are weighted alike, so that their difference is miscalibration."""

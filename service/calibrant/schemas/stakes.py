@@ -10,7 +10,7 @@ Interval = Annotated[tuple[float, float] | None, Field(description="95%, allowin
 
 
 class Actions(Reply):
-    """What was answered. The four add up to the window's predictions."""
+    """What was answered, or what a shadow would have answered. The four add up to the predictions."""
 
     passed: int
     flagged: int

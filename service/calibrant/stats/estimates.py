@@ -74,15 +74,16 @@ def totals(table: Floats) -> Floats:
     return found
 
 
-def weigh_groups(mature: Floats, usable: Sides) -> Weights:
+def weigh_groups(mature: Floats, usable: Sides, *, from_any_label: bool = False) -> Weights:
     """Takes a table that is summed over the actions.
 
     Flagged cases from times with and without a hold-out stand in for each other only where one kind has too
-    few labels of its own.
+    few labels of its own. With `from_any_label`, one label of a held-out case is enough.
     """
     cases, labels = mature[..., Stake.COUNT].sum(axis=2), mature[:, :, _CLASSES, Stake.COUNT].sum(axis=2)
     drawn_from = cases[:, Group.DRAWN_FROM].sum()
-    is_sample = drawn_from and has_enough_labels(drawn_from, labels[:, Group.DRAWN_FROM].sum())
+    drawn = labels[:, Group.DRAWN_FROM].sum()
+    is_sample = drawn and (from_any_label or has_enough_labels(drawn_from, drawn))
     if not is_sample:
         for counts in (cases, labels):
             counts[:, Group.FLAGGED] += counts[:, Group.DRAWN_FROM]

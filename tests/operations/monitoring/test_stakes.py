@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit
 from scipy.stats import binomtest
+from sklearn.metrics import brier_score_loss, log_loss
 
 from calibrant.domain.model import Policy
 from calibrant.domain.times import DAY
 from calibrant.operations.monitoring.decisions import explain_holdout
-from calibrant.operations.monitoring.reports import read_reliability, read_thresholds
+from calibrant.operations.monitoring.reports import read_history, read_reliability, read_thresholds
+from calibrant.schemas.history import HistoryQuery
 from calibrant.schemas.reliability import ReliabilityQuery
 from calibrant.schemas.thresholds import ThresholdsQuery
 from tests.support.answers import BY_AMOUNT, FIXED, amounts_for, answer, block
@@ -57,6 +59,26 @@ def test_a_hold_out_speaks_for_all_traffic_across_a_change_of_its_share(database
     realised = 0.15 * (4 * labels[flagged] - 1).sum() * 30 / 20
     assert health.holdout.realised_cost_per_month == pytest.approx(realised, rel=0.2)
     assert f"cost {monthly:,.0f} a month" in explain_holdout(database, "m")
+
+
+def test_under_a_hold_out_the_history_and_the_scores_speak_for_all_traffic(database):
+    served = store_model(database, rule=FIXED, policy=Policy(holdout=0.06, label_maturity=0))
+    batch = draw(10, 300, centre=-1.5)
+    found = block(database, served, batch)
+
+    periods, metrics = read_history(database, HistoryQuery()).periods, health_of(database).metrics
+
+    days = [batch.times // DAY == day for day in np.unique(batch.times // DAY)]
+    assert [each.base_rate.predicted for each in periods] == pytest.approx(
+        [batch.scores[day].mean() for day in days]
+    )
+    assert np.mean([each.base_rate.observed for each in periods]) == pytest.approx(
+        batch.labels.mean(), abs=0.04
+    )
+    weights = np.where(found.flagged, found.held_out * found.flagged.sum() / found.held_out.sum(), 1)
+    assert (metrics.brier, metrics.log_loss) == pytest.approx(
+        [score(batch.labels, batch.scores, sample_weight=weights) for score in (brier_score_loss, log_loss)]
+    )
 
 
 def test_an_error_among_the_flagged_alone_is_drift_even_once_the_hold_out_is_off(database):

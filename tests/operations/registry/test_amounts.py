@@ -146,6 +146,13 @@ def test_a_daily_cap_at_a_first_fit_goes_by_the_rows_times(database):
     assert (actions_of(database, frame) == 2).sum() == 200
 
 
+def test_a_model_with_no_predictions_moves_to_amounts_at_once(database):
+    register(database, ThresholdRule(6, 60), amount_column=None)
+    moved = move(database, BY_AMOUNT, promote=True)
+    assert moved.promoted
+    assert "no predictions yet" in check(moved.gate, "inputs").detail
+
+
 @on_both
 def test_a_model_moves_to_amounts_once_callers_send_them_and_back(database):
     register(database, ThresholdRule(6, 60), amount_column=None)

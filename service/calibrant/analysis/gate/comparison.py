@@ -41,12 +41,21 @@ class _Decisions:
 
 
 def compare(
-    baseline: Version, candidate: Version, given: GateRows, limits: GateLimits, traffic: Traffic | None = None
+    baseline: Version,
+    candidate: Version,
+    given: GateRows,
+    limits: GateLimits,
+    traffic: Traffic | None = None,
+    *,
+    has_callers: bool = True,
 ) -> GateResult:
     """`traffic` shows whether callers send amounts, and stands in for labelled rows that have none."""
     same_probabilities = candidate.has_probabilities_of(baseline)
     decisions = _compare_decisions(baseline, candidate, given, limits, traffic)
-    checks = [_check_inputs(baseline, candidate, given, traffic), *filter(None, [decisions.cost])]
+    checks = [
+        _check_inputs(baseline, candidate, given, traffic, has_callers),
+        *filter(None, [decisions.cost]),
+    ]
     rows, weights = given.sample.rows, given.sample.weights
     if weights is not None:
         rows, weights = rows.take(weights > 0), weights[weights > 0]
@@ -192,16 +201,19 @@ def _too_few(labels: Bools, needed: int, remedy: str) -> str | None:
 
 
 def _check_inputs(
-    baseline: Version, candidate: Version, given: GateRows, traffic: Traffic | None
+    baseline: Version, candidate: Version, given: GateRows, traffic: Traffic | None, has_callers: bool
 ) -> GateCheck:
     if given.has_inputs and baseline.estimator is not None:  # or callers send a score, which it would refuse
         detail = "As the shadow, it scored all the latest cases."
         return GateCheck(name="inputs", status="passed", detail=detail)
-    problem = _new_demand(baseline, candidate) or _unsent_amounts(baseline, candidate, traffic)
+    unsent = _unsent_amounts(baseline, candidate, traffic)
+    problem = _new_demand(baseline, candidate) or (unsent if has_callers else None)
     if problem is None and given.refused:
         problem = f"It cannot score {given.refused:,} of the cases that the active version answered."
     if problem is None:
-        return GateCheck(name="inputs", status="passed", detail="Callers need send nothing new.")
+        no_caller = "It needs an amount, and the model has no predictions yet, so no caller can break."
+        detail = no_caller if unsent else "Callers need send nothing new."
+        return GateCheck(name="inputs", status="passed", detail=detail)
     return GateCheck(name="inputs", status="failed", detail=f"{problem} Such requests would be refused.")
 
 

@@ -17,7 +17,6 @@ from calibrant.schemas.health import BaseRateHealth, LabelDelay, Labels, ModelHe
 from calibrant.schemas.reliability import AmongFlagged, BaseRate
 from calibrant.stats.drift.coverage import Delay
 from calibrant.stats.drift.feed import last_outcome
-from calibrant.stats.metrics import quality_of_sums
 
 
 def report_health(
@@ -46,7 +45,7 @@ def report_health(
         inputs=inputs,
         **window.bounds(),
         counts=sums.counts(),
-        metrics=figures.calibration_metrics(quality_of_sums(sums.judged)),
+        metrics=figures.calibration_metrics(sums.quality),
         among_flagged=among_flagged,
     )
 
@@ -58,7 +57,7 @@ def report_segment(
         segment=segment.tag,
         **dict(verdict_of(snapshot, assess_segment(snapshot, versions, segment), [stale])),
         counts=sums.counts(),
-        metrics=figures.calibration_metrics(quality_of_sums(sums.judged)),
+        metrics=figures.calibration_metrics(sums.quality),
         base_rate=sums.base_rate(None),
     )
 

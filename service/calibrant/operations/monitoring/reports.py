@@ -15,9 +15,9 @@ from calibrant.analysis.review import SAMPLE_ROWS, review_teams
 from calibrant.analysis.windows import Part, Sums, Window, positive_duration
 from calibrant.domain.arrays import Floats
 from calibrant.domain.cells import BIN_OF_CELL, ECE_BINS
-from calibrant.domain.tally import TALLY_SHAPE
+from calibrant.domain.tally import TALLY_SHAPE, State
 from calibrant.domain.threshold import ThresholdRule
-from calibrant.domain.times import DAY, HOUR, floor_to, period_of, to_datetime
+from calibrant.domain.times import DAY, HOUR, floor_to, period_of, to_datetime, to_micros
 from calibrant.errors import refusal
 from calibrant.operations.monitoring.capacity import days_covered
 from calibrant.operations.monitoring.commands import with_commands
@@ -25,7 +25,7 @@ from calibrant.operations.monitoring.decisions import read_cut, read_decided, re
 from calibrant.operations.monitoring.snapshot import open_snapshot, read_segment
 from calibrant.operations.monitoring.windows import find_window, labelled_in, read_sums
 from calibrant.schemas.health import STATUSES, Segments
-from calibrant.schemas.history import MAX_PERIODS, History, HistoryQuery, StatusChange
+from calibrant.schemas.history import MAX_PERIODS, History, HistoryQuery, Period, StatusChange
 from calibrant.schemas.reliability import MAX_RANKED_ROWS, Reliability, ReliabilityQuery
 from calibrant.schemas.thresholds import Thresholds, ThresholdsQuery
 from calibrant.schemas.windows import WindowQuery
@@ -136,13 +136,27 @@ def read_history(database: Database, query: HistoryQuery) -> History:
             for start, sums in windows.read_periods(connection, selection, length).items():
                 stored[start][part] += sums
         seen = status_changes.read_changes(connection, snapshot.model.id, since, asked.until, _MAX_CHANGES)
-    changes = [
-        StatusChange(at=to_datetime(each.at), version=each.version, status=each.status, summary=each.summary)
-        for each in seen
-        if snapshot.tag is None and (not snapshot.is_pinned or each.version in versions)
-    ]
-    bounds = asked.during(since, asked.selection.until).bounds()
-    return report_history(snapshot, window, length, stored, serving, changes, bounds)
+        changes = [
+            StatusChange(
+                at=to_datetime(each.at), version=each.version, status=each.status, summary=each.summary
+            )
+            for each in seen
+            if snapshot.tag is None and (not snapshot.is_pinned or each.version in versions)
+        ]
+        bounds = asked.during(since, asked.selection.until).bounds()
+        history = report_history(snapshot, window, length, stored, serving, changes, bounds)
+        for period in history.periods:
+            if period.counts.labelled and stored[to_micros(period.since)][..., 1, State.TREATED, :].any():
+                _weigh_holdout(connection, window, period)
+    return history
+
+
+def _weigh_holdout(connection: Connection, window: Window, period: Period) -> None:
+    """The weights are read one period at a time, since those of all the periods would fill the memory."""
+    since = max(to_micros(period.since), window.selection.since or 0)
+    sums = read_sums(connection, window.during(since, min(to_micros(period.until), window.until)))
+    if (sums := replace(sums, is_period=True)).has_holdout:
+        period.base_rate = sums.base_rate(period.base_rate.fitted)
 
 
 def _interval(query: HistoryQuery) -> int:

@@ -17,7 +17,7 @@ from calibrant.operations.registry.activation import (
 )
 from calibrant.operations.registry.describe import describe_offsets, fit_report
 from calibrant.operations.registry.options import Author
-from calibrant.operations.registry.production import recent_traffic
+from calibrant.operations.registry.production import has_callers, recent_traffic
 from calibrant.operations.registry.serving import Loader, load_served
 from calibrant.schemas.models import Candidate, Workload
 from calibrant.storage import registry
@@ -43,7 +43,8 @@ class CandidateStore:
         return recent_traffic(self._database, self.model, self.active)
 
     def add(self, draft: Version, rows: GateRows, limits: GateLimits, summary: str) -> Candidate:
-        gate = compare(self.active, draft, rows, limits, self.traffic)
+        is_called = has_callers(self._database, self.model)
+        gate = compare(self.active, draft, rows, limits, self.traffic, has_callers=is_called)
 
         def write(connection: Connection) -> tuple[Model, Version]:
             model = lock_unchanged(connection, self.model)

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
 from calibrant.analysis.health.assessment import UsableLabels
 from calibrant.analysis.traffic import Traffic, WeightedRows, strata_of
 from calibrant.analysis.windows import Window
@@ -18,7 +16,6 @@ from calibrant.operations.monitoring.capacity import days_covered, read_hours
 from calibrant.operations.monitoring.windows import read_sums
 from calibrant.stats.batches import LONGEST_BATCH, runs_of
 from calibrant.stats.drift.maturity import outside
-from calibrant.stats.weights import count_strata, weigh
 from calibrant.storage import registry, replay, windows
 from calibrant.storage.database import Database
 from calibrant.storage.labelled import Labelled
@@ -78,6 +75,11 @@ def mature_labels(database: Database, model: Model, selection: Selection, usable
     return Labelled(mature, model.policy, skipping=usable.incomplete, counted=usable.counted)
 
 
+def has_callers(database: Database, model: Model) -> bool:
+    with database.read() as connection:
+        return windows.newest_prediction(connection, Selection(model.id)) is not None
+
+
 def recent_traffic(
     database: Database, model: Model, version: Version, skipping: Spans = ()
 ) -> Traffic | None:
@@ -119,17 +121,10 @@ def weighted(
     window = Window(span, None, source.skipping, False, source.policy, newest, counted=source.counted)
     with database.read() as connection:
         sums = read_sums(connection, window)
-    cases, strata = sums.mature[..., Sum.COUNT].sum(axis=-1), strata_of(rows)
-    # Under a hold-out, flagged cases lack labels by design, and which of them have one is down to chance.
-    labels, has_holdout = count_strata(strata), bool((rows.holdout_weights != 1).any())
-    usable = (sums.usable[0], sums.usable[1] and not has_holdout)
-    weights = weigh(cases, labels, usable, joining=has_holdout or not same_scores)
-    if weights.is_fair or (sums.weights.is_fair and not has_holdout):
+    if (found := sums.weigh_rows(strata_of(rows), rows.holdout_weights, joining=not same_scores)) is None:
         return WeightedRows(rows)
-    # A stratum's cases are shared out by each row's own weight, since the share held out may have changed.
-    usual = np.bincount(strata, rows.holdout_weights)[strata] / labels.ravel()[strata]
-    per_row = weights.per_label.ravel()[strata] * (rows.holdout_weights / usual)
-    unchecked_cases = float(cases[weights.unchecked].sum())
+    per_row, weights = found
+    unchecked_cases = float(sums.mature_cases[weights.unchecked].sum())
     unchecked = ScoredRows.join(
         rescore(page.take(weights.unchecked.ravel()[strata_of(page)] & outside(page.times, source.skipping)))
         for page in (pages(database, span, features=not same_scores) if unchecked_cases else ())

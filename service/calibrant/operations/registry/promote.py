@@ -13,7 +13,7 @@ from calibrant.operations.monitoring.inputs import read_inputs
 from calibrant.operations.registry.activation import lock_unchanged, require_loadable, settle_promotion
 from calibrant.operations.registry.gate import production_rows
 from calibrant.operations.registry.options import Author, gate_limits
-from calibrant.operations.registry.production import recent_traffic
+from calibrant.operations.registry.production import has_callers, recent_traffic
 from calibrant.operations.registry.serving import Loader, load_served
 from calibrant.schemas.models import Activation
 from calibrant.settings import Settings
@@ -62,7 +62,8 @@ def promote(
                 rows = file.read(model, baseline, candidate, load, traffic)
             except Unloadable as error:
                 rows = GateRows.none(f"The active version cannot score the file. {error.detail}")
-        gate = compare(baseline, candidate, rows.held_by(inputs), limits, traffic)
+        rows = rows.held_by(inputs)
+        gate = compare(baseline, candidate, rows, limits, traffic, has_callers=has_callers(database, model))
     return database.write(
         lambda connection: settle_promotion(
             connection, lock_unchanged(connection, model), number, gate, author, force=force
