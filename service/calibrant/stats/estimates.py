@@ -201,6 +201,10 @@ class Estimate:
         """Takes the amounts as given, so that it can be set against the expected loss."""
         value = np.broadcast_to([[0.0, 0.0], [0.0, 1.0]], (len(Action), 2, 2))
         variance = self._squares(self._errors(value), self.weights.per_label**2)
+        if not self.weights.is_fair:  # a large case with no label is in doubt, however small the others are
+            cases = self.mature[:, :, REAL].sum(axis=3) * ~self.weights.unchecked[:, REAL, None]
+            chance = _per_case(cases, Stake.PROBABILITY)
+            variance = max(variance, float((cases[..., Stake.AMOUNT_SQUARE] * chance * (1 - chance)).sum()))
         return _gamma_interval(self.sums[:, 1, 1].sum(), variance, self.expected_loss)
 
     def _label_variance(self, value: Floats) -> float:

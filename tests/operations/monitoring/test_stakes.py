@@ -81,6 +81,15 @@ def test_under_a_hold_out_the_history_and_the_scores_speak_for_all_traffic(datab
     )
 
 
+def test_a_large_blocked_case_widens_the_interval_of_the_loss(database):
+    served = store_model(database, rule=FIXED, policy=Policy(holdout=0.15, label_maturity=0))
+    batch = draw(5, 100, centre=-1.5)
+    batch.scores[0], amounts = 0.5, np.append(1e6, amounts_for(batch)[1:])
+    assert not block(database, served, batch, amounts).held_out[0]
+
+    assert holds(health_of(database).money.labelled.interval, amounts @ batch.labels)
+
+
 def test_an_error_among_the_flagged_alone_is_drift_even_once_the_hold_out_is_off(database):
     served = store_model(database, rule=FIXED, policy=Policy(label_maturity=0))
     batch = draw(10, 300, centre=-1.5)

@@ -150,7 +150,7 @@ def test_a_model_with_no_predictions_moves_to_amounts_at_once(database):
     register(database, ThresholdRule(6, 60), amount_column=None)
     moved = move(database, BY_AMOUNT, promote=True)
     assert moved.promoted
-    assert "no predictions yet" in check(moved.gate, "inputs").detail
+    assert any("must send the candidate an amount" in note for note in moved.gate.notes)
 
 
 @on_both

@@ -75,6 +75,8 @@ def compare(
         int(labels.sum()),
         given.notes + decisions.notes,
     )
+    if not has_callers and _unsent_amounts(baseline, candidate, traffic):
+        result.notes.append("Callers must send the candidate an amount with each prediction.")
     if same_probabilities:
         result.notes.append(
             "The two versions give the same probabilities, so only a higher cost could fail this."
@@ -211,8 +213,7 @@ def _check_inputs(
     if problem is None and given.refused:
         problem = f"It cannot score {given.refused:,} of the cases that the active version answered."
     if problem is None:
-        no_caller = "It needs an amount, and the model has no predictions yet, so no caller can break."
-        detail = no_caller if unsent else "Callers need send nothing new."
+        detail = "The model has no callers yet." if unsent else "Callers need send nothing new."
         return GateCheck(name="inputs", status="passed", detail=detail)
     return GateCheck(name="inputs", status="failed", detail=f"{problem} Such requests would be refused.")
 
