@@ -5,7 +5,12 @@ from dataclasses import replace
 from itertools import pairwise
 
 from calibrant.analysis.figures import LABELLED, base_rates, describe_episode, highest_evidence
-from calibrant.analysis.health.assessment import assess_as_active, assess_model, assess_segment
+from calibrant.analysis.health.assessment import (
+    assess_as_active,
+    assess_model,
+    assess_segment,
+    assess_versions,
+)
 from calibrant.analysis.health.lineage import Versions
 from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.analysis.windows import Bounds, Window
@@ -79,13 +84,15 @@ def report_history(
 
 def _drifts(snapshot: Snapshot, served: set[int]) -> Iterator[tuple[Versions, Drift]]:
     """Yields the drift that health reports, then enough others to cover every version that served."""
-    whole, segment = assess_model(snapshot), snapshot.segment
-    while True:
-        found = assess_segment(snapshot, whole.versions, segment) if segment else whole
+    found, segment = assess_model(snapshot), snapshot.segment
+    if segment:  # its alarm may reach back past a recalibration, and then covers those versions too
+        found = assess_segment(snapshot, found.versions, segment)
+    yield found.versions, found.drift
+    while served := served - set(found.versions):
+        found = assess_as_active(snapshot, max(served))
+        if segment:
+            found = assess_versions(snapshot, found.versions, segment)
         yield found.versions, found.drift
-        if not (served := served - set(whole.versions)):
-            return
-        whole = assess_as_active(snapshot, max(served))
 
 
 def _episodes(

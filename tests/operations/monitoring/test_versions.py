@@ -83,6 +83,7 @@ def test_a_segments_alarm_outlasts_a_recalibration_that_does_not_put_it_right(da
     assert statuses(database) == {"shop=web": "insufficient_data", "shop=kiosk": "drift"}
     assert codes(health_of(database))[0] == "segment_drift"
     assert "does not put this segment right" in health_of(database, segment="shop=kiosk").reasons[0].detail
+    assert len(read_history(database, HistoryQuery(segment="shop=kiosk")).episodes) == 1
 
     send(database, repaired, draw(20, 100, first_day=20, odds=2, seed=2), {"shop": "kiosk"})
     assert statuses(database)["shop=kiosk"] == "ok"
