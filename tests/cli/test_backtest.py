@@ -45,9 +45,20 @@ def test_the_command_and_the_library_agree_row_by_row(calibrant, rows, tmp_path)
     assert report.summary in report._repr_html_()
 
 
+def test_labels_that_come_after_the_history_leave_the_scores_as_they_are(rows):
+    report = library.backtest(rows, **NAMES, label_delay="90d")
+    assert report.probability == pytest.approx(rows["p"].to_numpy(), nan_ok=True)
+    assert (report.verdict, "No label was known" in report.summary) == ("no_gain", True)
+
+
+def test_it_says_when_tracking_would_have_waited_for_missing_labels(rows):
+    rows.loc[:400, "y"] = np.nan
+    assert "others were still missing" in library.backtest(rows, **NAMES, label_delay="1d").summary
+
+
 def test_a_model_is_replayed_and_tracking_turned_on(calibrant, database):
     send(database, store_model(database), draw(20, 200, odds=3))
-    assert "shorter than the history" in calibrant("backtest", "--model=m").stderr
+    assert "loaded afterwards" in json.loads(calibrant("backtest", "--model=m", "--json").stdout)["summary"]
     printed = calibrant("backtest", "--model=m", "--label-delay=1d").stdout
     assert "Tracking would have cut the log loss by" in printed
     assert "calibrant policy m --auto-recalibrate" in printed
@@ -70,7 +81,6 @@ def test_the_client_turns_tracking_on(database, serve):
         (("rows.csv", *COLUMNS), "--label-delay"),
         (("rows.csv", "--model=m"), "leave out the file"),
         (("rows.csv", *COLUMNS, "--label-delay=soon"), "--label-delay must be a whole number"),
-        (("rows.csv", *COLUMNS, "--label-delay=90d"), "shorter than the history"),
         (("rows.csv", *COLUMNS, "--label-delay=1d", "--out=rows.csv"), "is being read"),
         (("rows.csv", *COLUMNS, "--label-delay=1d", "--report=rows.csv"), "--report must name a .html file"),
         (("rows.csv", *COLUMNS, "--label-delay=1d", "--fp-cost=1"), "give both"),

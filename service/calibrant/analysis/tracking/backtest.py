@@ -32,6 +32,7 @@ MOST_CASES, LONGEST_DAYS = 20_000_000, 3653
 _REFIT_EVERY, _REFIT_DAYS, _FEWEST_TO_REFIT = 7, 30, 10
 _TRAFFIC_DAYS = 7  # as for a server, a cap on flags is held on the last week's predictions
 _WORTH_SAYING = 0.001  # of the log loss
+_USUAL_WAIT = 7  # days from the first label to the first mature one
 
 
 @dataclass(frozen=True)
@@ -82,9 +83,12 @@ def backtest(
     judged = _Judged.of(cases, start)
     looks, tracked, refitted = [], [], []
     refit: Correction | None = None
+    first_learnt = int(cases.times[-1])
     for number, look in enumerate(replay(cases, start)):
         if number % _REFIT_EVERY == 0:
             refit = _refit(look.labels) or refit
+        if len(look.labels.days):
+            first_learnt = min(first_learnt, look.at)
         looks.append(look._replace(labels=_NO_LABELS))  # each holds a year of sums
         tracked.append(look.correction)
         refitted.append(refit)
@@ -100,7 +104,8 @@ def backtest(
     paused = Counter(look.pause.cause for look in looks if look.pause)
     summary = BacktestSummary(
         verdict="no_gain" if abs(change) < _WORTH_SAYING else "helps" if change < 0 else "hurts",
-        summary=_in_words(figures[1], figures[2], paused.total()),
+        summary=_in_words(figures[1], figures[2], paused.total())
+        + _wait_for_labels(cases, start, first_learnt, label_delay),
         label_delay=None if label_delay is None else format_duration(label_delay),
         cases=len(cases.times),
         labelled=int((judged.weights > 0).sum()),
@@ -140,11 +145,6 @@ def _check_span(cases: PastCases) -> None:
         raise InvalidInput(
             f"The predictions run from {first} to {last}, and a backtest covers at most ten years. Check "
             "their times, or leave out the oldest."
-        )
-    if cases.times[-1] < cases.known_at[cases.state != State.TREATED].min(initial=NEVER) < NEVER:
-        raise InvalidInput(
-            "No label was known before the last prediction, so tracking had nothing to learn from. Give a "
-            "`label_delay` that is shorter than the history."
         )
 
 
@@ -284,6 +284,20 @@ def _in_words(tracking: StrategyFigures, weekly: StrategyFigures, paused_days: i
     if paused_days:
         text += f" Tracking would have been paused on {wording.counted(paused_days, 'day')}."
     return text
+
+
+def _wait_for_labels(cases: PastCases, start: Start, first_learnt: int, label_delay: int | None) -> str:
+    """Says why tracking began late or never, which would otherwise pass for a model that needs none."""
+    first_known = int(cases.known_at[cases.state != State.TREATED].min(initial=NEVER))
+    if cases.times[-1] < first_known < NEVER and start.policy.missing_label == "ignore":
+        loaded = " If the labels were loaded afterwards, give the label delay that they really had."
+        return f" No label was known before the last prediction.{loaded if label_delay is None else ''}"
+    if (waited := (first_learnt - first_known) // DAY) > _USUAL_WAIT and start.policy.label_maturity is None:
+        return (
+            f" No label counted for {waited} days after the first was known, because others were still "
+            "missing. A server waits less if its policy states the label maturity."
+        )
+    return ""
 
 
 def _effect(change: float) -> str:
