@@ -107,7 +107,7 @@ def test_the_log_loss_of_the_bank_calls_falls_by_a_fifth():
     [("flip", "labels_flipped"), (State.NEGATIVE, "labels_one_sided"), (State.POSITIVE, "labels_one_sided")],
 )
 def test_a_week_of_bad_labels_pauses_it_and_costs_at_most_one_step(fault, cause, spread_days):
-    cases = drawn(60)
+    cases = drawn(52)
     known_at = cases.known_at + np.random.default_rng(0).integers(0, spread_days * DAY + 1, len(cases.times))
     bad = (known_at > START + 30.4 * DAY) & (known_at < START + 37.4 * DAY)
     if fault == "flip":

@@ -38,7 +38,11 @@ def test_the_curl_lines_work_as_pasted(demo_database_url, tmp_path):
     assert health["models"][0]["model"] == "flights"
 
 
-def test_another_run_starts_afresh_but_never_deletes_a_users_model(database, calibrant, tmp_path):
+def test_another_run_starts_afresh_but_never_deletes_a_users_model(
+    database, calibrant, tmp_path, monkeypatch
+):
+    for size in ("_ORDERS", "_FIT_ROWS"):
+        monkeypatch.setattr(f"calibrant.operations.demo.{size}", 900)
     first = build_steady(database)
     clear_earlier_run(database)
     assert build_steady(database).version == first.version

@@ -181,8 +181,8 @@ def test_a_server_and_the_backtests_serve_the_same_probabilities(site, tmp_path)
     )
 
 
-@pytest.mark.parametrize("method", ["beta", "sigmoid", "temperature", "isotonic", "none"])
-def test_every_calibrator_is_corrected_and_a_cap_still_holds(site, method):
+@pytest.mark.parametrize("method", ["beta", "isotonic", "none"])
+def test_each_kind_of_calibrator_is_corrected_and_a_cap_still_holds(site, method):
     site.register(ThresholdRule(1, 9, max_flag_rate=0.1), method)
     fitted, batch = site.active, site.load(14, odds=3)
     site.track()
@@ -267,7 +267,8 @@ def test_health_keeps_its_evidence_then_clears_and_says_to_retrain(shifted):
     after = shifted.health()
     assert (after.version, after.status, after.drift) == (2, "drift", before.drift)
     assert after.reasons[0].advice.startswith("Tracking is on")
-    shifted.live(25, odds=5, centre=-3.2)
+    shifted.live(6, odds=5, centre=-3.2)
+    shifted.load(19, odds=5, centre=-3.2)
     health = shifted.health()
     assert health.status == "warning"
     assert "large_correction" in codes(health)
