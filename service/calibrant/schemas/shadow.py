@@ -23,7 +23,7 @@ FIGURE_TITLES = {
 
 
 class ShadowRequest(Request):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"version": 2, "reason": "Try the new fit"}]})
+    model_config = ConfigDict(json_schema_extra={"examples": [{"version": 1, "reason": "Compare them"}]})
 
     version: VersionNumber
     reason: Line | None = Field(None, description="Why, for the audit trail.")
