@@ -13,7 +13,7 @@ import pytest
 from sqlalchemy import text
 
 from calibrant.domain import times
-from calibrant.domain.estimator import EstimatorSpec
+from calibrant.domain.estimator import EstimatorFiles, EstimatorSpec
 from calibrant.domain.features import FeatureSchema
 from calibrant.operations.monitoring.health import read_health
 from calibrant.schemas.health import HealthQuery, Reason, ReasonCode
@@ -91,7 +91,7 @@ def test_a_refused_version_is_flagged_and_still_monitored(api, database):
     damaged = dataclasses.replace(served.version, number=2, scores_of=2, probabilities_of=2, estimator=spec)
 
     def activate(connection):
-        registry.add_version(connection, served.model.id, damaged, b"not an estimator")
+        registry.add_version(connection, served.model.id, damaged, EstimatorFiles(b"not an estimator", None))
         registry.set_activations(connection, served.model.id, (1, 2))
 
     assert scrape(api)["calibrant_version_refused", "m"] == 0

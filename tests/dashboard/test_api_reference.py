@@ -39,6 +39,9 @@ def test_every_route_has_an_example_that_works(api, method, path, media_type):
         assert "example" in parameter or not parameter["required"], f"{parameter['name']} has no example"
         if "example" in parameter:
             given[parameter["in"]][parameter["name"]] = parameter["example"]
+    if path == "/calibration/shadow":  # no model of the demo has a shadow until one is chosen
+        api.put("/models/steady/shadow", json={"version": 1}).raise_for_status()
+        given["query"]["model"] = "steady"
     body = {}
     if media_type:
         given["header"]["Content-Type"] = media_type
