@@ -233,10 +233,10 @@ def test_classes(column_of, cells, positive, classes):
 @pytest.mark.parametrize(
     ("cells", "positive", "message"),
     [
-        (["churn", "stay"], None, "--positive"),
-        (["T", "C"], None, "--positive"),
-        (["1", "2"], None, "--positive"),
-        (["1", "0"], "churn", "--positive"),
+        (["churn", "stay"], None, "`positive`"),
+        (["T", "C"], None, "`positive`"),
+        (["1", "2"], None, "`positive`"),
+        (["1", "0"], "churn", "`positive`"),
         (["1", "1"], None, "both classes"),
         (["1", "0", ""], None, "Row 4.*required"),
         (["0", "0", "0.5", "0.5", "1"], None, "Row 4.*third class"),

@@ -105,7 +105,7 @@ BAD_UPLOADS = {
         replace(spec, probe_rows=[["a"] * 4], probe_scores=[0.5]),
         files,
     ),
-    "failed to load": not_a_model,
+    "file is damaged": not_a_model,
     "format that this release": lambda spec, files: (replace(spec, format="os"), files._replace(arrays=None)),
 }
 

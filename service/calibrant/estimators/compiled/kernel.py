@@ -139,9 +139,9 @@ def _descend(nodes: Any, turns: Any, slots: Any, node: Any, slots_at: Any) -> An
 
 
 @_inner
-def _walk(nodes: Any, turns: Any, slots: Any, queues: Any, count: Any) -> None:
-    """Takes each queue from its root to its leaf. Those still walking are kept together at the front."""
-    current, tags, reached = queues, queues[LANES:], queues[2 * LANES :]
+def _walk(nodes: Any, turns: Any, slots: Any, lanes: Any, count: Any) -> None:
+    """Takes each lane from its root to its leaf. Those still walking are kept together at the front."""
+    current, tags, reached = lanes, lanes[LANES:], lanes[2 * LANES :]
     while count:
         for _ in range(_STRIDE):
             for i in range(count):
@@ -182,7 +182,7 @@ def _add_up(total: Any, leaves: Any, ends: Any, in_float32: Any) -> Any:
 
 @_inner
 def _add_leaves(
-    member: Any, numbers: Any, nodes: Any, turns: Any, slots: Any, width: int, queues: Any, totals: Any
+    member: Any, numbers: Any, nodes: Any, turns: Any, slots: Any, width: int, lanes: Any, totals: Any
 ) -> None:
     rows = len(totals)
     roots, leaves = nodes[member.roots_at : member.roots_end], numbers[member.leaves_at :]
@@ -193,21 +193,21 @@ def _add_leaves(
             group = roots[first : first + _SMALL_TREES_A_PASS]
             for row in range(rows):
                 for at in range(0, len(group), 8):
-                    _walk_eight(nodes, turns, slots[row * width :], padded[first + at :], queues[at:])
+                    _walk_eight(nodes, turns, slots[row * width :], padded[first + at :], lanes[at:])
                 totals[uint64(row)] = _add_up(
-                    totals[uint64(row)], leaves, queues[: len(group)], member.in_float32
+                    totals[uint64(row)], leaves, lanes[: len(group)], member.in_float32
                 )
         return
-    current, tags, reached = queues, queues[LANES:], queues[2 * LANES :]
+    current, tags, reached = lanes, lanes[LANES:], lanes[2 * LANES :]
     for first in range(0, len(roots), LANES // rows):
         group = roots[first : first + LANES // rows]
-        queue = 0
+        lane = 0
         for row in range(rows):
             for root in group:
-                # A tag holds where the row's slots start, and the queue's first position.
-                current[uint64(queue)], tags[uint64(queue)] = root, row * width << _LANE_BITS | queue
-                queue += 1
-        _walk(nodes, turns, slots, queues, uint64(queue))
+                # A tag holds where the row's slots start, and the lane's first position.
+                current[uint64(lane)], tags[uint64(lane)] = root, row * width << _LANE_BITS | lane
+                lane += 1
+        _walk(nodes, turns, slots, lanes, uint64(lane))
         for row in range(rows):
             ends = reached[row * len(group) : (row + 1) * len(group)]
             totals[uint64(row)] = _add_up(totals[uint64(row)], leaves, ends, member.in_float32)
@@ -215,11 +215,11 @@ def _add_leaves(
 
 def _run(
     members: Any, columns: Any, steps: Any, numbers: Any, nodes: Any, turns: Any,
-    values: Any, scores: Any, totals: Any, slots: Any, queues: Any, without_gil: bool,
+    values: Any, scores: Any, totals: Any, slots: Any, lanes: Any, without_gil: bool,
 ) -> bool:  # fmt: skip
     """Adds each row's score to `scores`, and says whether all are finite.
 
-    `values` holds the rows end to end. `totals`, `slots` and `queues` are scratch, for a block of rows.
+    `values` holds the rows end to end. `totals`, `slots` and `lanes` are scratch, for a block of rows.
     """
     thread = _release_gil() if without_gil else 0
     features, width = len(values) // len(scores), len(slots) // len(totals)
@@ -230,7 +230,7 @@ def _run(
             for i in range(len(block)):
                 row = values[(first + i) * features :]
                 block[i] = _read_columns(member, columns, steps, numbers, row, slots[i * width :])
-            _add_leaves(member, numbers, nodes, turns, slots, width, queues, block)
+            _add_leaves(member, numbers, nodes, turns, slots, width, lanes, block)
             for i in range(len(block)):
                 score = _compute(steps, member.steps_at, member.steps_end, numbers, block[i])
                 scores[first + i] += member.weight * score

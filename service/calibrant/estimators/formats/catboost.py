@@ -1,5 +1,6 @@
 """CatBoost's cbm file."""
 
+import io
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ class Model(NativeModel):
     saved_with = "save_model('model.cbm')"
 
     def __init__(self, content: bytes) -> None:
-        self._model = model = self.library().CatBoost().load_model(blob=content)
+        # Given a blob, CatBoost reads on past the end of a file that was cut off. A stream makes it fail.
+        self._model = model = self.library().CatBoost().load_model(stream=io.BytesIO(content))
         names = list(model.feature_names_)
         is_unnamed = all(name in ("", str(position)) for position, name in enumerate(names))
         super().__init__(content, len(names), None if is_unnamed else names)
