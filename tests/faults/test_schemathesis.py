@@ -21,9 +21,12 @@ def add_model_with_two_versions(server, database):
     for _ in range(2):
         body = {"rows": rows, "calibration": "none", "fp_cost": 1, "fn_cost": 9}
         server.http.post("/models/steady/versions", json=body).raise_for_status()
+    server.http.put("/models/steady/shadow", json={"version": 2}).raise_for_status()
     served = load_served(database, "steady")
     add_labelled_days(database, served, positives_in_100=10, days_ago=range(8, 14))
     add_labelled_days(database, served, positives_in_100=60, segments={"region": "eu"})
+    # A generated request may end the shadow before any other compares it.
+    server.http.get("/calibration/shadow").raise_for_status()
 
 
 @on_both
