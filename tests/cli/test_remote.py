@@ -87,6 +87,8 @@ def comparable(text):
     return re.sub(r"20(2[1-9]|[3-9]\d)-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*Z?)?", "now", text)
 
 
+# A recalibration's split draws by the cases' row numbers, so this needs a server that holds no other cases.
+@pytest.mark.parametrize("server", ["its own"], indirect=True)
 def test_commands_print_and_write_what_they_do_on_a_database(calibrant, remote):
     subscribers(seed=1).to_csv("fit.csv", index=False)
     subscribers(seed=3).assign(score=0.3, sum=20).to_csv("new.csv", index=False)
