@@ -1,5 +1,8 @@
 import contextlib
 import os
+import random
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from fastapi.testclient import TestClient
@@ -18,6 +21,15 @@ settings.load_profile("seeded")
 # A developer's own settings must not point the tests at a real database or receiver.
 for name in [name for name in os.environ if name.startswith("CALIBRANT_")]:
     del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def seeded_holdouts():
+    """A model's secret key decides which cases are held out, so a test would otherwise differ at each run."""
+    draws = random.Random(0)
+    seeded = SimpleNamespace(token_hex=lambda size: draws.randbytes(size).hex())
+    with mock.patch("calibrant.storage.registry.secrets", seeded):
+        yield
 
 
 @pytest.fixture(scope="session")
