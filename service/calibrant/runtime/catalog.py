@@ -74,6 +74,10 @@ class Catalog:
         self.refresh()
         return self._served.get((model.name, number or model.active_version)) or entry.served_for(model)
 
+    def load_version(self, name: str, number: int) -> Served:
+        """Serves as an operation's `Loader`, so that a worker loads no version twice."""
+        return self.load((name, number))
+
     def refresh(self) -> None:
         with self._refreshing:
             with self._database.read() as connection:

@@ -62,7 +62,7 @@ def _run(service: Service, actor: str, name: str, body: bytes) -> bytes:
     arguments = dict(parse(wire.arguments, body))
     own: dict[str, Any] = {
         "settings": service.settings,
-        "load": lambda model, number: service.catalog.load((model, number)),
+        "load": service.catalog.load_version,
         "actor": actor,
     }
     if "author" in arguments:

@@ -21,7 +21,6 @@ from calibrant.operations.registry import describe
 from calibrant.operations.registry.activation import roll_back
 from calibrant.operations.registry.models import change_policy, make_default
 from calibrant.operations.registry.options import Author, FitOptions
-from calibrant.operations.registry.serving import Loader
 from calibrant.runtime.service import Service
 from calibrant.schemas import models as wire
 from calibrant.schemas.base import ModelName, Request
@@ -57,13 +56,15 @@ def get_model(
     everything: Annotated[bool, Query(alias="all", description="List every step of tracking too.")] = False,
 ) -> wire.ModelDetail:
     """A model's versions, and the trail of who changed what, when and why."""
-    return describe.describe_model(service.database, name, _loader(service), everything=everything)
+    return describe.describe_model(
+        service.database, name, service.catalog.load_version, everything=everything
+    )
 
 
 @router.get("/models/{name}/versions/{n}")
 def get_version(name: Name, n: Number, service: Running) -> wire.VersionDetail:
     """A version's features, calibrator and threshold, and its evaluation when it was fitted."""
-    return describe.describe_version(service.database, name, n, _loader(service))
+    return describe.describe_version(service.database, name, n, service.catalog.load_version)
 
 
 @router.post("/models/{name}/versions", status_code=201)
@@ -119,7 +120,7 @@ def promote_version(name: Name, body: wire.PromoteRequest, service: Running, act
             service.settings,
             file=file,
             force=body.force,
-            load=_loader(service),
+            load=service.catalog.load_version,
         )
     if result.gate is not None and result.active_version != result.version:
         raise _refusal(result.version, result.gate)
@@ -135,7 +136,7 @@ def rollback(
     with _changing(service, body):
         author = Author(actor, body.reason)
         return roll_back(
-            service.database, name, author, from_version=body.from_version, load=_loader(service)
+            service.database, name, author, from_version=body.from_version, load=service.catalog.load_version
         )
 
 
@@ -148,7 +149,9 @@ def recalibrate_model(
 
     body = body or wire.RecalibrateRequest()
     with _changing(service, body):
-        candidate = recalibrate(service.database, name, body, service.settings, actor, _loader(service))
+        candidate = recalibrate(
+            service.database, name, body, service.settings, actor, service.catalog.load_version
+        )
     if body.promote and not candidate.promoted:
         raise _refusal(candidate.version, candidate.gate)
     return candidate
@@ -167,7 +170,7 @@ def set_threshold(name: Name, body: wire.ThresholdRequest, service: Running, act
             Author(actor, body.reason),
             service.settings,
             promote=body.promote,
-            load=_loader(service),
+            load=service.catalog.load_version,
         )
     if body.promote and not candidate.promoted:
         raise _refusal(candidate.version, candidate.gate)
@@ -191,10 +194,6 @@ def set_policy(name: Name, body: wire.PolicyChange, service: Running, actor: Act
     with _changing(service, body):
         change_policy(service.database, name, body, actor)
     return describe.describe_model(service.database, name)
-
-
-def _loader(service: Service) -> Loader:
-    return lambda name, number: service.catalog.load((name, number))
 
 
 def _rule(body: wire.RuleRequest) -> ThresholdRule:

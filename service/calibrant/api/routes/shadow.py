@@ -24,7 +24,7 @@ _STRICT = [Depends(refuse_unknown_parameters)]
 @router.put("/models/{name}/shadow", dependencies=_STRICT)
 def start_shadow(name: Name, body: ShadowRequest, service: Running, actor: Actor) -> ShadowChange:
     """Let a version score the live cases too. It never changes an answer."""
-    author, load = Author(actor, body.reason), lambda name, number: service.catalog.load((name, number))
+    author, load = Author(actor, body.reason), service.catalog.load_version
     return _served(service, shadow.start_shadow(service.database, name, body.version, author, load))
 
 
