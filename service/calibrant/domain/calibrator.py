@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from calibrant.domain.arrays import Floats
+from calibrant.domain.class_map import ClassMap, log_probabilities
 from calibrant.domain.correction import Correction
 from calibrant.domain.segment_offsets import SegmentOffsets, Tags
 from calibrant.schemas.fitting import Method
@@ -16,7 +17,7 @@ class Calibrator:
     """Bounded scores give `logit p = a ln s - b ln(1 - s) + c`, unbounded ones `logit p = a s + c`.
 
     Sigmoid is the case a = b, and temperature also has c = 0. Beta may add `offset` to both s and 1 - s.
-    Isotonic interpolates between knots.
+    Isotonic interpolates between knots. With `classes`, scores and probabilities have a column for each.
     """
 
     method: Method
@@ -30,6 +31,7 @@ class Calibrator:
     knot_probabilities: tuple[float, ...] = ()
     correction: Correction | None = None  # which tracking lays over the fitted curve
     by_segment: SegmentOffsets | None = None
+    classes: ClassMap | None = None
 
     def __call__(self, scores: Floats, tags: Tags | None = None) -> Floats:
         """`tags` are the cases' segment tags. Without them, every case gets the overall map."""
@@ -49,6 +51,8 @@ class Calibrator:
         return self.correction(fitted) if self.correction else fitted
 
     def _fitted(self, scores: Floats) -> Floats:
+        if self.classes:
+            return self.classes(log_probabilities(scores, bounded=self.bounded))
         if self.method == "none":
             return scores
         if self.method == "isotonic":

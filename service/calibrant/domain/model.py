@@ -1,4 +1,4 @@
-"""A model: its name, its two classes and how it is monitored."""
+"""A model: its name, its classes and how it is monitored."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
@@ -34,6 +34,8 @@ class Model:
     # It never leaves the server, or a caller could pick an id that passes.
     holdout_key: Annotated[bytes, Field(exclude=True)] = field(default=b"", repr=False)
     shadow_version: int | None = None
+    # Empty for a two-class model. A later version may add to it, and `classes` is then `TOP_CLASS`.
+    class_names: tuple[str, ...] = ()
 
     @property
     def active_version(self) -> int:

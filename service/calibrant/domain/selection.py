@@ -9,6 +9,11 @@ Spans = tuple[tuple[int, int], ...]  # of prediction time, half-open, oldest fir
 Sides = tuple[bool, bool]  # of the threshold, indexed by the decision: unflagged cases, then flagged ones
 
 
+def class_stream(index: int) -> int:
+    """Returns the number under which a class against the rest is kept, beside the segments."""
+    return -1 - index
+
+
 @dataclass(frozen=True)
 class Selection:
     """Half-open over prediction time. None leaves a side, or the versions that answered, unrestricted.
@@ -18,7 +23,7 @@ class Selection:
 
     model_id: int
     versions: tuple[int, ...] | None = None
-    segment: int = ALL_TRAFFIC
+    segment: int = ALL_TRAFFIC  # or a `class_stream`
     since: int | None = None
     until: int | None = None
     flagged_are_treated: bool = False  # reads every flagged case as treated, but for the held-out ones
@@ -27,6 +32,10 @@ class Selection:
     def numbers(self) -> list[int]:
         """The selected versions, whether they answered or were the shadow."""
         return sorted({abs(number) for number in self.versions or ()})
+
+    @property
+    def class_index(self) -> int | None:
+        return -1 - self.segment if self.segment < 0 else None
 
     def overlaps(self, since: int, until: int) -> bool:
         return (self.until is None or since < self.until) and (self.since is None or until > self.since)

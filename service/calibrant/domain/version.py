@@ -54,6 +54,13 @@ class Version:
     fit_rows: FitRows = FitRows()
     adjustment: Adjustment = field(default_factory=Adjustment)
     typical_amount: float | None = None  # None unless the rule needs amounts
+    # With many classes, `reference` is that of the top class being right, and these are of each class.
+    class_references: tuple[Reference, ...] = ()
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """Returns the first so many of the model's, or none for a two-class version."""
+        return self.calibrator.classes.names if self.calibrator.classes else ()
 
     @property
     def choice(self) -> Choice:

@@ -62,6 +62,7 @@ def _model(row: Row[*tuple[Any, ...]]) -> Model:
         created_at=row.created_at,
         holdout_key=row.holdout_key.encode(),
         shadow_version=row.shadow_version,
+        class_names=tuple(from_json(row.class_names)),
     )
 
 
@@ -156,6 +157,12 @@ def add_version(
         if files.arrays is not None and read_arrays(connection, model_id, version.estimator) is None:
             store_arrays(connection, model_id, version.estimator, files.arrays)
     _update_model(connection, model_id, latest_version=version.number)
+    if len(version.class_names) > len(class_names(connection, model_id)):
+        _update_model(connection, model_id, class_names=to_json(version.class_names).decode())
+
+
+def class_names(connection: Connection, model_id: int) -> tuple[str, ...]:
+    return tuple(from_json(connection.scalar(select(models.c.class_names).filter_by(id=model_id)) or "[]"))
 
 
 def get_version(connection: Connection, model_id: int, number: int) -> Version:

@@ -47,6 +47,7 @@ models = Table(
     Column("last_segment", Integer, nullable=False, server_default="0"),  # no number is given out twice
     Column("shadow_version", Integer),
     Column("holdout_key", Text, nullable=False, server_default=""),
+    Column("class_names", Text, nullable=False, server_default="[]"),
     sqlite_autoincrement=True,
 )
 
@@ -132,6 +133,15 @@ cases = Table(
     Column("shadow_score", Double),
     Column("shadow_probability", Double),
     Column("shadow_action", SmallInteger),
+    # With many classes, `score` and `probability` are the top class's, and `label` says that it was right.
+    Column("top_class", SmallInteger),  # an index into the model's class names
+    Column("label_class", SmallInteger),  # -1 for a class that the model does not have
+    Column("scores", LargeBinary),  # see storage/vectors.py
+    Column("probabilities", LargeBinary),
+    Column("shadow_top_class", SmallInteger),
+    Column("shadow_scores", LargeBinary),
+    Column("shadow_probabilities", LargeBinary),
+    Column("received_at", BigInteger),  # of the prediction; null where that is `predicted_at`
     # No index can serve another's query, so stale statistics cannot lead a planner to scan a whole model.
     Index("cases_by_id", "id", "model_id", unique=True),
     _partial_index("cases_by_time", "model_id", "predicted_at", "seq", where="predicted_at IS NOT NULL"),
@@ -153,7 +163,7 @@ rollups = Table(
     "rollups",
     metadata,
     _of_model(key=True),
-    Column("segment", Integer, primary_key=True),  # 0 is all traffic
+    Column("segment", Integer, primary_key=True),  # 0 is all traffic, and a class is negative
     Column("span", BigInteger, primary_key=True),
     Column("start", BigInteger, primary_key=True),
     Column("version", Integer, primary_key=True),  # negative for what a version scored as the shadow

@@ -24,6 +24,7 @@ _PAIRS = (
 TRUE_WORDS = _YES | {"1.0"} | {yes for yes, _ in _PAIRS}
 FALSE_WORDS = _NO | {"0.0"} | {no for _, no in _PAIRS}
 _LONGEST_LABEL = 1000
+MAX_CLASSES = 100
 
 
 def label_text(value: object) -> str:
@@ -93,3 +94,29 @@ class Classes:
             return names
         words = "1/0, true/false or yes/no"
         return words if label_key(self.positive) in _YES else f"{names}, or {words}"
+
+
+# What a model of many classes is judged on as a whole: whether its top class was right.
+TOP_CLASS = Classes("right", "wrong")
+
+
+@dataclass(frozen=True)
+class ClassNames:
+    """The classes of a model that has many."""
+
+    names: tuple[str, ...]
+
+    @cached_property
+    def _indexes(self) -> dict[str, int]:
+        exact = {name: index for index, name in enumerate(self.names)}
+        return {label_key(name): index for name, index in exact.items()} | exact
+
+    def index(self, label: str) -> int | None:
+        """Returns None for a class that is not among these."""
+        found = self._indexes.get(label)
+        return self._indexes.get(label_key(label)) if found is None else found
+
+    def read(self, label: str) -> str:
+        """Returns the label as the model spells it. A class that it never saw stays as it was sent."""
+        index = self.index(label)
+        return label.strip() if index is None else self.names[index]
