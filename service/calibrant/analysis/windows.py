@@ -145,6 +145,11 @@ class Sums:
     # A history's period has few held-out labels, and its figures would jump if they counted only from ten.
     is_period: bool = False
 
+    @classmethod
+    def complete(cls, values: Floats) -> Self:
+        """Of rows whose labels are all in, such as a file's."""
+        return cls(values, 0, values)
+
     @cached_property
     def side_weights(self) -> tuple[float, float]:
         """The share of each side's labels that makes a fair sample to measure calibration on."""
@@ -179,13 +184,20 @@ class Sums:
         quality = quality_of_sums(self.judged)
         if quality is None or not self.has_holdout:
             return quality
+        whole = quality_of_sums(self.of_all_traffic) or quality
+        return replace(quality, brier=whole.brier, log_loss=whole.log_loss)
+
+    @cached_property
+    def of_all_traffic(self) -> Floats:
+        """`judged`, but under a hold-out each label is weighted by the cases that it stands for."""
+        if not self.has_holdout:
+            return self.judged
         labels = self.as_served.mature[..., Stake.COUNT].sum(axis=0)[..., LABELLED]
         standing_for = labels * self.weights.per_label[..., None]
         cases = np.add.reduceat(standing_for, [Group.PASSED, Group.FLAGGED], axis=1)
         sums, weighted = self.mature[:, :, LABELLED], np.zeros(TALLY_SHAPE)
         weighted[:, :, LABELLED] = sums * (cases / np.maximum(sums[..., Sum.COUNT], 1))[..., None]
-        whole = quality_of_sums(weighted) or quality
-        return replace(quality, brier=whole.brier, log_loss=whole.log_loss)
+        return weighted if weighted.any() else self.judged
 
     def weigh_rows(
         self, strata: Ints, holdout_weights: Floats, *, joining: bool = True

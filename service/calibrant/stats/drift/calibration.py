@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from scipy.special import logsumexp
@@ -22,6 +22,7 @@ from calibrant.stats.drift.reference import ServingPeriod, cell_band, widest
 
 # "small_fit": the labels prove an error beyond the tolerance, which the calibrator's own error may explain.
 DriftState = Literal["drift", "recovering", "small_fit", "suspected", "quiet"]
+WORST_FIRST: tuple[DriftState, ...] = get_args(DriftState)
 
 ENOUGH_INFORMATION = 25.0  # sum of p (1 - p): the odds are then known to within about 50%
 SUSPICION = 2.0

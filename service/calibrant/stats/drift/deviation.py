@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from calibrant.domain.cells import EDGES
-from calibrant.stats.drift.bets import BETS, Pattern, stake_profiles
+from calibrant.stats.drift.bets import BETS, Pattern, leanings, stake_profiles
 from calibrant.stats.drift.counts import Counts
 
 Direction = Literal["higher", "lower"]
@@ -26,6 +26,8 @@ class Deviation:
     expected: float
     from_first_day: bool  # the version was never seen to be right: its fit is wrong, nothing "drifted"
     flagged_only: bool = False  # the counts are of flagged cases, which alone show the error
+    # Rao's, for an error of this pattern. Unlike the evidence it has no cap, so it ranks drifting streams.
+    score_statistic: float = 0.0
 
     @property
     def mean_score(self) -> float:
@@ -53,6 +55,7 @@ def describe(leader: int, counts: Counts, centre: float, *, from_first_day: bool
         cells = np.arange(len(labelled))
     elif bet.pattern == "local":
         cells = cells[labelled[cells] > 0]
+    lean, information = (float(each.sum()) for each in leanings(counts, leader, centre))
     return Deviation(
         pattern=bet.pattern,
         direction="higher" if observed[cells].sum() > expected[cells].sum() else "lower",
@@ -63,4 +66,5 @@ def describe(leader: int, counts: Counts, centre: float, *, from_first_day: bool
         observed=round(observed[cells].sum()),
         expected=float(expected[cells].sum()),
         from_first_day=from_first_day,
+        score_statistic=lean**2 / max(information, 1e-9),
     )

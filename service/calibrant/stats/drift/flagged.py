@@ -14,14 +14,13 @@ from scipy.special import logsumexp
 from calibrant.domain.arrays import Floats
 from calibrant.domain.reference import Reference
 from calibrant.stats.drift.bets import LEVEL_STAKES, RISES, bet_weights, gain, shifted
-from calibrant.stats.drift.calibration import CalibrationTest, Drift, DriftState
+from calibrant.stats.drift.calibration import WORST_FIRST, CalibrationTest, Drift
 from calibrant.stats.drift.counts import Counts
 from calibrant.stats.drift.episodes import Episode
 from calibrant.stats.drift.evidence import ALARM, YEAR_DAYS
 from calibrant.stats.drift.reference import cell_band
 
 TESTS = 2
-_WORST_FIRST: tuple[DriftState, ...] = ("drift", "recovering", "small_fit", "suspected", "quiet")
 
 
 def judge_with_flagged(test: CalibrationTest, judged: Counts, immature: Counts, flagged: Counts) -> Drift:
@@ -54,7 +53,7 @@ def to_all_traffic(sides: Sequence[Counts], since: int | None) -> tuple[Counts, 
 def _worse_of(whole: Drift, flagged: Drift) -> Drift:
     """Returns one verdict for the two tests. Where they agree, that on all cases says what is wrong."""
     worst = whole
-    if _WORST_FIRST.index(flagged.state) < _WORST_FIRST.index(whole.state):
+    if WORST_FIRST.index(flagged.state) < WORST_FIRST.index(whole.state):
         assert flagged.deviation is not None
         worst = replace(flagged, deviation=replace(flagged.deviation, flagged_only=True))
     daily = whole.daily_evidence.copy()
