@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from calibrant.domain.arrays import Floats
+from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.correction import Correction
 
 # Scores that were rounded to two digits can miss one by this much. Further off, they are something else.
@@ -40,3 +40,9 @@ def log_probabilities(scores: Floats, *, bounded: bool) -> Floats:
         return np.asarray(log_softmax(scores, axis=1))
     with np.errstate(divide="ignore"):
         return np.asarray(np.log(scores / scores.sum(axis=1, keepdims=True)))
+
+
+def top_of(probabilities: Floats, scores: Floats) -> tuple[Ints, Floats, Floats]:
+    """Returns each case's likeliest class, and that class's probability and score."""
+    rows, top = np.arange(len(scores)), probabilities.argmax(axis=1)
+    return top, probabilities[rows, top], scores[rows, top]

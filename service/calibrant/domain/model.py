@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from calibrant.values.labels import Classes as Classes
+from calibrant.values.labels import ClassNames
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class Model:
     shadow_version: int | None = None
     # Empty for a two-class model. A later version may add to it, and `classes` is then `TOP_CLASS`.
     class_names: tuple[str, ...] = ()
+
+    @property
+    def label_reader(self) -> Classes | ClassNames:
+        return ClassNames(self.class_names) if self.class_names else self.classes
 
     @property
     def active_version(self) -> int:

@@ -3,19 +3,20 @@
 from typing import Literal, NamedTuple
 
 Effect = Literal["recorded", "corrected", "unchanged"]
+Label = bool | str  # whether the case was positive or, for a model of many classes, its class
 
 
 class Report(NamedTuple):
     """A label or treatment mark of None says nothing, and leaves what earlier reports said."""
 
-    label: bool | None
+    label: Label | None
     treated: bool | None
     observed_at: int
     received_at: int
 
 
 class Standing(NamedTuple):
-    label: bool | None
+    label: Label | None
     treated: bool
     observed_at: int | None  # of the label: a stream of treatment marks must not hide a dead label feed
     first_labelled_at: int | None

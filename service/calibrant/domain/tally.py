@@ -68,6 +68,19 @@ class Cases:
     def take(self, rows: Bools | Ints) -> Self:
         return replace(self, **{name: each[rows] for name, each in vars(self).items() if each is not None})
 
+    def against_the_rest(self, probabilities: Floats, labels: Ints, indexes: Ints) -> "Cases":
+        """Returns these cases once for each class in turn. `probabilities` has a column for each.
+
+        A case keeps its decision, since that tells whether it was treated. Amounts belong to the top class.
+        """
+        each = self.take(np.tile(np.arange(len(self)), len(indexes)))
+        is_labelled = (each.state == State.NEGATIVE) | (each.state == State.POSITIVE)
+        state = np.where(is_labelled, State.NEGATIVE + (labels == indexes[:, None]).ravel(), each.state)
+        stakes = each.stakes and Stakes(
+            each.decision.astype(np.int64), np.full(len(each), np.nan), each.stakes.holdout_weight
+        )
+        return replace(each, probability=probabilities.T.ravel(), state=state, stakes=stakes)
+
     def summands(self) -> tuple[Ints, Ints]:
         """What each case adds to its bucket: slots and scaled values, one row a case."""
         p = self.probability

@@ -81,6 +81,7 @@ _NOT_SENT = ("database", "settings", "load", "actor", "segment_drift", "file")
 # These go into queries, where a NUL or a huge number would be the database's error and not the caller's.
 _CHECKED: dict[str, Any] = {"name": Line, "model_name": Line, "number": VersionNumber}
 _ARGUMENTS = ConfigDict(extra="forbid", allow_inf_nan=False, ser_json_bytes="base64", val_json_bytes="base64")
+_RESULTS = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64")
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def signature_of(name: str) -> Signature:
         if key not in _NOT_SENT
     }
     returned: Any = stated.return_annotation
-    result = TypeAdapter(tuple[returned], config=ConfigDict(ser_json_inf_nan="constants"))
+    result = TypeAdapter(tuple[returned], config=_RESULTS)
     return Signature(function, create_model(name, __config__=_ARGUMENTS, **fields), result)
 
 

@@ -19,7 +19,7 @@ Flag = Annotated[bool, BeforeValidator(read_flag)]
 class Outcome(Request):
     id: CaseId
     label: Label | None = Field(
-        None, description="One of the model's class names, 1/0, true/false or yes/no."
+        None, description="A class's name. With two classes, also 1/0, true/false or yes/no."
     )
     observed_at: PastTime | None = Field(None, description="The default is the time of receipt.")
     treated: Flag | None = Field(
@@ -41,13 +41,18 @@ class OutcomesRequest(Request):
 
 
 class OutcomeCounts(Reply):
-    """The last four add up to `received`."""
+    """`recorded`, `corrected`, `unchanged` and `pending` add up to `received`."""
 
     received: int = 0
     recorded: int = 0
     corrected: int = 0
     unchanged: int = 0
     pending: int = 0
+    unknown_class: int = Field(
+        0,
+        description="With many classes: how many named one that the model lacks. They are kept.",
+        exclude_if=lambda count: not count,
+    )
 
     def __add__(self, other: "OutcomeCounts") -> "OutcomeCounts":
         return OutcomeCounts(**{name: count + getattr(other, name) for name, count in self})

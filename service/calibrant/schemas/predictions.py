@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, Vali
 
 from calibrant.schemas.base import MAX_ITEMS, CaseId, ModelName, PastTime, Reply, Request, VersionNumber
 from calibrant.values.ids import FIRST_ROUNDED
+from calibrant.values.labels import MAX_CLASSES
 from calibrant.values.numbers import read_score
 
 MAX_AMOUNT = 1e12  # its square still fits the stored sums
@@ -32,10 +33,11 @@ TagKey = Annotated[str, StringConstraints(pattern=r"^[^=\x00-\x1f]{1,64}$")]
 TagValue = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]{0,128}$"), BeforeValidator(_tag_text)]
 Score = Annotated[float, Field(ge=-3.4e38, le=3.4e38), BeforeValidator(_read_score)]
 
+Scores = Annotated[dict[str, Score], Field(max_length=MAX_CLASSES + 1)]  # so that a stray one is named
 Amount = Annotated[float, Field(ge=0, le=MAX_AMOUNT), BeforeValidator(_read_score)]
 
 
-def _or_none(value: Any, read: Callable[[Any], float | None]) -> float | None:
+def _or_none(value: Any, read: Callable[[Any], Any]) -> Any:
     """A shadow version's failure never fails a request, and a score that is no number is such a failure."""
     try:
         return read(value)
@@ -43,14 +45,15 @@ def _or_none(value: Any, read: Callable[[Any], float | None]) -> float | None:
         return None
 
 
-def _only_if_used(description: str) -> Any:
-    return Field(None, description=description, exclude_if=lambda value: value is None)
+def _only_if_used(description: str, alias: str | None = None) -> Any:
+    return Field(None, alias=alias, description=description, exclude_if=lambda value: value is None)
 
 
 class PredictItem(Request):
     id: CaseId | None = Field(None, description="Names this prediction, not a customer. Generated if absent.")
     features: dict[str, Any] | None = None
     score: Score | None = Field(None, description="Instead of features, for a score-only version.")
+    scores: Scores | None = Field(None, description="Instead of score, with many classes: one for each.")
     segments: Annotated[dict[TagKey, TagValue], Field(max_length=MAX_SEGMENT_TAGS)] | None = None
     predicted_at: PastTime | None = Field(None, description="For loading history; the default is now.")
     amount: Amount | None = Field(
@@ -58,6 +61,9 @@ class PredictItem(Request):
     )
     shadow_score: Annotated[Score | None, WrapValidator(_or_none)] = Field(
         None, description="The score of a score-only shadow version. One that it cannot use is ignored."
+    )
+    shadow_scores: Annotated[Scores | None, WrapValidator(_or_none)] = Field(
+        None, description="Instead of shadow_score, with many classes."
     )
 
 
@@ -86,7 +92,14 @@ class PredictionWarning(Reply):
     feature: str | None = None
 
 
-class Prediction(Reply):
+class _WithClass(Reply):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    class_: str | None = _only_if_used("With many classes: the likeliest. `probability` is its.", "class")
+    probabilities: dict[str, float] | None = _only_if_used("With many classes: that of each.")
+
+
+class Prediction(_WithClass):
     id: str
     model: str
     version: int
@@ -106,13 +119,13 @@ class BatchReply(Reply):
 
 
 class OutcomeReport(Reply):
-    label: bool | None
+    label: bool | str | None
     treated: bool
     observed_at: datetime
     received_at: datetime
 
 
-class ShadowPrediction(Reply):
+class ShadowPrediction(_WithClass):
     version: int
     score: float
     probability: float
@@ -124,9 +137,10 @@ class StoredPrediction(Prediction):
     amount: float | None = _only_if_used("As it was sent.")
     shadow: ShadowPrediction | None = _only_if_used("What a shadow version would have answered.")
     score: float
+    scores: dict[str, float] | None = _only_if_used("With many classes. `score` is then that of `class`.")
     features: dict[str, Any] | None
     segments: dict[str, str]
-    label: bool | None
+    label: bool | str | None = Field(description="With many classes, the name of one.")
     treated: bool
     outcome_history: list[OutcomeReport]
 

@@ -49,7 +49,7 @@ def sample_query(labelled: Labelled, share: float) -> Select[*tuple[Any, ...]]:
         evenly_sampled(share),
     )
     picked = in_order(picked, newest_first=True).limit(bindparam("looked_at", type_=Integer))
-    label = func.coalesce(cases.c.label, 0)
+    label = func.coalesce(as_scored(selection, "label"), 0)
     query = select(time, as_scored(selection, "probability"), label, cases.c.segments, cases.c.features)
     # The conditions are wrapped so that no planner walks an index for them, in place of the picked rows.
     counts = func.coalesce(and_(*labelled.conditions()), false())

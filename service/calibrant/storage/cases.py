@@ -6,13 +6,14 @@ from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from sqlalchemy import ColumnElement, Select, case, func, select, tuple_
+from sqlalchemy import ColumnElement, Integer, Select, case, cast, func, null, select, tuple_
 
 from calibrant.domain.decision import Action
 from calibrant.domain.selection import ALL_TRAFFIC, Selection
 from calibrant.domain.stakes import Stakes
 from calibrant.domain.tally import Cases, State
 from calibrant.domain.times import DAY
+from calibrant.storage import vectors
 from calibrant.storage.database import Connection
 from calibrant.storage.tables import cases
 
@@ -25,6 +26,8 @@ _ACTION = case(
     (cases.c.probability >= cases.c.review_threshold, int(Action.REVIEW)),
     else_=int(Action.PASS),
 )
+# A shadow version of many classes may have another top class than the version that answered.
+_SHADOW_LABEL = func.coalesce(cast(cases.c.label_class == cases.c.shadow_top_class, Integer), cases.c.label)
 _POSITION = tuple_(cases.c.predicted_at, cases.c.seq)
 _IDS_AT_ONCE = 2000  # well inside both databases' limits on a statement's parameters
 
@@ -51,6 +54,11 @@ class StoredCase(NamedTuple):
     shadow_score: float | None
     shadow_probability: float | None
     shadow_action: int | None
+    top_class: int | None
+    scores: bytes | None
+    probabilities: bytes | None
+    shadow_top_class: int | None
+    shadow_probabilities: bytes | None
 
     @property
     def position(self) -> Position:
@@ -65,7 +73,9 @@ def matching(selection: Selection, labelled: bool | None = None) -> list[ColumnE
     if selection.versions is not None:
         answered = cases.c.version.in_(selection.versions)
         conditions.append(answered if (shadowed := _shadowed(selection)) is None else answered | shadowed)
-    if selection.segment != ALL_TRAFFIC:
+    if selection.class_index is not None:
+        conditions.append(vectors.has_element(_own(selection, "probabilities"), selection.class_index))
+    elif selection.segment != ALL_TRAFFIC:
         conditions.append(cases.c.segment_ids.like(f"%,{selection.segment},%"))
     if selection.since is not None:
         conditions.append(cases.c.predicted_at >= selection.since)
@@ -81,10 +91,22 @@ def _shadowed(selection: Selection) -> ColumnElement[bool] | None:
     return cases.c.shadow_version.in_(shadows) & cases.c.shadow_probability.is_not(None) if shadows else None
 
 
-def as_scored(selection: Selection, name: Literal["score", "probability", "action"]) -> ColumnElement[Any]:
-    """Returns the column that holds what the selected versions made of a case, as the shadow or not."""
-    own, shadowed = _ACTION if name == "action" else cases.c[name], _shadowed(selection)
-    return own if shadowed is None else case((shadowed, cases.c[f"shadow_{name}"]), else_=own)
+def as_scored(
+    selection: Selection, name: Literal["score", "probability", "action", "label"]
+) -> ColumnElement[Any]:
+    """Returns what the selected versions made of a case, as the shadow or not, in the selected stream."""
+    if (index := selection.class_index) is None:
+        return _own(selection, name)
+    if name in ("action", "label"):
+        return cases.c.decision if name == "action" else cast(cases.c.label_class == index, Integer)
+    return vectors.element(_own(selection, "scores" if name == "score" else "probabilities"), index)
+
+
+def _own(selection: Selection, name: str) -> ColumnElement[Any]:
+    own = _ACTION if name == "action" else cases.c[name]
+    if (shadowed := _shadowed(selection)) is None:
+        return own
+    return case((shadowed, _SHADOW_LABEL if name == "label" else cases.c[f"shadow_{name}"]), else_=own)
 
 
 def is_treated(flagged_are_treated: bool) -> ColumnElement[bool]:
@@ -98,7 +120,7 @@ def is_treated(flagged_are_treated: bool) -> ColumnElement[bool]:
 def state_of(selection: Selection) -> ColumnElement[int]:
     return case(
         (is_treated(selection.flagged_are_treated), int(State.TREATED)),
-        else_=func.coalesce(cases.c.label + int(State.NEGATIVE), int(State.UNLABELLED)),
+        else_=func.coalesce(as_scored(selection, "label") + int(State.NEGATIVE), int(State.UNLABELLED)),
     )
 
 
@@ -150,7 +172,8 @@ def scan_cases(
         stored_state,
         delay,
     )
-    query = select(*counted, as_scored(selection, "action"), cases.c.amount, cases.c.holdout_weight)
+    amounts = cases.c.amount if selection.class_index is None else null()
+    query = select(*counted, as_scored(selection, "action"), amounts, cases.c.holdout_weight)
     query = in_order(query.where(*matching(selection)), newest_first=False)
     if first is not None:
         query = query.where(starting_at(first))

@@ -86,7 +86,8 @@ def read_newest(
 
 def _pairs(labelled: Labelled) -> Select[float, int]:
     probability = as_scored(labelled.selection, "probability").label("probability")
-    return select(probability, func.coalesce(cases.c.label, 0)).where(*labelled.conditions())
+    label = func.coalesce(as_scored(labelled.selection, "label"), 0)
+    return select(probability, label).where(*labelled.conditions())
 
 
 def _chunks(connection: Connection, query: Select[float, int]) -> Iterator[tuple[Floats, Bools]]:

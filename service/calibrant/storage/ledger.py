@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
@@ -15,10 +16,13 @@ from calibrant.domain.outcome import Report, standing_of
 from calibrant.domain.stakes import Stakes
 from calibrant.domain.tally import Cases, State
 from calibrant.domain.times import DAY
-from calibrant.storage import bulk, feed, rollups, segments
+from calibrant.storage import bulk, feed, registry, rollups, segments, vectors
 from calibrant.storage.database import Connection, Contended
 from calibrant.storage.tables import cases
 from calibrant.storage.tagged_cases import TaggedCase
+from calibrant.values.labels import ClassNames
+
+UNKNOWN_CLASS = -1
 
 
 @dataclass(slots=True)
@@ -42,6 +46,13 @@ class NewPrediction:
     shadow_score: float | None = None
     shadow_probability: float | None = None
     shadow_action: int | None = None
+    top_class: int | None = None
+    scores: bytes | None = None
+    probabilities: bytes | None = None
+    shadow_top_class: int | None = None
+    shadow_scores: bytes | None = None
+    shadow_probabilities: bytes | None = None
+    received_at: int | None = None  # None if it is `predicted_at`
 
 
 class Held(NamedTuple):
@@ -67,6 +78,11 @@ class Held(NamedTuple):
     shadow_version: int | None
     shadow_probability: float | None
     shadow_action: int | None
+    top_class: int | None
+    label_class: int | None
+    probabilities: bytes | None
+    shadow_top_class: int | None
+    shadow_probabilities: bytes | None
 
 
 class Settled(NamedTuple):
@@ -77,6 +93,11 @@ class Settled(NamedTuple):
     observed_at: int | None
     first_labelled_at: int | None
     reports: str
+    label_class: int | None = None
+
+    def against(self, top_class: int | None) -> "Settled":
+        """With many classes, the label says whether the top class was right."""
+        return self if self.label_class is None else self._replace(label=int(self.label_class == top_class))
 
 
 class OutcomePlan(NamedTuple):
@@ -99,7 +120,9 @@ _SEEN = ("id", "version", "predicted_at", "segment_ids", "reports", "digest")  #
 # An insert names only the groups of columns that are in use, since each one slows it.
 _STAKE_COLUMNS = ("amount", "threshold", "review_threshold", "holdout_weight")
 _SHADOW_COLUMNS = tuple(name for name in _PREDICTION_COLUMNS if name.startswith("shadow_"))
-_PLAIN_COLUMNS = tuple(name for name in _PREDICTION_COLUMNS if name not in _STAKE_COLUMNS + _SHADOW_COLUMNS)
+_CLASS_COLUMNS = ("top_class", "scores", "probabilities")
+_OPTIONAL_COLUMNS = (*_STAKE_COLUMNS, *_SHADOW_COLUMNS, *_CLASS_COLUMNS, "received_at")
+_PLAIN_COLUMNS = tuple(name for name in _PREDICTION_COLUMNS if name not in _OPTIONAL_COLUMNS)
 _prediction_row, _seen_of = attrgetter(*_PREDICTION_COLUMNS), attrgetter(*_SEEN)
 _STATE_OF_LABEL = {None: int(State.UNLABELLED), 0: int(State.NEGATIVE), 1: int(State.POSITIVE)}
 _NO_OUTCOME = Settled(None, 0, None, None, "[]")
@@ -107,14 +130,6 @@ _NO_OUTCOME = Settled(None, 0, None, None, "[]")
 
 def history_from(reports: str | None) -> list[Report]:
     return [Report(*report) for report in from_json(reports)] if reports else []
-
-
-def settle(history: list[Report]) -> Settled:
-    label, treated, observed_at, first_labelled_at = standing_of(history)
-    reports = to_json(list(map(tuple, history))).decode()
-    return Settled(
-        None if label is None else int(label), int(treated), observed_at, first_labelled_at, reports
-    )
 
 
 def change_of(entries: Sequence[Entry]) -> rollups.Change:
@@ -130,6 +145,14 @@ def change_of(entries: Sequence[Entry]) -> rollups.Change:
     else:
         state = np.array([State.TREATED if e.treated else _STATE_OF_LABEL[e.label] for e in outcomes])
         delay = (np.array([each.first_labelled_at or 0 for each in outcomes], np.int64) - predicted_at) // DAY
+    classes = None
+    if answered[0].probabilities is not None:
+        labels = np.array([UNKNOWN_CLASS if e.label_class is None else e.label_class for e in outcomes])
+        top = [each.top_class for each in answered] + [each.shadow_top_class for each in shadows]
+        is_labelled = (state == State.NEGATIVE) | (state == State.POSITIVE)
+        state = np.where(is_labelled, State.NEGATIVE + (labels == top), state)
+        packed = [each.probabilities for each in answered] + [each.shadow_probabilities for each in shadows]
+        classes = vectors.unpack(packed), labels
     stakes = None
     if _have_stakes(answered) or any(each.shadow_action != each.decision for each in shadows):
         amount = np.array([each.amount for each in predictions], np.float64)
@@ -142,6 +165,7 @@ def change_of(entries: Sequence[Entry]) -> rollups.Change:
         np.array(signs, np.int64),
         [each.version for each in answered] + [-each.shadow_version for each in shadows],
         [segments.split_numbers(each.segment_ids) if each.segment_ids else () for each in predictions],
+        classes,
     )
 
 
@@ -164,6 +188,23 @@ class Ledger:
     def __init__(self, connection: Connection, model_id: int) -> None:
         self._connection, self._model_id = connection, model_id
 
+    @cached_property
+    def _classes(self) -> ClassNames:
+        """They are read after the cases, so they include those of every version that has scored one."""
+        return ClassNames(registry.class_names(self._connection, self._model_id))
+
+    def knows(self, class_name: str) -> bool:
+        return self._classes.index(class_name) is not None
+
+    def settle(self, history: list[Report]) -> Settled:
+        """With many classes, pass the result through `against`."""
+        label, treated, observed_at, first_labelled_at = standing_of(history)
+        rest = (int(treated), observed_at, first_labelled_at, to_json(list(map(tuple, history))).decode())
+        if not isinstance(label, str):
+            return Settled(None if label is None else int(label), *rest)
+        index = self._classes.index(label)
+        return Settled(0, *rest, UNKNOWN_CLASS if index is None else index)
+
     def lock(self, ids: Iterable[str]) -> dict[str, Held]:
         keys = [(case_id, self._model_id) for case_id in sorted(set(ids))]
         rows = bulk.select_locked(self._connection, cases, ("id", "model_id"), keys, Held._fields)
@@ -179,15 +220,18 @@ class Ledger:
     def add_predictions(self, predictions: Sequence[NewPrediction], held: dict[str, Held]) -> None:
         """Each prediction either has no row, or joins the pending outcome that `held` has for it."""
         self._number_segments(predictions)
-        updates, feed_changes = [], []
+        updates, feed_changes, outcomes = [], [], {}
         for each in predictions:
             if early := held.get(each.id):
-                updates.append((early.seq, *_prediction_row(each)))
+                # The model may have gained the label's class while the outcome waited.
+                outcomes[each.id] = outcome = self.settle(history_from(early.reports)).against(each.top_class)
+                updates.append((early.seq, *_prediction_row(each), outcome.label, outcome.label_class))
                 feed_changes += [(early.observed_at, False, -1), (early.observed_at, True, 1)]
         inserts = [each for each in predictions if each.id not in held]
-        bulk.update_locked(self._connection, cases, ("seq",), _PREDICTION_COLUMNS, updates)
+        columns = (*_PREDICTION_COLUMNS, "label", "label_class")
+        bulk.update_locked(self._connection, cases, ("seq",), columns, updates)
         bulk.insert_absent(self._connection, cases, *self._insertion(inserts))
-        self._count([(1, each, held.get(each.id, _NO_OUTCOME)) for each in predictions], feed_changes)
+        self._count([(1, each, outcomes.get(each.id, _NO_OUTCOME)) for each in predictions], feed_changes)
 
     def set_outcomes(self, plan: OutcomePlan) -> None:
         """Raises Contended if a row has changed since the plan read it."""
@@ -201,8 +245,9 @@ class Ledger:
         guarded = self._connection.dialect.name == "sqlite"
         inserts, updates, feed_changes = [], [], []
         entries: list[Entry] = []
-        for case_id, new in outcomes.items():
+        for case_id, settled in outcomes.items():
             old = held.get(case_id)
+            new = settled.against(old.top_class) if old else settled
             if old is None:
                 inserts.append((case_id, self._model_id, *new))
                 feed_changes.append((new.observed_at, False, 1))
@@ -251,6 +296,8 @@ class Ledger:
             predictions = sorted(predictions, key=attrgetter("id"))
         columns = _PLAIN_COLUMNS + _STAKE_COLUMNS * _have_stakes(predictions)
         columns += _SHADOW_COLUMNS * any(each.shadow_version for each in predictions)
+        columns += _CLASS_COLUMNS * any(each.scores for each in predictions[:1])
+        columns += ("received_at",) * any(each.received_at for each in predictions)
         rows = [(*row, self._model_id) for row in map(attrgetter(*columns), predictions)]
         return (*columns, "model_id"), rows
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import ColumnElement
 
-from calibrant.domain.arrays import Ints
-from calibrant.domain.selection import ALL_TRAFFIC, Selection
+from calibrant.domain.arrays import Floats, Ints
+from calibrant.domain.selection import ALL_TRAFFIC, Selection, class_stream
 from calibrant.domain.tally import ALL_SLOTS, SLOTS, Cases, slots_as_read
 from calibrant.domain.times import DAY, HOUR
 from calibrant.storage import bulk
@@ -19,6 +19,7 @@ from calibrant.storage.tables import rollups
 
 PAIR = np.dtype([("slot", "<u2"), ("value", "<i8")])
 _KEY = ("model_id", "shard", "segment", "span", "start", "version")
+_SUMMED_AT_ONCE = 20_000  # cases times classes, which bounds memory
 
 
 class Bucket(NamedTuple):
@@ -35,9 +36,13 @@ class Change(NamedTuple):
     signs: Ints
     versions: Sequence[int]
     segments: Sequence[Sequence[int]]
+    # With many classes: a row of probabilities for each case, and its label's class.
+    classes: tuple[Floats, Ints] | None = None
 
     def by_bucket(self) -> Iterator[tuple[Bucket, tuple[Ints, Ints]]]:
         """Yields the slots and the values to add to each bucket, in the order in which writers lock them."""
+        if self.classes is not None:
+            yield from self._by_class(*self.classes)
         slots, values = self.cases.all_summands()
         values *= self.signs[:, None]
         known: dict[tuple[int, ...], tuple[Ints, Ints]] = {}  # an hour and its day mostly share their cases
@@ -49,6 +54,24 @@ class Change(NamedTuple):
                     places, sums = places[sums != 0], sums[sums != 0]
                 added = known[key] = places, sums
             yield bucket, added
+
+    def _by_class(self, probabilities: Floats, labels: Ints) -> Iterator[tuple[Bucket, tuple[Ints, Ints]]]:
+        days: dict[tuple[int, int], list[int]] = {}
+        for row, key in enumerate(zip((self.cases.predicted_at // DAY).tolist(), self.versions, strict=True)):
+            days.setdefault(key, []).append(row)
+        groups = [(key, np.array(rows)) for key, rows in sorted(days.items())]
+        cases, count = len(self.cases), probabilities.shape[1]
+        step = max(_SUMMED_AT_ONCE // cases, 1)
+        for end in range(count, 0, -step):
+            indexes = np.arange(end - 1, max(end - step, 0) - 1, -1)
+            streams = self.cases.against_the_rest(np.nan_to_num(probabilities[:, indexes]), labels, indexes)
+            slots, values = (each.reshape(len(indexes), cases, -1) for each in streams.all_summands())
+            values *= self.signs[:, None]
+            for place, index in enumerate(indexes.tolist()):
+                for (day, version), rows in groups:
+                    if not np.isnan(probabilities[rows[0], index]):  # an older version may lack the class
+                        added = slots[place, rows].ravel(), values[place, rows].ravel()
+                        yield Bucket(class_stream(index), DAY, day * DAY, version), added
 
     def _rows_by_bucket(self) -> dict[Bucket, list[int]]:
         hours: dict[tuple[int, int, Sequence[int]], list[int]] = {}

@@ -1,5 +1,6 @@
 """Labels, and other values that say yes or no."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,6 +26,7 @@ TRUE_WORDS = _YES | {"1.0"} | {yes for yes, _ in _PAIRS}
 FALSE_WORDS = _NO | {"0.0"} | {no for _, no in _PAIRS}
 _LONGEST_LABEL = 1000
 MAX_CLASSES = 100
+_CLASS_NAME = re.compile(r"[^\x00-\x1f]{1,128}")
 
 
 def label_text(value: object) -> str:
@@ -116,7 +118,11 @@ class ClassNames:
         found = self._indexes.get(label)
         return self._indexes.get(label_key(label)) if found is None else found
 
-    def read(self, label: str) -> str:
-        """Returns the label as the model spells it. A class that it never saw stays as it was sent."""
-        index = self.index(label)
-        return label.strip() if index is None else self.names[index]
+    def read(self, label: str) -> str | None:
+        """Returns the label as the model spells it, or as it was sent if it is a new class."""
+        if (index := self.index(label)) is not None:
+            return self.names[index]
+        return label.strip() if _CLASS_NAME.fullmatch(label.strip()) else None
+
+    def accepted(self) -> str:
+        return "the name of a class, of 1 to 128 characters with no control character"

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from calibrant.domain import times
 from calibrant.domain.identity import digest_of
 from calibrant.domain.model import Model
-from calibrant.domain.outcome import Report, add_report
+from calibrant.domain.outcome import Label, Report, add_report
 from calibrant.errors import Conflict, FieldProblem, InvalidInput
 from calibrant.schemas.outcomes import Outcome, OutcomeCounts
 from calibrant.storage import idempotency
 from calibrant.storage.database import Connection, Database
-from calibrant.storage.ledger import Ledger, OutcomePlan, Settled, history_from, settle
+from calibrant.storage.ledger import Ledger, OutcomePlan, Settled, history_from
 
 # Marks the keys that `prune` expires. Those of files stay, so that importing one again changes nothing.
 REQUEST_KEY_PREFIX = "http:"
@@ -23,7 +23,7 @@ class Observation(NamedTuple):
     """It has a label, a treatment mark or both. No time means the time of receipt."""
 
     id: str
-    label: bool | None
+    label: Label | None
     treated: bool | None = None
     observed_at: int | None = None
 
@@ -35,11 +35,11 @@ class Recorded(NamedTuple):
 
 def read_observations(model: Model, outcomes: Sequence[Outcome]) -> list[Observation]:
     """An error's `extra["item"]` is the index of the outcome at fault."""
-    observations = []
+    observations, classes = [], model.label_reader
     for index, outcome in enumerate(outcomes):
-        label = None if outcome.label is None else model.classes.read(outcome.label)
+        label = None if outcome.label is None else classes.read(outcome.label)
         if label is None and (outcome.label is not None or outcome.treated is None):
-            detail = f"The label must be {model.classes.accepted()}."
+            detail = f"The label must be {classes.accepted()}."
             problems = [FieldProblem("/label", detail)]
             raise InvalidInput(detail, errors=problems, value=outcome.label, extra={"item": index})
         observed_at = times.to_micros(outcome.observed_at) if outcome.observed_at else None
@@ -82,12 +82,12 @@ def _plan(ledger: Ledger, observations: Sequence[Observation]) -> tuple[OutcomeP
     # Read after the rows, so that the later of two racing receipts has the later time.
     received_at = times.now()
 
-    def report_of(label: bool | None, treated: bool | None, observed_at: int | None) -> Report:
+    def report_of(label: Label | None, treated: bool | None, observed_at: int | None) -> Report:
         return Report(label, treated, received_at if observed_at is None else observed_at, received_at)
 
     @cache
-    def first(label: bool | None, treated: bool | None, observed_at: int | None) -> Settled:
-        return settle([report_of(label, treated, observed_at)])
+    def first(label: Label | None, treated: bool | None, observed_at: int | None) -> Settled:
+        return ledger.settle([report_of(label, treated, observed_at)])
 
     changed: dict[str, Settled] = {}
     effects: list[str] = []
@@ -100,7 +100,9 @@ def _plan(ledger: Ledger, observations: Sequence[Observation]) -> tuple[OutcomeP
             history, report = history_from(latest.reports), report_of(label, treated, observed_at)
             extended, effect = add_report(history, report, time_stated=observed_at is not None)
             if extended is not history:
-                changed[case_id] = settle(extended)
+                changed[case_id] = ledger.settle(extended)
         waiting = case is None or case.version is None
         effects.append("pending" if waiting and effect != "unchanged" else effect)
-    return ledger.plan_outcomes(changed, held), OutcomeCounts(received=len(observations), **Counter(effects))
+    unknown = sum(isinstance(each.label, str) and not ledger.knows(each.label) for each in observations)
+    counts = OutcomeCounts(received=len(observations), unknown_class=unknown, **Counter(effects))
+    return ledger.plan_outcomes(changed, held), counts

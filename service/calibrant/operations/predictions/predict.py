@@ -10,6 +10,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from calibrant.domain import times
+from calibrant.domain.class_map import top_of
 from calibrant.domain.decision import Thresholds, is_held_out
 from calibrant.domain.identity import digest_of, new_ids
 from calibrant.domain.model import Model
@@ -20,7 +21,7 @@ from calibrant.operations.predictions.scores import scores_or_refusal
 from calibrant.operations.predictions.shadow import add_shadow
 from calibrant.operations.registry.serving import Served
 from calibrant.schemas.predictions import PredictItem
-from calibrant.storage import cases, registry
+from calibrant.storage import cases, registry, vectors
 from calibrant.storage.cases import StoredCase
 from calibrant.storage.database import Connection, Database
 from calibrant.storage.ledger import Held, IdTaken, Ledger, NewPrediction
@@ -130,11 +131,18 @@ def _score(served: Served, items: list[PredictItem]) -> list[_Scored]:
     except InvalidInput as error:
         error.extra["item"] = len(inputs)
         raise
+    if not items:
+        return []
     values: list[Any] = [each.value for each in inputs]
-    scores = (
-        scores_or_refusal(served.scorer, values) if served.scorer and values else np.array(values, np.float64)
+    scores = all_scores = (
+        scores_or_refusal(served.scorer, values) if served.scorer else np.array(values, np.float64)
     )
     probabilities = version.calibrator(scores, (item.segments for item in items))
+    of_classes = None
+    if version.class_names:
+        packed = vectors.pack(scores), vectors.pack(probabilities)
+        top, probabilities, scores = top_of(probabilities, scores)
+        of_classes = zip(top.tolist(), *packed, strict=True)
     amounts = np.array([item.amount for item in items], np.float64) if version.rule.needs_amount else None
     thresholds = version.thresholds(amounts)
     decisions = (probabilities >= thresholds.flag).view(np.uint8)
@@ -157,12 +165,16 @@ def _score(served: Served, items: list[PredictItem]) -> list[_Scored]:
             [f"{key}={value}" for key, value in tags.items()] if tags else (),
         )
         case.amount = item.amount
+        if item.predicted_at is not None:
+            case.received_at = now
+        if of_classes:
+            case.top_class, case.scores, case.probabilities = next(of_classes)
         cases.append(case)
     _keep_thresholds(version, thresholds, cases)
     if served.model.policy.holdout:
         _draw_holdout(served.model, cases)
-    if served.shadow_number is not None and cases:
-        add_shadow(served, items, inputs, cases)
+    if served.shadow_number is not None:
+        add_shadow(served, items, inputs, all_scores, cases)
     return list(map(_Scored, items, cases, [each.warnings for each in inputs]))
 
 
@@ -207,7 +219,7 @@ def answer_for(
     model: Model, threshold: float, case: NewPrediction | Held | StoredCase, warnings: list[dict[str, Any]]
 ) -> Answer:
     """`threshold` is that of the case's version. A field is there only if its feature is in use."""
-    answer = {
+    answer: Answer = {
         "id": case.id,
         "model": model.name,
         "version": case.version,
@@ -217,6 +229,9 @@ def answer_for(
         "predicted_at": _as_datetime(case.predicted_at),
         "warnings": warnings,
     }
+    if case.top_class is not None and case.probabilities:
+        answer["class"] = model.class_names[case.top_class]
+        answer["probabilities"] = vectors.by_name(model.class_names, case.probabilities)
     if model.policy.holdout or case.holdout_weight is not None:
         answer["holdout"] = bool(case.holdout_weight)
     if case.amount is not None:

@@ -36,12 +36,12 @@ def first_unscorable(scorer: Scorer, rows: list[Row]) -> int:
     return start
 
 
-def scores_or_nan(scorer: Scorer, rows: list[Row]) -> Floats:
-    """Halving finds every row that the estimator cannot score, and gives it NaN."""
+def scores_or_nan(scorer: Scorer, rows: list[Row], classes: int = 0) -> Floats:
+    """Halving finds every row that the estimator cannot score, and gives it NaN for each of any classes."""
     try:
         return scorer.score(rows)
     except InvalidInput:
         if len(rows) == 1:
-            return np.array([math.nan])
+            return np.full((1, classes) if classes else 1, math.nan)
     half = len(rows) // 2
-    return np.concatenate([scores_or_nan(scorer, rows[:half]), scores_or_nan(scorer, rows[half:])])
+    return np.concatenate([scores_or_nan(scorer, part, classes) for part in (rows[:half], rows[half:])])

@@ -6,13 +6,14 @@ from pydantic_core import from_json
 
 from calibrant.domain.decision import Action
 from calibrant.domain.model import Model
+from calibrant.domain.outcome import standing_of
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import to_datetime
 from calibrant.errors import NotFound, refusal
 from calibrant.operations.maintenance.segments import forget_unused
 from calibrant.operations.predictions.predict import answer_for
 from calibrant.schemas.predictions import OutcomeReport, PredictionPage, ShadowPrediction, StoredPrediction
-from calibrant.storage import cases, registry, segments, stored_text
+from calibrant.storage import cases, registry, segments, stored_text, vectors
 from calibrant.storage.database import Connection, Database
 from calibrant.storage.ledger import Ledger, history_from
 
@@ -80,11 +81,12 @@ def _describe(connection: Connection, model: Model, stored: list[cases.StoredCas
         StoredPrediction(
             **answer_for(model, thresholds[case.version], case, []),
             amount=case.amount,
-            shadow=_shadow_of(case),
+            shadow=_shadow_of(model, case),
             score=case.score,
+            scores=vectors.by_name(model.class_names, case.scores) if case.scores else None,
             features=from_json(case.features) if case.features else None,
             segments=from_json(case.segments) if case.segments else {},
-            label=None if case.label is None else bool(case.label),
+            label=standing_of(history_from(case.reports)).label,
             treated=bool(case.treated) or case.holdout_weight == 0,
             outcome_history=[
                 OutcomeReport(
@@ -100,10 +102,13 @@ def _describe(connection: Connection, model: Model, stored: list[cases.StoredCas
     ]
 
 
-def _shadow_of(case: cases.StoredCase) -> ShadowPrediction | None:
+def _shadow_of(model: Model, case: cases.StoredCase) -> ShadowPrediction | None:
     if case.shadow_probability is None:
         return None
+    names, top, vector = model.class_names, case.shadow_top_class, case.shadow_probabilities
     return ShadowPrediction(
+        class_=None if top is None else names[top],
+        probabilities=vectors.by_name(names, vector) if vector else None,
         version=case.shadow_version,
         score=case.shadow_score,
         probability=case.shadow_probability,
