@@ -146,7 +146,7 @@ def test_a_missing_library_names_its_extra(dump, tmp_path, monkeypatch):
     [
         (linear(), "not fitted"),
         (encoded(linear()), "not fitted"),
-        (GaussianNB().fit(PLAIN, FRAME.branch), "3 classes"),
+        (GaussianNB().fit(PLAIN, np.arange(len(PLAIN)) % 101), "101 classes.*top class's confidence"),
         (DecisionTreeClassifier().fit(PLAIN, np.c_[LABELS, LABELS]), "several targets"),
         (LinearRegression().fit(PLAIN, LABELS), "not a scikit-learn classifier"),
         ({"model": 1}, "holds a dict"),

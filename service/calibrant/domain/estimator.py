@@ -12,6 +12,8 @@ from calibrant.errors import InvalidInput, Unavailable
 from calibrant.schemas.fitting import Scoring
 
 Response = Literal["predict_proba", "decision_function"]
+# Places in an estimator's classes_: of one class that is scored against the rest, or of each class in turn.
+Outputs = int | tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,14 @@ class EstimatorSpec:
     positive_index: int  # in the estimator's classes_
     packages: dict[str, str]
     probe_rows: list[Row]  # synthetic; the version serves only while their scores reproduce
-    probe_scores: list[float]
+    probe_scores: list[float]  # with many classes, one row's after another's
     profiles: tuple[FeatureProfile, ...] = ()  # of the fit rows, in schema order; format 1 has none
     format: str = "scikit-learn"  # the library whose file it is
+    class_order: tuple[int, ...] = ()  # if a version has many classes, their places in classes_
+
+    @property
+    def outputs(self) -> Outputs:
+        return self.class_order or self.positive_index
 
     @property
     def arrays_key(self) -> str:
@@ -33,7 +40,7 @@ class EstimatorSpec:
         inputs = [
             (f.name, f.kind, f.categories, f.accepts_gaps, f.accepts_unseen) for f in self.schema.features
         ]
-        text = json.dumps([self.digest, self.response, self.positive_index, inputs], separators=(",", ":"))
+        text = json.dumps([self.digest, self.response, self.outputs, inputs], separators=(",", ":"))
         return hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -61,7 +68,7 @@ class Scorer(Protocol):
         """The compiled form, if it has just been made and is yet to be stored."""
 
     def score(self, rows: list[Row]) -> Floats:
-        """One finite score a row, higher for the positive class.
+        """One finite score a row, higher for the positive class; or a column for each class of the version.
 
         Raises InvalidInput(code="unscorable_features") if some row has none, as for the logarithm of a
         negative number. Score the rows apart to find which.

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.pipeline import Pipeline
 
-from calibrant.domain.estimator import EstimatorSpec, Scorer, Unloadable
+from calibrant.domain.estimator import EstimatorSpec, Outputs, Scorer, Unloadable
 from calibrant.domain.features import FeatureSchema
 from calibrant.errors import InvalidInput
 from calibrant.estimators import formats
@@ -27,7 +27,7 @@ _LOADING = threading.Lock()
 
 
 def pack(
-    estimator: Any, schema: FeatureSchema, positive_index: int, sample_frame: pd.DataFrame
+    estimator: Any, schema: FeatureSchema, outputs: Outputs, sample_frame: pd.DataFrame
 ) -> tuple[EstimatorSpec, bytes]:
     """The spec and the stored file of a fitted estimator, once the file is seen to give the same scores.
 
@@ -37,12 +37,12 @@ def pack(
     make_quiet_and_serial(estimator)
     blob = formats.to_bytes(estimator)
     kind = formats.format_of(estimator)
-    original = LibraryScorer(estimator, schema, positive_index)
+    original = LibraryScorer(estimator, schema, outputs)
     rows = probe_rows(schema, sample_frame)
     if not original.takes(rows):  # values that are fine apart may not be together
         rows = [row for row in rows if original.takes([row])]
     scores = original.score(rows)
-    reloaded = LibraryScorer(formats.from_bytes(kind, blob), schema, positive_index)
+    reloaded = LibraryScorer(formats.from_bytes(kind, blob), schema, outputs)
     if not (rows and reloaded.takes(rows) and reproduces(reloaded.score(rows), scores)):
         raise InvalidInput(
             "The estimator does not give the same scores after it is saved and loaded again, so it cannot "
@@ -53,11 +53,12 @@ def pack(
         description=_describe(estimator),
         schema=schema,
         response=response_of(estimator),
-        positive_index=positive_index,
+        positive_index=outputs if isinstance(outputs, int) else 0,
+        class_order=() if isinstance(outputs, int) else outputs,
         format=kind,
         packages=formats.packages_of(estimator),
         probe_rows=rows,
-        probe_scores=scores.tolist(),
+        probe_scores=scores.ravel().tolist(),
     )
     return spec, blob
 
@@ -93,7 +94,7 @@ def _verified(spec: EstimatorSpec, blob: bytes) -> tuple[Any, LibraryScorer]:
     try:
         estimator = formats.from_bytes(spec.format, blob)
         make_quiet_and_serial(estimator)
-        reference = LibraryScorer(estimator, spec.schema, spec.positive_index)
+        reference = LibraryScorer(estimator, spec.schema, spec.outputs)
         scores = reference.unchecked_scores(spec.probe_rows)
     except InvalidInput as refusal:  # such as an extra or a trusted module that this installation lacks
         raise Unloadable(refusal.detail) from None

@@ -44,6 +44,12 @@ def declare(model: Any, names: list[str], given: dict[str, Any]) -> None:
             model.declare(position, None if entry == _CODES else _distinct(name, entry))
 
 
+def class_names(target: str, entry: Any) -> list[str]:
+    if not isinstance(entry, list):
+        raise InvalidInput(f"In `categories`, give {target!r} a list of its classes in the model's order.")
+    return [category_text(each) for each in _distinct(target, entry)]
+
+
 def _of_text(name: str, entry: Any) -> dict[str, Any]:
     if isinstance(entry, list):
         entry = {"categories": entry}

@@ -16,4 +16,6 @@ def is_whole(spec: EstimatorSpec, file: bytes) -> bool:
 
 
 def reproduces(scores: ArrayLike, expected: ArrayLike) -> bool:
-    return bool(np.allclose(scores, expected, rtol=_PROBE_TOLERANCE, atol=_PROBE_TOLERANCE))
+    return np.size(scores) == np.size(expected) and bool(
+        np.allclose(np.ravel(scores), np.ravel(expected), rtol=_PROBE_TOLERANCE, atol=_PROBE_TOLERANCE)
+    )

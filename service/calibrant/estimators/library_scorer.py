@@ -7,10 +7,11 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from calibrant.domain.arrays import Floats
-from calibrant.domain.estimator import Response, unscorable
+from calibrant.domain.estimator import Outputs, Response, unscorable
 from calibrant.domain.features import FeatureSchema, Row
 from calibrant.estimators.formats.base import NativeModel
 from calibrant.estimators.layout import Layout
+from calibrant.estimators.outputs import scores_of
 
 _CHUNK_ROWS = 10_000  # bounds the memory of wide encodings and of distance matrices
 # OpenMP's threads spin while they wait, which starves a busy server. Its limit holds for one thread only.
@@ -32,13 +33,13 @@ class LibraryScorer:
     reason = ""  # set by whoever finds that it cannot be compiled
     arrays = None
 
-    def __init__(self, estimator: Any, schema: FeatureSchema, positive_index: int) -> None:
+    def __init__(self, estimator: Any, schema: FeatureSchema, outputs: Outputs) -> None:
         self.layout = Layout(estimator, schema)
         self._response = response_of(estimator)
         if isinstance(estimator, NativeModel):
             self.path, self.library = "library", estimator.title
         self._respond = getattr(estimator, "answer" if self.path == "library" else self._response)
-        self._positive_index = positive_index
+        self._outputs, self._classes = outputs, len(estimator.classes_)
 
     def score(self, rows: list[Row]) -> Floats:
         try:
@@ -51,15 +52,21 @@ class LibraryScorer:
 
     def unchecked_scores(self, rows: list[Row]) -> Floats:
         """Raises whatever the estimator raises."""
-        scores = np.empty(len(rows))
+        scores = np.empty((len(rows), *np.shape(self._outputs)))
         for start in range(0, len(rows), _CHUNK_ROWS):
             with np.errstate(all="ignore"), _OPENMP.limit(limits=1):
                 answer = self._respond(self.layout.table(rows[start : start + _CHUNK_ROWS]))
-            if self._response == "predict_proba":
-                scores[start : start + _CHUNK_ROWS] = answer[:, self._positive_index]
-            else:
-                scores[start : start + _CHUNK_ROWS] = np.ravel(answer) * (1 if self._positive_index else -1)
+                scores[start : start + _CHUNK_ROWS] = self._picked(answer)
         return scores
+
+    def _picked(self, answer: Any) -> Any:
+        if self._classes > 2:
+            if answer.shape[1:] != (self._classes,):
+                raise ValueError(f"it does not give one score for each of its {self._classes} classes")
+            return scores_of(np.ascontiguousarray(answer, np.float64), self._response, self._outputs)
+        if self._response == "predict_proba":
+            return answer[:, self._outputs]
+        return np.ravel(answer) * (1 if self._outputs else -1)
 
     def takes(self, rows: list[Row]) -> bool:
         try:

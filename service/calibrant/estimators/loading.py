@@ -7,7 +7,7 @@ schema = schema_of(estimator, frame)
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -18,7 +18,7 @@ import pandas as pd
 
 from calibrant.domain.features import UNSEEN, Feature, FeatureSchema, Row, Value, category_text
 from calibrant.errors import InvalidInput
-from calibrant.estimators import formats
+from calibrant.estimators import declared, formats
 from calibrant.estimators.columns import (
     ColumnUse,
     column_uses,
@@ -32,11 +32,21 @@ from calibrant.estimators.layout import BOOLEANS, is_gap, known_categories
 from calibrant.estimators.library_scorer import LibraryScorer
 from calibrant.estimators.probes import plain_rows, with_value
 from calibrant.estimators.schema import common_categories, with_gap_words
+from calibrant.values.labels import MAX_CLASSES, label_key
 
-__all__ = ["class_names", "feature_columns", "input_names", "read_estimator", "schema_of", "text_columns"]
+__all__ = [
+    "class_names",
+    "feature_columns",
+    "input_names",
+    "match_classes",
+    "read_estimator",
+    "schema_of",
+    "text_columns",
+]
 
 # What LightGBM, and skl2onnx, turn into underscores in a column's name.
 _UNUSABLE_IN_NAMES = {"lightgbm": " ", "onnx": r"\W"}
+_CLASSES_SHOWN = 10
 
 
 class Saved(NamedTuple):
@@ -46,7 +56,7 @@ class Saved(NamedTuple):
 
 
 def read_estimator(path: Path, trust_pickle: bool) -> Saved:
-    """A fitted binary classifier that gives a score and holds only allowed types, or InvalidInput."""
+    """A fitted classifier that gives a score and holds only allowed types, or InvalidInput."""
     if path.name == mlflow.MANIFEST:
         path = path.parent
     path, columns = mlflow.read_folder(path) if path.is_dir() else (path, ())
@@ -56,8 +66,16 @@ def read_estimator(path: Path, trust_pickle: bool) -> Saved:
         raise InvalidInput(f"Cannot read the estimator file {path}: {error.strerror}.") from None
     if name := formats.native_format(content):
         trial.try_loading(name, content)
-        return Saved(formats.load_native(name, content), columns=columns)
-    return Saved(*scikit_learn.read(path, content, trust_pickle), columns)
+        saved = Saved(formats.load_native(name, content), columns=columns)
+    else:
+        saved = Saved(*scikit_learn.read(path, content, trust_pickle), columns)
+    if (classes := len(saved.estimator.classes_)) > MAX_CLASSES:
+        raise InvalidInput(
+            f"The estimator has {classes:,} classes, and the most is {MAX_CLASSES}. Monitor its top class's "
+            "confidence as a two-class score instead: register that with `score_column`, and a target that "
+            "says whether the top class was right."
+        )
+    return saved
 
 
 def name_own_inputs(estimator: Any, names: Sequence[str]) -> None:
@@ -70,8 +88,48 @@ def name_own_inputs(estimator: Any, names: Sequence[str]) -> None:
 
 
 def class_names(estimator: Any) -> list[str]:
-    """The two classes in the order of `classes_`, spelt by `category_text`. `positive_index` counts in it."""
+    """The classes in the order of `classes_`, spelt by `category_text`."""
     return [category_text(label) for label in estimator.classes_.tolist()]
+
+
+def match_classes(estimator: Any, target: str, labels: Iterable[str], listed: Any = None) -> list[str]:
+    """The names of many classes in the order of `classes_`, or InvalidInput unless each label is among them.
+
+    `listed` is the target's entry in the `categories` file, which names classes that are only numbered.
+    """
+    names = class_names(estimator)
+    is_numbered = names == [str(place) for place in range(len(names))]
+    if listed is not None:
+        if not is_numbered:
+            raise InvalidInput(f"The estimator names its classes, so leave {target!r} out of `categories`.")
+        count, names = len(names), declared.class_names(target, listed)
+        if len(names) != count:
+            raise InvalidInput(
+                f"`categories` lists {len(names)} classes for {target!r}, but the estimator has {count}."
+            )
+    keys = set(map(label_key, names))
+    if len(keys) < len(names):
+        raise InvalidInput(
+            "Two of the estimator's classes differ only in case or spelling, so labels could not tell them "
+            "apart. Merge or rename them, and fit it again."
+        )
+    stranger = next((label for label in labels if label_key(label) not in keys), None)
+    if stranger is None:
+        return names
+    if is_numbered and listed is None:
+        cause = (
+            f"The estimator knows its classes only as 0 to {len(names) - 1}, but the target has "
+            f"{stranger!r}. Give `categories` a JSON file with the classes in the order of those numbers, as "
+            f'{{"{target}": ["first", "second", "third"]}}. That is `classes_` of the LabelEncoder or the '
+            "LGBMClassifier that numbered them."
+        )
+    else:
+        shown = ", ".join(map(repr, names[:_CLASSES_SHOWN])) + ("..." if names[_CLASSES_SHOWN:] else "")
+        cause = (
+            f"The target has {stranger!r}, which is none of the estimator's classes ({shown}). Write the "
+            "target as the estimator knows it, or leave out those rows."
+        )
+    raise InvalidInput(cause, code="classes_differ")
 
 
 def feature_columns(estimator: Any, available: Sequence[str]) -> list[str]:
@@ -121,7 +179,7 @@ def schema_of(estimator: Any, frame: pd.DataFrame) -> FeatureSchema:
     """
     uses = _uses_by_column(estimator, list(frame.columns))
     features = [_feature(name, use, frame[name]) for name, use in uses.items()]
-    scorer = LibraryScorer(estimator, FeatureSchema(tuple(features)), positive_index=1)
+    scorer = LibraryScorer(estimator, FeatureSchema(tuple(features)), outputs=1)
     base = _accepted_row(scorer, features, list(uses.values()), frame)
     takes_gap = _accepted(scorer.takes, base, dict.fromkeys(range(len(features))))
     strangers = {i: _stranger(f, use) for i, (f, use) in enumerate(zip(features, uses.values(), strict=True))}

@@ -1,7 +1,7 @@
 """Whether a file's columns come in the order that an estimator of bare arrays was fitted on."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -27,16 +27,18 @@ _SEARCH_SECONDS = 20  # reached only by slow estimators, such as a large SVM
 _CLEAR_GAIN = 0.02  # in AUC
 _EVIDENCE = 3.0  # standard errors
 
+_Score = Callable[[list[Row]], Floats]
 Summary = tuple[float, float]  # a column's centre and spread as the estimator saw it; an unknown spread is 0
 
 
 def likelier_order(
-    estimator: Any, schema: FeatureSchema, scorer: Scorer, rows: list[Row], labels: Bools
+    estimator: Any, schema: FeatureSchema, scorer: Scorer, rows: list[Row], classes: Bools | Ints
 ) -> tuple[list[str], str] | None:
     """An order of the features that the rows speak for, with the reason; None if the given one stands."""
     numbers = [place for place, feature in enumerate(schema.features) if feature.kind == "number"]
     if len(numbers) < 2:
         return None
+    score, labels = _as_two_classes(scorer, classes)
     random = np.random.default_rng(0)
     sides = [random.permutation(np.flatnonzero(side))[:_ROWS_A_CLASS] for side in (labels, ~labels)]
     drawn = np.concatenate(sides)
@@ -51,17 +53,25 @@ def likelier_order(
     matched = _match(misfit)
     can_rank = min(map(len, sides)) >= _FEWEST_A_CLASS
     if (matched != given).any() and not (
-        can_rank and _is_clearly_better(scorer, cells, labels, given, matched)
+        can_rank and _is_clearly_better(score, cells, labels, given, matched)
     ):
         return names[matched].tolist(), "the means or split points that it learnt fit other columns"
     if not can_rank:
         return None
     # One half chooses the order and the other judges it, or some order would always win by luck.
-    best = _climb(scorer, cells[::2], labels[::2], misfit)
-    if (best != given).any() and _is_clearly_better(scorer, cells[1::2], labels[1::2], best, given):
-        before, after = (_auc(scorer, cells[1::2], labels[1::2], order) for order in (given, best))
+    best = _climb(score, cells[::2], labels[::2], misfit)
+    if (best != given).any() and _is_clearly_better(score, cells[1::2], labels[1::2], best, given):
+        before, after = (_auc(score, cells[1::2], labels[1::2], order) for order in (given, best))
         return names[best].tolist(), f"another order lifts its AUC from {before:.2f} to {after:.2f}"
     return None
+
+
+def _as_two_classes(scorer: Scorer, classes: Bools | Ints) -> tuple[_Score, Bools]:
+    """Many classes are judged by how well the commonest is told from the rest."""
+    if classes.dtype == np.bool_:
+        return scorer.score, classes.astype(np.bool_)
+    commonest = np.bincount(classes).argmax()
+    return lambda rows: scorer.score(rows)[:, commonest], classes == commonest
 
 
 def _remembered(uses: list[ColumnUse]) -> list[Summary | None]:
@@ -138,13 +148,13 @@ def _match(misfit: Floats) -> Ints:
     return best if (own > _MISFIT).any() and new[moved].sum() < own[moved].sum() / 3 else given
 
 
-def _climb(scorer: Scorer, cells: np.ndarray, labels: Bools, misfit: Floats) -> Ints:
+def _climb(score: _Score, cells: np.ndarray, labels: Bools, misfit: Floats) -> Ints:
     """Keeps each swap of two columns that raises the AUC, unless what the estimator remembers rules it out.
 
     On rows that have drifted, a wrong order can win merely by silencing a feature that now misleads.
     """
     best = given = np.arange(cells.shape[1])
-    highest, deadline = _auc(scorer, cells, labels, best), time.monotonic() + _SEARCH_SECONDS
+    highest, deadline = _auc(score, cells, labels, best), time.monotonic() + _SEARCH_SECONDS
     own = misfit[given, given]
     plausible = misfit + misfit.T < own[:, None] + own + _MISFIT / 3
     pairs = np.random.default_rng(0).permutation(np.argwhere(np.triu(plausible, 1)))
@@ -155,15 +165,15 @@ def _climb(scorer: Scorer, cells: np.ndarray, labels: Bools, misfit: Floats) -> 
         order = best.copy()
         order[pair] = best[pair[::-1]]
         untried -= 1
-        if (auc := _auc(scorer, cells, labels, order)) > highest + _CLEAR_GAIN / 10:
+        if (auc := _auc(score, cells, labels, order)) > highest + _CLEAR_GAIN / 10:
             best, highest, untried = order, auc, len(pairs)
     return best
 
 
-def _placements(scorer: Scorer, cells: np.ndarray, labels: Bools, order: Ints) -> tuple[Floats, Floats]:
+def _placements(score: _Score, cells: np.ndarray, labels: Bools, order: Ints) -> tuple[Floats, Floats]:
     """Each positive's share of negatives below it, and each negative's of positives above (DeLong 1988)."""
     try:
-        scores = scorer.score(cells[:, order].tolist())
+        scores = score(cells[:, order].tolist())
     except InvalidInput:  # such as a gap in a column that takes none
         return np.zeros(labels.sum()), np.zeros((~labels).sum())
     ranks = rankdata(scores)
@@ -171,12 +181,12 @@ def _placements(scorer: Scorer, cells: np.ndarray, labels: Bools, order: Ints) -
     return below[0], 1 - below[1]
 
 
-def _auc(scorer: Scorer, cells: np.ndarray, labels: Bools, order: Ints) -> float:
-    return float(_placements(scorer, cells, labels, order)[0].mean())
+def _auc(score: _Score, cells: np.ndarray, labels: Bools, order: Ints) -> float:
+    return float(_placements(score, cells, labels, order)[0].mean())
 
 
-def _is_clearly_better(scorer: Scorer, cells: np.ndarray, labels: Bools, order: Ints, than: Ints) -> bool:
-    ours, theirs = (_placements(scorer, cells, labels, each) for each in (order, than))
+def _is_clearly_better(score: _Score, cells: np.ndarray, labels: Bools, order: Ints, than: Ints) -> bool:
+    ours, theirs = (_placements(score, cells, labels, each) for each in (order, than))
     gains = [own - other for own, other in zip(ours, theirs, strict=True)]
     error = np.sqrt(sum(gain.var(ddof=1) / len(gain) for gain in gains))
     return bool(gains[0].mean() > max(_CLEAR_GAIN, _EVIDENCE * error))

@@ -28,7 +28,7 @@ def find_overlap(
     calibration: pd.DataFrame,
     training: pd.DataFrame,
     schema: FeatureSchema,
-    labels: tuple[Bools, Bools] | None = None,
+    labels: tuple[Bools | Ints, Bools | Ints] | None = None,
 ) -> Overlap:
     """Compares two typed frames on the schema's features, and on their labels (in that order) if given.
 
@@ -55,7 +55,7 @@ def _row_keys(
     calibration: pd.DataFrame,
     training: pd.DataFrame,
     schema: FeatureSchema,
-    labels: tuple[Bools, Bools] | None,
+    labels: tuple[Bools | Ints, Bools | Ints] | None,
 ) -> Ints:
     pairs = zip(columns_of(calibration, lenient(schema)), columns_of(training, lenient(schema)), strict=True)
     keys = np.zeros(len(calibration) + len(training), dtype=np.int64)

@@ -18,6 +18,7 @@ from calibrant.estimators.compiled.plan import NotCompilable
 from calibrant.estimators.compiled.records import BadArrays, require
 from calibrant.estimators.compiled.scorer import CompiledScorer
 from calibrant.estimators.integrity import is_whole, reproduces
+from calibrant.values.labels import MAX_CLASSES
 
 _log = logging.getLogger(__name__)
 
@@ -144,14 +145,16 @@ def _check_unpacked_size(file: bytes) -> None:
 
 
 def _check_spec(spec: EstimatorSpec) -> None:
-    features, rows = spec.schema.features, spec.probe_rows
+    features, rows, order = spec.schema.features, spec.probe_rows, spec.class_order
     rules = {
         f"from 1 to {_MOST_FEATURES:,} features": 0 < len(features) <= _MOST_FEATURES,
         "a name of its own for each feature": len(set(spec.schema.names)) == len(features),
-        "a positive class of 0 or 1": spec.positive_index in (0, 1),
+        f"a positive class from 0 to {MAX_CLASSES - 1}": 0 <= spec.positive_index < MAX_CLASSES,
+        f"an order of 3 to {MAX_CLASSES} classes that has each once, or none": not order
+        or (2 < len(order) <= MAX_CLASSES and sorted(order) == list(range(len(order)))),
         "a profile for each feature, or none": len(spec.profiles) in (0, len(features)),
         f"from 1 to {_MOST_PROBES} probe rows": 0 < len(rows) <= _MOST_PROBES,
-        "a finite score for each probe row": len(spec.probe_scores) == len(rows)
+        "a finite score for each probe row": len(spec.probe_scores) == len(rows) * (len(order) or 1)
         and all(map(math.isfinite, spec.probe_scores)),
         "probe rows that fit its features": all(
             len(row) == len(features) and all(map(_fits, features, row)) for row in rows

@@ -86,28 +86,23 @@ def assert_serves(database, frame, expected):
     np.testing.assert_allclose(served_scores(database, frame), expected, rtol=0, atol=1e-6)
 
 
-THREE = ROWS["visits"] % 3
-NOT_BINARY = {
+NOT_CLASSIFIERS = {
     "reg:squarederror": lambda: xgb(kind=xgboost.XGBRegressor),
     "reg:logistic": lambda: xgb(kind=xgboost.XGBRegressor, objective="reg:logistic"),
     "rank:ndcg": lambda: xgb(NUMBERS.assign(qid=0), kind=xgboost.XGBRanker),
     "binary:hinge": lambda: xgb(objective="binary:hinge"),
-    "XGBoost model has 3 classes": lambda: xgb(labels=THREE),
     "several targets": lambda: xgb(labels=np.column_stack([LABELS, LABELS])),
     "objective regression": lambda: lgb(kind=lightgbm.LGBMRegressor),
     "lambdarank": lambda: lgb(kind=lightgbm.LGBMRanker, group=[len(ROWS)]),
-    "LightGBM model has 3 classes": lambda: lgb(labels=THREE),
     "RMSE": lambda: cat(kind="CatBoostRegressor"),
-    "CatBoost model has 3 classes": lambda: cat(labels=THREE),
     "no output of probabilities": lambda: graph(LinearRegression()),
     "ONNX model has no output": lambda: neuron(None, "Relu"),
-    "ONNX model has 3 classes": lambda: graph(labels=THREE),
 }
 
 
-@pytest.mark.parametrize("cause", NOT_BINARY)
-def test_a_model_that_is_no_binary_classifier_is_refused(saved, refuses, cause):
-    refuses(saved(NOT_BINARY[cause]()), f"{cause}.* not a binary classifier.*`score_column`")
+@pytest.mark.parametrize("cause", NOT_CLASSIFIERS)
+def test_a_model_that_is_no_classifier_is_refused(saved, refuses, cause):
+    refuses(saved(NOT_CLASSIFIERS[cause]()), f"{cause}.* no probabilities of classes.*`score_column`")
 
 
 MAKERS = {"model.json": xgb, "model.txt": lgb, "model.cbm": cat, "model.onnx": graph}
@@ -234,7 +229,7 @@ def test_an_onnx_network_may_end_in_a_sigmoid_and_take_one_row_at_a_time(databas
 
 def test_onnx_margins_are_not_taken_for_probabilities(saved, refuses):
     path = saved(graph(options={"raw_scores": True}))
-    refuses(path, "not the probabilities of two classes", columns=("age", "visits"))
+    refuses(path, "not the probabilities of 2 classes", columns=("age", "visits"))
 
 
 def test_onnx_weights_in_other_files_are_refused(tmp_path, refuses):

@@ -43,6 +43,8 @@ def _input_table(layout: Layout) -> Table:
 
 def compile_scorer(estimator: Any, spec: EstimatorSpec, reference: LibraryScorer) -> CompiledScorer:
     """Raises NotCompilable for a step with no compiled form, or a score that differs from the reference."""
+    if len(estimator.classes_) > 2:
+        raise NotCompilable("it has more than two classes")
     members = members_of(estimator, _input_table(reference.layout), spec.response)
     if spec.positive_index == 0:
         complement = Step(Op.ADD, 1.0 if spec.response == "predict_proba" else 0.0)

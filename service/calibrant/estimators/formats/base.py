@@ -12,7 +12,7 @@ from calibrant.errors import InvalidInput
 
 
 class NativeModel(ABC):
-    """A binary classifier that runs in its own library. It describes itself under scikit-learn's names."""
+    """A classifier that runs in its own library. It describes itself under scikit-learn's names."""
 
     format: ClassVar[str]  # also the name of its extra
     title: ClassVar[str]
@@ -33,14 +33,20 @@ class NativeModel(ABC):
 
     @abstractmethod
     def respond(self, columns: list[Any]) -> Floats:
-        """The score of `classes_[1]`, from an array for each input: of text, or of numbers or codes."""
+        """A column of scores for each class, or for the second of two alone.
+
+        `columns` has an array for each input: of text, or of numbers or codes.
+        """
 
     def answer(self, columns: list[Any]) -> Floats:
         """As `respond`, but in scikit-learn's shape, and with ValueError for input that is refused."""
         try:
-            scores = self.respond(columns)
+            table = self.respond(columns)
         except Exception as refusal:  # each library refuses input with exceptions of its own
             raise ValueError(str(refusal)) from refusal
+        if len(self.classes_) > 2:
+            return table
+        scores = table[:, -1]
         return np.column_stack([1 - scores, scores]) if self.response == "predict_proba" else scores
 
     def declare(self, position: int, categories: list[Any] | None = None, gap: str | None = None) -> None:
@@ -75,10 +81,10 @@ class NativeModel(ABC):
         )
 
     @classmethod
-    def not_binary(cls, found: str) -> InvalidInput:
+    def not_classifier(cls, found: str) -> InvalidInput:
         return InvalidInput(
-            f"The {cls.title} model has {found}, so it is not a binary classifier. Fit one on one class "
-            "against the rest, or register the model's scores with `score_column`."
+            f"The {cls.title} model has {found}, so it gives no probabilities of classes. Fit a classifier, "
+            "or register the model's scores with `score_column`."
         )
 
 

@@ -25,10 +25,8 @@ class Model(NativeModel):
         super().__init__(content, len(names), None if is_unnamed else names)
         loss = model.get_all_params().get("loss_function", "unknown").partition(":")[0]
         if loss not in _LOSSES:
-            raise self.not_binary(f"the loss function {loss}")
-        if len(model.classes_) > 2:
-            raise self.not_binary(f"{len(model.classes_)} classes")
-        if len(model.classes_) == 2:  # CrossEntropy names none
+            raise self.not_classifier(f"the loss function {loss}")
+        if len(model.classes_) > 1:  # CrossEntropy names none
             self.classes_ = np.asarray(model.classes_)
         if model.get_embedding_feature_indices():
             raise InvalidInput(
@@ -42,4 +40,4 @@ class Model(NativeModel):
     def respond(self, columns: list[Any]) -> Floats:
         table = np.column_stack(columns)
         answer: Floats = self._model.predict(table, prediction_type="Probability", thread_count=1)
-        return answer[:, 1]
+        return answer

@@ -32,24 +32,23 @@ class Model(NativeModel):
         if not (ending := _ENDING.search(text)):
             raise self.damaged("its last lines are missing")
         header = header_of(text)
-        if int(header["num_class"]) > 2:
-            raise self.not_binary(f"{header['num_class']} classes")
-        objective = header.get("objective", "custom").split()[0]
-        if objective not in (*LOGISTIC, "multiclass"):
-            raise self.not_binary(f"the objective {objective}")
+        objective, classes = header.get("objective", "custom").split()[0], int(header["num_class"])
+        if objective not in (*LOGISTIC, "multiclass") and (objective != "multiclassova" or classes < 3):
+            raise self.not_classifier(f"the objective {objective}")
         width, coded = int(header["max_feature_idx"]) + 1, set()
         for tree in trees_of(text):
             tree.reachable(width)
             coded |= {int(tree.column[node]) for node in tree.right_codes}
         self.booster = library.Booster(model_str=text)
         super().__init__(content, width, own_names(self.booster.feature_name()))
+        self.classes_ = np.arange(max(classes, 2))
         self.categories = categories_of(self.booster)
         if not ending["categories"]:  # with that line, a column that it has no list for was given as codes
             self.unnamed_codes = coded
 
     def respond(self, columns: list[Any]) -> Floats:
         answer: Floats = self.booster.predict(np.column_stack(columns), num_threads=1)
-        return answer.reshape(len(answer), -1)[:, -1]
+        return answer.reshape(len(answer), -1)
 
 
 def own_names(names: list[str]) -> list[str] | None:

@@ -92,18 +92,20 @@ class Model(NativeModel):
                 maker = makers.get(maker.input[0])
             columns = output.shape[1] if len(output.shape) == 2 else 1
             if isinstance(columns, int) and columns > 2:
-                raise self.not_binary(f"{columns} classes")
+                self.classes_ = np.arange(columns)
+                if maker is not None and _gives_logits(maker, makers):
+                    self.response = "decision_function"
             if columns != 1 or (maker is not None and maker.op_type == "Sigmoid"):
                 return str(output.name)
-        raise self.not_binary("no output of probabilities")
+        raise self.not_classifier("no output of probabilities")
 
     def _read_classes(self, graph: Any) -> None:
+        columns = len(self.classes_)
         for node in graph.node:  # a ZipMap comes after the classifier, and has the last word
             for name, labels in self._attributes(node).items():
-                if name.startswith("classlabels_") and labels:
+                # One class against the rest has a classifier of two classes for each of its columns.
+                if name.startswith("classlabels_") and len(labels) >= columns:
                     self.classes_ = np.array(labels)
-        if len(self.classes_) != 2:
-            raise self.not_binary(f"{len(self.classes_)} classes")
 
     def _encoded(self, graph: Any) -> dict[int, list[Any]]:
         """The categories of each input column that reaches an encoder unchanged."""
@@ -149,9 +151,16 @@ class Model(NativeModel):
             answer = [[row[label] for label in labels] for row in answer]
         table = np.asarray(answer, np.float64).reshape(len(columns[0]), -1)
         is_off = (table < -_SUM_TOLERANCE).any() or (abs(table.sum(axis=1) - 1) > _SUM_TOLERANCE).any()
-        if table.shape[1] > 1 and (table.shape[1] > 2 or is_off):
-            raise ValueError("its output is not the probabilities of two classes")
-        return table[:, -1]
+        is_off = (is_off and self.response == "predict_proba") or table.shape[1] != len(self.classes_)
+        if table.shape[1] > 1 and is_off:
+            raise ValueError(f"its output is not the probabilities of {len(self.classes_)} classes")
+        return table
+
+
+def _gives_logits(node: Any, makers: dict[str, Any]) -> bool:
+    """A network that was trained on cross-entropy ends in a linear layer, with or without its bias."""
+    last = [makers.get(name) for name in node.input] if node.op_type == "Add" else [node]
+    return any(each is not None and each.op_type in ("Gemm", "MatMul", "LogSoftmax") for each in last)
 
 
 def _tensor(wanted: _Input, columns: list[Any]) -> Any:

@@ -1,18 +1,22 @@
 """scikit-learn's estimators, from a skops file or from a pickle that the user trusts."""
 
 import io
+import json
 import re
 from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+from sklearn.svm._base import BaseSVC
 from sklearn.utils.validation import check_is_fitted
 
 from calibrant.errors import CalibrantError, InvalidInput
 from calibrant.estimators import releases
-from calibrant.estimators.columns import unwrap
+from calibrant.estimators.columns import booster_of, library_of, unwrap
 from calibrant.estimators.formats import imbalanced, skops_file
 from calibrant.estimators.formats.base import missing_extra
 from calibrant.estimators.parts import shed_leftovers_of_fitting
@@ -85,7 +89,7 @@ def _usable(loaded: Any) -> Any:
     name = type(estimator).__name__
     if not isinstance(estimator, BaseEstimator) or not is_classifier(estimator):
         raise InvalidInput(
-            f"The file holds a {name}, which is not a scikit-learn classifier. Save a fitted binary "
+            f"The file holds a {name}, which is not a scikit-learn classifier. Save a fitted "
             "classifier, or register the model's scores with `score_column`."
         )
     try:
@@ -93,13 +97,33 @@ def _usable(loaded: Any) -> Any:
     except NotFittedError:
         raise InvalidInput(f"The {name} in the file is not fitted. Call fit before saving it.") from None
     classes = estimator.classes_
-    if isinstance(classes, list) or len(classes) != 2:
-        found = "several targets" if isinstance(classes, list) else f"{len(classes)} classes"
-        raise InvalidInput(
-            f"The {name} has {found}; it must be binary. Fit it on one class against the rest."
-        )
+    if isinstance(classes, list) or np.ndim(classes) != 1 or _is_multilabel(estimator):
+        raise InvalidInput(f"The {name} has several targets. Fit it on one column of classes.")
+    if len(classes) < 2:
+        raise InvalidInput(f"The {name} has only one class. Fit it on rows of two or more.")
     if not hasattr(estimator, "predict_proba") and not hasattr(estimator, "decision_function"):
         raise InvalidInput(
             f"The {name} gives no score to calibrate: it has neither predict_proba nor decision_function."
         )
+    if isinstance(last := _last_step(estimator), BaseSVC) and len(classes) > 2:
+        last.decision_function_shape = "ovr"  # the same fit, with a column for each class and not each pair
     return estimator
+
+
+def _last_step(estimator: Any) -> Any:
+    """The step whose scores the estimator passes on."""
+    step = unwrap(estimator)
+    if isinstance(step, Pipeline):
+        return _last_step(step.steps[-1][1])
+    inner = vars(step).get("final_estimator_", vars(step).get("estimator_"))
+    return step if inner is None else _last_step(inner)
+
+
+def _is_multilabel(estimator: Any) -> bool:
+    """Such an estimator numbers its targets in `classes_`, as if they were classes."""
+    step = _last_step(estimator)
+    if library_of(step) == "xgboost":
+        shape = json.loads(booster_of(step).save_config())["learner"]["learner_model_param"]
+        return int(shape["num_target"]) > 1
+    binarizer = getattr(step, "label_binarizer_", getattr(step, "_label_binarizer", None))
+    return str(getattr(binarizer, "y_type_", "")).startswith("multilabel")

@@ -20,7 +20,7 @@ _PREAMBLE = re.compile(r"^.*(?:\.(?:cc|cpp|h):\d+:|ONNXRuntimeError\] : \d+ :)\s
 
 
 def try_loading(name: str, content: bytes) -> None:
-    """Raises InvalidInput unless the file holds a binary classifier that its library survives."""
+    """Raises InvalidInput unless the file holds a classifier that its library survives."""
     model = import_module(f"{formats.__name__}.{name}").Model
     # -P keeps a script in the current folder, such as xgboost.py, from standing in for the library.
     command = [sys.executable, "-P", "-m", __name__, name]

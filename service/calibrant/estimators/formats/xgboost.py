@@ -10,6 +10,7 @@ from calibrant.estimators.formats.base import NativeModel
 from calibrant.estimators.formats.trees import Tree
 
 LOGISTIC = ("binary:logistic", "reg:logistic")
+SOFTMAX = ("multi:softprob", "multi:softmax")
 
 
 class Model(NativeModel):
@@ -22,7 +23,7 @@ class Model(NativeModel):
         booster.set_param({"nthread": 1})
         super().__init__(content, booster.num_features(), booster.feature_names)
         learner = json.loads(booster.save_config())["learner"]
-        self._check_objective(learner)
+        self._read_objective(learner)
         self._is_linear = learner["gradient_booster"]["name"] == "gblinear"
         if not self._is_linear:
             for tree in trees_of(learner_of(booster)):
@@ -33,17 +34,18 @@ class Model(NativeModel):
         self.unnamed_codes |= {i for i, kind in enumerate(booster.feature_types or ()) if kind == "c"}
         self.unnamed_codes -= self.categories.keys()
 
-    def _check_objective(self, learner: dict[str, Any]) -> None:
+    def _read_objective(self, learner: dict[str, Any]) -> None:
         objective, shape = learner["objective"]["name"], learner["learner_model_param"]
-        if int(shape["num_class"]) > 2:
-            raise self.not_binary(f"{shape['num_class']} classes")
+        self.classes_ = np.arange(max(int(shape["num_class"]), 2))
         if int(shape["num_target"]) > 1:
-            raise self.not_binary("several targets")
+            raise self.not_classifier("several targets")
         is_regressor = "regressor" in (self.booster.attr("scikit_learn") or "")
-        if is_regressor or objective not in (*LOGISTIC, "binary:logitraw", "multi:softprob"):
-            raise self.not_binary(f"the objective {objective}")
+        if is_regressor or objective not in (*LOGISTIC, *SOFTMAX, "binary:logitraw"):
+            raise self.not_classifier(f"the objective {objective}")
         if objective == "binary:logitraw":
             self.response = "decision_function"
+        if objective == "multi:softmax":  # the same model, which would answer with the top class alone
+            self.booster.set_param({"objective": "multi:softprob"})
 
     def respond(self, columns: list[Any]) -> Floats:
         table = np.column_stack(columns)
@@ -52,7 +54,7 @@ class Model(NativeModel):
         else:
             rounds = (0, best_rounds(self.booster))
             answer = self.booster.inplace_predict(table, iteration_range=rounds, validate_features=False)
-        return np.asarray(answer, np.float64).reshape(len(table), -1)[:, -1]
+        return np.asarray(answer, np.float64).reshape(len(table), -1)
 
 
 def best_rounds(booster: Any) -> int:
@@ -106,7 +108,7 @@ def _tree(tree: dict[str, Any], weight: float) -> Tree:
         threshold=np.nextafter(numbers, np.float32(-np.inf)).astype(np.float64),
         gaps_go_left=np.array(tree["default_left"], bool),
         value=(numbers * np.float32(weight)).astype(np.float64),
-        weight=np.array(tree["sum_hessian"], np.float64),
+        weight=np.array(tree.get("sum_hessian", numbers), np.float64),
         zero_is_gap=np.zeros(len(numbers), bool),
         right_codes={
             node: np.array(tree["categories"][at : at + size], np.int64) for node, at, size in spans
