@@ -6,6 +6,7 @@ for one transaction, and travels with its BEGIN, which costs no further round tr
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 import psycopg
@@ -68,6 +69,7 @@ class _Watch:
         self._timeouts = timeouts
         self.answered_at = time.monotonic()  # on any connection
         self._begin_failed_at = -math.inf
+        self.connect: Callable[[], psycopg.Connection[Any]]
 
     def check(self, waiting_since: float, *, in_transaction: bool, ending: bool) -> None:
         """A server asks something several times a second, which tells a slow statement from a hang."""
@@ -77,12 +79,24 @@ class _Watch:
         if not in_transaction:
             self._begin_failed_at = now
         elif statement is None:
-            return
+            if now - self.answered_at < answer or self._answers_another_connection():
+                return
         else:
             others_fare_well = now - self.answered_at < answer and self._begin_failed_at < waiting_since
             if others_fare_well and not ending and now - waiting_since <= statement + answer:
                 return
         raise _Silence(f"PostgreSQL gave no answer for {answer:g} seconds or more")
+
+    def _answers_another_connection(self) -> bool:
+        """A command has no other traffic to go by, and its statements may take as long as they need."""
+        try:
+            self.connect().close()
+        except (psycopg.errors.ConnectionTimeout, _Silence):
+            return False
+        except psycopg.OperationalError:
+            pass  # a refusal, as for too many connections, is an answer too
+        self.answered_at = time.monotonic()
+        return True
 
 
 class _WatchedConnection(psycopg.Connection[Any]):
@@ -151,6 +165,8 @@ def postgres_engine(url: URL, timeouts: Timeouts) -> Engine:
 
     @event.listens_for(engine, "do_connect")
     def connect(_dialect: object, _record: object, args: Any, options: Any) -> _WatchedConnection:
+        patient = options | {"connect_timeout": math.ceil(timeouts.answer)}
+        watch.connect = lambda: connect(None, None, args, patient)
         connection = _WatchedConnection.connect(
             *args, **options, autocommit=True, cursor_factory=_LastResultCursor
         )
