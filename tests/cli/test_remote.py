@@ -134,6 +134,8 @@ def test_commands_print_and_write_what_they_do_on_a_database(calibrant, remote):
         ("read", "models m --json", 0),
         ("read", "models m --version 2 --json", 0),
         ("read", "models absent", 2),
+        ("read", "segments m", 0),
+        ("admin", "segments m --forget plan --json", 0),
         ("admin", "prune m --older-than 1d --json", 0),
         ("admin", "register scores.csv --model m --score-column score --target label --threshold 0.2", 0),
         ("admin", "policy m --holdout 0.1", 0),

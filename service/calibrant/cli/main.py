@@ -21,6 +21,7 @@ from calibrant.cli import (
     monitoring,
     registry,
     report,
+    segments,
     serve,
     shadow,
 )
@@ -42,6 +43,7 @@ for module in (
     registry,
     shadow,
     keys,
+    segments,
     maintenance,
 ):
     app.add_typer(module.commands)

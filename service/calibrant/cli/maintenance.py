@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from calibrant.cli.command import CHECK_FAILED, AsJson, ModelArgument, actor, database_url, opened_store
-from calibrant.cli.console import print_json, say
+from calibrant.cli.console import print_json, progress_bar, say
 from calibrant.domain.times import parse_duration
 from calibrant.operations.remote import call
 from calibrant.schemas.maintenance import DatabaseCheck, Upgrade
@@ -15,7 +15,7 @@ from calibrant.schemas.maintenance import DatabaseCheck, Upgrade
 if TYPE_CHECKING:
     from calibrant.storage.database import Database
 
-db = typer.Typer(help="Upgrade, check and back up the database.")
+db = typer.Typer(help="Upgrade, check, back up and copy the database.")
 commands = typer.Typer()
 commands.add_typer(db, name="db")
 
@@ -82,6 +82,33 @@ def backup(
         print_json(written)
     else:
         say(f"Wrote {written.path} ({written.bytes / 1e6:,.1f} MB).")
+
+
+@db.command()
+def copy(
+    url: Annotated[str, typer.Argument(metavar="URL", help="An empty database, SQLite or PostgreSQL.")],
+    as_json: AsJson = False,
+) -> None:
+    """Copy everything into an empty database of either kind, and check the copy."""
+    from calibrant.operations.maintenance.copy import copy_database
+
+    with _existing_database() as database, progress_bar() as progress:
+        copied = copy_database(database, url, progress)
+    if as_json:
+        print_json(copied)
+        return
+    say(
+        f"Copied to {copied.destination}, and every table agrees with the source. "
+        f"Models: {copied.rows['models']:,}. Cases: {copied.rows['cases']:,}."
+    )
+    if copied.source_changed:
+        say(
+            "The source was written to meanwhile, and the copy lacks those writes. To move without loss, "
+            "stop the servers and copy again, into an empty database.",
+            style="yellow",
+        )
+    else:
+        say("To use the copy, set CALIBRANT_DATABASE_URL to its URL.")
 
 
 @commands.command()

@@ -74,6 +74,8 @@ OPERATIONS = {
     "start_shadow": Operation("registry.shadow"),
     "end_shadow": Operation("registry.shadow"),
     "prune": Operation("maintenance.prune", repeatable=False),
+    "list_tags": Operation("maintenance.tags", _READ),
+    "forget_some_tags": Operation("maintenance.tags"),
 }
 
 # A caller cannot send these. The server gives its own, or leaves the default. (Only `promote` has `file`.)

@@ -44,3 +44,33 @@ class Pruned(Reply):
     model: str
     features_dropped: int
     idempotency_keys_dropped: int
+
+
+class Copied(Reply):
+    destination: str  # its URL, without the password
+    rows: dict[str, int]  # by table
+    source_changed: bool  # after the moment that was copied
+
+
+class TagCount(Reply):
+    tag: str
+    predictions: int
+
+
+class TagKeyCount(Reply):
+    key: str
+    values: int
+    examples: list[str]  # the commonest
+
+
+class TagList(Reply):
+    model: str
+    monitored: list[TagCount]
+    unmonitored: list[TagKeyCount]  # in a sample of recent cases
+
+
+class Forgotten(Reply):
+    model: str
+    cases: int = 0
+    segments: int = 0
+    still_in_use: int = 0  # segments that stay, because cases came with their tags meanwhile

@@ -24,6 +24,8 @@ Action = Literal[
     "shadow",
     "end_shadow",
     "repair",
+    "forget_segment",
+    "undo",
 ]
 Reason = Annotated[Line | None, Field(description="Why, for the audit trail.")]
 ClassName = Annotated[Label, AfterValidator(refuse_control_characters)]

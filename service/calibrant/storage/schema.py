@@ -49,12 +49,12 @@ def ensure_schema(database: Database) -> None:
     with database.read() as connection:
         if current_revision(connection) == REVISION:
             return
-    database.write(lambda connection: _migrate(connection, may_upgrade=database.is_sqlite))
+    database.write(lambda connection: migrate(connection, may_upgrade=database.is_sqlite))
 
 
 def upgrade_schema(database: Database) -> str | None:
     """Returns the revision that the database had."""
-    return database.write(lambda connection: _migrate(connection, may_upgrade=True))
+    return database.write(lambda connection: migrate(connection, may_upgrade=True))
 
 
 def current_revision(connection: Connection) -> str | None:
@@ -63,7 +63,8 @@ def current_revision(connection: Connection) -> str | None:
     return connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
 
 
-def _migrate(connection: Connection, *, may_upgrade: bool) -> str | None:
+def migrate(connection: Connection, *, may_upgrade: bool) -> str | None:
+    """Runs in the caller's write transaction. Returns the revision that the database had."""
     from alembic import command  # slow to import, and rarely needed
     from alembic.config import Config
 
