@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -23,13 +23,16 @@ from calibrant.operations.registry.serving import Served
 from calibrant.schemas.predictions import PredictItem
 from calibrant.storage import cases, registry, vectors
 from calibrant.storage.cases import StoredCase
+from calibrant.storage.changes import columns_of
 from calibrant.storage.database import Connection, Database
-from calibrant.storage.ledger import Held, IdTaken, Ledger, NewPrediction
+from calibrant.storage.ledger import Held, Ledger
+from calibrant.storage.new_predictions import IdTaken, NewPrediction, add, add_fresh
 
 # The fields of schemas.predictions.Prediction. Building that model would cost more than scoring does.
 Answer = dict[str, Any]
 Result = list[Answer] | CalibrantError
 
+_COLUMNS = [each.name for each in fields(NewPrediction) if each.name != "tags"]
 _REPLAYED = {"code": "replayed", "detail": "This id was already scored; this is its answer.", "feature": None}
 _as_datetime = lru_cache(maxsize=1)(times.to_datetime)  # a group's predictions mostly share one time
 
@@ -202,9 +205,9 @@ def _store(
 ) -> list[Result]:
     scored = [each for request in requests for each in request]
     fresh = [each.prediction for each in scored if each.prediction is not None]
-    if len(fresh) == len(scored):
+    if fresh and len(fresh) == len(scored):
         with suppress(IdTaken):
-            database.write(lambda c: Ledger(c, served.model.id).add_fresh_predictions(fresh))
+            database.write(lambda c: add_fresh(c, served.model.id, columns_of(fresh, _COLUMNS)))
             answers = iter(
                 [
                     answer_for(served.model, served.version.threshold, p, s.warnings)
@@ -249,7 +252,8 @@ def _store_checked(
     held = ledger.lock(each.item.id for request in requests for each in request if each.item.id)
     known = _Known(connection, served, {key: case for key, case in held.items() if case.version is not None})
     results = list(map(known.admit, requests, pinned))
-    ledger.add_predictions([case for case in known.cases.values() if isinstance(case, NewPrediction)], held)
+    if new := [case for case in known.cases.values() if isinstance(case, NewPrediction)]:
+        add(connection, served.model.id, columns_of(new, _COLUMNS), held)
     return results
 
 

@@ -18,7 +18,7 @@ from calibrant.operations.predictions.scores import scores_or_nan
 from calibrant.operations.registry.serving import Served
 from calibrant.schemas.predictions import PredictItem
 from calibrant.storage import vectors
-from calibrant.storage.ledger import NewPrediction
+from calibrant.storage.new_predictions import NewPrediction
 
 _log = logging.getLogger(__name__)
 
