@@ -39,6 +39,11 @@ class Calibrator:
             self.by_segment.of_cases(tags) if self.by_segment and tags is not None else None, scores
         )
 
+    @property
+    def corrections(self) -> tuple[Correction, ...]:
+        """Returns what tracking has laid over the fit: nothing, one, or one for each class."""
+        return self.classes.corrections if self.classes else (self.correction,) if self.correction else ()
+
     def in_segment(self, scores: Floats, tag: str) -> Floats:
         """Returns the probabilities of typical cases with the tag `key=value`."""
         return self._with(self.by_segment.of_tag(tag) if self.by_segment else None, scores)

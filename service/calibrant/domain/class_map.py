@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax, logit, softmax
 
 from calibrant.domain.arrays import Floats, Ints
-from calibrant.domain.correction import Correction
+from calibrant.domain.correction import REACH, Correction
 
 # Scores that were rounded to two digits can miss one by this much. Further off, they are something else.
 SUM_TOLERANCE = 0.05
@@ -30,8 +30,11 @@ class ClassMap:
         fitted: Floats = softmax(terms, axis=1)
         if not self.corrections:
             return fitted
-        corrected = np.column_stack([each(p) for each, p in zip(self.corrections, fitted.T, strict=True)])
-        return np.asarray(corrected / corrected.sum(axis=1, keepdims=True))
+        # A class's odds move by its own term less its rivals'. These shares make that about what each
+        # correction says, and tracking's next steps take out what is left.
+        level, tilt = np.array([(each.level, each.tilt) for each in self.corrections]).T
+        shifts = level * (1 - 1 / len(level)) + tilt / 2 * np.clip(logit(fitted), -REACH, REACH)
+        return np.asarray(softmax(terms + shifts, axis=1))
 
 
 def log_probabilities(scores: Floats, *, bounded: bool) -> Floats:

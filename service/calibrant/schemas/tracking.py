@@ -16,7 +16,9 @@ class Tracking(Reply):
     summary: str
     paused: PauseCause | None
     fitted_version: int = Field(description="The version whose calibrator is being corrected.")
-    odds_ratio: float = Field(description="A typical case's served odds over its fitted odds.")
+    odds_ratio: float = Field(
+        description="A typical case's served odds over its fitted odds, in the class that moved most."
+    )
     slope: float = Field(description="Of the served log-odds on the fitted ones; 1 if only the level moved.")
     last_step_at: datetime | None
     labels: int | None = Field(description="How many it learns from, with repeated cases discounted.")

@@ -15,6 +15,7 @@ from scipy.special import expit, logit
 
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.correction import REACH, Correction
+from calibrant.domain.reference import Reference
 
 LARGEST_STEP = math.log(2) - 1e-9  # in log-odds; rounding must not carry a step past twice the odds
 
@@ -65,6 +66,10 @@ class Scale:
 
     centre: float
     spread: float
+
+    @classmethod
+    def of(cls, reference: Reference) -> Self:
+        return cls(reference.centre, math.sqrt(reference.spread / max(reference.weight, 1e-12)))
 
     def odds_ratio(self, correction: Correction) -> float:
         """Returns the factor by which the correction multiplies a typical case's odds."""
@@ -136,11 +141,13 @@ class Filters:
         return np.asarray(np.clip(then / np.where(now == 0, 1, now), 0, 1))
 
 
-def limited_step(current: Correction, target: Correction, centre: float) -> Correction:
-    """Moves towards `target`, but no case's odds by more than LARGEST_STEP. The level comes first."""
+def limited_step(
+    current: Correction, target: Correction, centre: float, limit: float = LARGEST_STEP
+) -> Correction:
+    """Moves towards `target`, but no case's log-odds by more than `limit`. The level comes first."""
     centre = float(np.clip(centre, -REACH, REACH))
-    level = float(np.clip(target.shift(centre) - current.shift(centre), -LARGEST_STEP, LARGEST_STEP))
-    room = (LARGEST_STEP - abs(level)) / (REACH + abs(centre))
+    level = float(np.clip(target.shift(centre) - current.shift(centre), -limit, limit))
+    room = (limit - abs(level)) / (REACH + abs(centre))
     tilt = float(np.clip(target.tilt - current.tilt, -room, room))
     return Correction(current.level + level - tilt * centre, current.tilt + tilt)
 

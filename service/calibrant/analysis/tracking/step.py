@@ -1,11 +1,15 @@
 """The tracker's decision at one look: to stand still, or to serve another correction."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from calibrant.analysis.tracking.review import Review
 from calibrant.domain.correction import Correction
+from calibrant.domain.reference import Reference
 from calibrant.domain.times import DAY, HOUR, floor_to
-from calibrant.stats.tracking import Filters, Scale, limited_step
+from calibrant.stats.tracking import LARGEST_STEP, Filters, Scale, limited_step
 
 _REST = 12 * HOUR  # or a step late in one day would be followed by another minutes later
 _DOUBT = 0.05  # the fitted model is left only once it is this unlikely to be right
@@ -27,16 +31,41 @@ def may_step(last_step_at: int | None, as_of: int) -> bool:
     return last_step_at is None or as_of >= max(floor_to(last_step_at, DAY) + DAY, last_step_at + _REST)
 
 
-def next_step(review: Review, current: Correction | None, as_of: int, filters: Filters) -> Step | None:
+def next_step(
+    review: Review, current: Correction | None, as_of: int, filters: Filters, classes: int = 0
+) -> Step | None:
     """Returns None to stand still: during a pause, or while no version would be worth making."""
     if review.pause or not len(review.labels.days):
         return None
     forecast = filters.forecast(review.labels, as_of // DAY)
-    if current is None and forecast.belief_in_fit > _DOUBT:
+    if current is None and forecast.belief_in_fit > _DOUBT / max(classes, 1):
         return None
     start, target, scale = current or Correction(), forecast.correction, forecast.scale
     least = _FIRST_MOVE if current is None else _LATER_MOVE if current == review.last_served else _IDLE_MOVE
     if scale.distance(start, target) <= least:
         return None
-    correction = limited_step(start, target, scale.centre)
+    # One class can rise while its rival falls, so each gets half of the limit.
+    correction = limited_step(start, target, scale.centre, LARGEST_STEP / (2 if classes else 1))
     return Step(correction, scale, scale.distance(correction, target) > _LATER_MOVE)
+
+
+def next_class_steps(
+    reviews: Sequence[Review],
+    references: Sequence[Reference],
+    current: Sequence[Correction],
+    as_of: int,
+    filters: Sequence[Filters],
+) -> list[Step]:
+    """Tracks each class against the rest. Returns a step for every class, or none at all."""
+    held, scales = current or [Correction()] * len(reviews), list(map(Scale.of, references))
+    steps = [
+        next_step(review, held[n] if current else None, as_of, filters[n], len(reviews))
+        or Step(held[n], scales[n], is_limited=False)
+        for n, review in enumerate(reviews)
+    ]
+    # A level that all classes share changes no probability. Labels of a new class would keep asking for one.
+    shifts = [step.correction.shift(step.scale.centre) for step in steps]
+    shared = float(np.average(shifts, weights=[each.weight + 1e-12 for each in references]))
+    steps = [replace(s, correction=replace(s.correction, level=s.correction.level - shared)) for s in steps]
+    moves = (step.scale.distance(start, step.correction) for start, step in zip(held, steps, strict=True))
+    return steps if max(moves) > _LATER_MOVE else []

@@ -26,3 +26,15 @@ def with_correction(active: Version, correction: Correction, traffic: Traffic | 
         evaluation.sweep = sweep_points(sweep, rule)
         corrected = replace(corrected, evaluation=evaluation.model_dump(mode="json"))
     return replace(with_threshold(corrected, rule, traffic), origin="track", calibrator=calibrator)
+
+
+def with_class_corrections(
+    active: Version, corrections: tuple[Correction, ...], traffic: Traffic | None
+) -> Version:
+    """The fit rows' sweep stays, since the top class's confidence is as true as it was on them."""
+    assert active.calibrator.classes is not None
+    calibrator = replace(
+        active.calibrator, classes=replace(active.calibrator.classes, corrections=corrections)
+    )
+    corrected = with_threshold(replace(active, calibrator=calibrator), active.rule, traffic)
+    return replace(corrected, origin="track")

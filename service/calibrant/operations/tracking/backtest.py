@@ -93,6 +93,11 @@ def replay_model(
     """Starts from the first version with the active one's scores: a later fit has seen some of the labels."""
     with open_snapshot(database, WindowQuery(model=name)) as (connection, snapshot):
         model, active, summaries = snapshot.model, snapshot.version, snapshot.lineage.summaries
+        if model.class_names:
+            raise InvalidInput(
+                "A backtest takes two classes. Export the model, and backtest one class's probability "
+                "against the rest, with `score_column` and `positive`."
+            )
         first = registry.get_version(connection, model.id, active.scores_of)
         same_scores = tuple(number for number, each in summaries.items() if each.scores_of == first.number)
         selection = Selection(model.id, same_scores, flagged_are_treated=model.policy.flagged_are_treated)

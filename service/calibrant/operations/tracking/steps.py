@@ -2,16 +2,18 @@
 
 import logging
 import uuid
-from collections.abc import Hashable, Iterable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from calibrant.analysis.health.snapshot import Snapshot
-from calibrant.analysis.tracking.status import last_step_at, moved, review_snapshot
-from calibrant.analysis.tracking.step import Step, may_step, next_step
-from calibrant.analysis.tracking.versions import with_correction
+from calibrant.analysis.tracking.status import Move, last_step_at, review_classes, review_snapshot
+from calibrant.analysis.tracking.step import Step, may_step, next_class_steps, next_step
+from calibrant.analysis.tracking.versions import with_class_corrections, with_correction
 from calibrant.domain import times
 from calibrant.domain.model import Model
-from calibrant.domain.selection import Spans
+from calibrant.domain.monitoring import Rollups
+from calibrant.domain.selection import Selection, Spans, class_stream
 from calibrant.domain.times import DAY, to_datetime, to_micros
 from calibrant.domain.version import Version
 from calibrant.operations.monitoring.inputs import inputs_at
@@ -24,7 +26,7 @@ from calibrant.schemas.alerts import Recalibrated, RecalibratedEvent
 from calibrant.schemas.health import ModelHealth
 from calibrant.schemas.windows import WindowQuery
 from calibrant.stats.tracking import Filters
-from calibrant.storage import outbox, registry
+from calibrant.storage import outbox, registry, version_history
 from calibrant.storage.database import Connection, Database
 
 _log = logging.getLogger(__name__)
@@ -32,7 +34,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass
 class _Memory:
-    filters: Filters = field(default_factory=Filters)
+    filters: defaultdict[int, Filters] = field(default_factory=lambda: defaultdict(Filters))  # by stream
     last_look: Hashable = None  # all that the last decision to stand still depended on
 
 
@@ -62,20 +64,34 @@ class Tracker:
             if snapshot.model != model or not may_step(last_step_at(snapshot), snapshot.as_of):
                 return None
             inputs = inputs_at(connection, snapshot)
-        current = snapshot.version.calibrator.correction
-        if step := next_step(review_snapshot(snapshot, inputs), current, snapshot.as_of, memory.filters):
-            return self._take(snapshot, step, inputs.spans)
+            classes = review_classes(snapshot, inputs, _class_days(connection, snapshot))
+        active, review, as_of = snapshot.version, review_snapshot(snapshot, inputs), snapshot.as_of
+        if classes and not review.pause:
+            filters = [memory.filters[n] for n in range(len(classes))]
+            steps = next_class_steps(
+                classes, active.class_references, active.calibrator.corrections, as_of, filters
+            )
+        else:
+            steps = list(
+                filter(None, [next_step(review, active.calibrator.correction, as_of, memory.filters[0])])
+            )
+        if steps:
+            return self._take(snapshot, steps, inputs.spans)
         memory.last_look = this_look
         return None
 
-    def _take(self, snapshot: Snapshot, step: Step, broken: Spans) -> Version | None:
+    def _take(self, snapshot: Snapshot, steps: list[Step], broken: Spans) -> Version | None:
         """The version, its promotion, its audit entries and its webhook are one transaction."""
         model, active = snapshot.model, snapshot.version
         needs_traffic = active.rule.is_capped or active.rule.needs_amount
         traffic = recent_traffic(self._database, model, active, broken) if needs_traffic else None
-        draft = with_correction(active, step.correction, traffic)
-        summary = f"Gives {moved(step.correction, step.scale)} that version {active.probabilities_of} gives."
-        if step.is_limited:
+        if active.class_names:
+            draft = with_class_corrections(active, tuple(step.correction for step in steps), traffic)
+        else:
+            draft = with_correction(active, steps[0].correction, traffic)
+        move = Move.of(draft, [step.scale for step in steps])
+        summary = f"Gives {move} that version {active.probabilities_of} gives."
+        if any(step.is_limited for step in steps):
             summary += " The labels ask for more, but a step is at most twice the odds."
         if draft.threshold != active.threshold:
             summary += f" The threshold moves from {active.threshold:.4g} to {draft.threshold:.4g}."
@@ -90,7 +106,7 @@ class Tracker:
                 connection, model, TRACKER, "promote", version.number, f"Replaced version {active.number}."
             )
             if self._announce:
-                outbox.add_event(connection, model.id, _event(model, active, version, step, summary))
+                outbox.add_event(connection, model.id, _event(model, active, version, move, summary))
             return version
 
         if version := self._database.write(store):
@@ -98,7 +114,16 @@ class Tracker:
         return version
 
 
-def _event(model: Model, previous: Version, version: Version, step: Step, summary: str) -> outbox.Event:
+def _class_days(connection: Connection, snapshot: Snapshot) -> Iterator[Rollups]:
+    treated = snapshot.policy.flagged_are_treated
+    for index in range(len(snapshot.version.class_names)):
+        days = Selection(
+            snapshot.model.id, None, class_stream(index), snapshot.since, snapshot.today, treated
+        )
+        yield version_history.read_rollups(connection, days, DAY)
+
+
+def _event(model: Model, previous: Version, version: Version, move: Move, summary: str) -> outbox.Event:
     event = RecalibratedEvent(
         timestamp=to_datetime(version.created_at),
         text=f"Calibrant: tracking made version {version.number} of {model.name}. {summary}",
@@ -107,8 +132,8 @@ def _event(model: Model, previous: Version, version: Version, step: Step, summar
             version=version.number,
             previous_version=previous.number,
             fitted_version=version.probabilities_of,
-            odds_ratio=step.scale.odds_ratio(step.correction),
-            slope=1 + step.correction.tilt,
+            odds_ratio=move.odds_ratio,
+            slope=1 + move.correction.tilt,
             threshold=version.threshold,
             previous_threshold=previous.threshold,
             summary=summary,
