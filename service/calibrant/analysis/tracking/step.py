@@ -64,8 +64,10 @@ def next_class_steps(
         for n, review in enumerate(reviews)
     ]
     # A level that all classes share changes no probability. Labels of a new class would keep asking for one.
-    shifts = [step.correction.shift(step.scale.centre) for step in steps]
-    shared = float(np.average(shifts, weights=[each.weight + 1e-12 for each in references]))
+    weights = [each.weight + 1e-12 for each in references]
+    shared = float(np.average([step.correction.shift(step.scale.centre) for step in steps], weights=weights))
     steps = [replace(s, correction=replace(s.correction, level=s.correction.level - shared)) for s in steps]
-    moves = (step.scale.distance(start, step.correction) for start, step in zip(held, steps, strict=True))
-    return steps if max(moves) > _LATER_MOVE else []
+    # Among many classes, noise moves some one by a little every day.
+    moves = np.array([s.scale.distance(start, s.correction) for start, s in zip(held, steps, strict=True)])
+    is_worthwhile = np.average(moves**2, weights=weights) > _FIRST_MOVE**2 or moves.max() > _IDLE_MOVE
+    return steps if is_worthwhile else []
