@@ -23,7 +23,11 @@ _IDLE_MOVE = 0.2  # to replace a version that has served nothing, as between two
 class Step:
     correction: Correction
     scale: Scale
-    is_limited: bool  # the labels ask for more than one step allows
+    target: Correction  # what the labels ask for
+
+    @property
+    def is_limited(self) -> bool:
+        return self.scale.distance(self.correction, self.target) > _LATER_MOVE
 
 
 def may_step(last_step_at: int | None, as_of: int) -> bool:
@@ -46,7 +50,7 @@ def next_step(
         return None
     # One class can rise while its rival falls, so each gets half of the limit.
     correction = limited_step(start, target, scale.centre, LARGEST_STEP / (2 if classes else 1))
-    return Step(correction, scale, scale.distance(correction, target) > _LATER_MOVE)
+    return Step(correction, scale, target)
 
 
 def next_class_steps(
@@ -60,14 +64,19 @@ def next_class_steps(
     held, scales = current or [Correction()] * len(reviews), list(map(Scale.of, references))
     steps = [
         next_step(review, held[n] if current else None, as_of, filters[n], len(reviews))
-        or Step(held[n], scales[n], is_limited=False)
+        or Step(held[n], scales[n], held[n])
         for n, review in enumerate(reviews)
     ]
-    # A level that all classes share changes no probability. Labels of a new class would keep asking for one.
     weights = [each.weight + 1e-12 for each in references]
-    shared = float(np.average([step.correction.shift(step.scale.centre) for step in steps], weights=weights))
-    steps = [replace(s, correction=replace(s.correction, level=s.correction.level - shared)) for s in steps]
+
+    def centred(corrections: list[Correction]) -> list[Correction]:
+        """A level that all share changes no probability. Labels of a new class would keep asking for one."""
+        shifts = [each.shift(step.scale.centre) for each, step in zip(corrections, steps, strict=True)]
+        return [replace(c, level=c.level - float(np.average(shifts, weights=weights))) for c in corrections]
+
+    corrections, targets = centred([s.correction for s in steps]), centred([s.target for s in steps])
+    steps = list(map(Step, corrections, (step.scale for step in steps), targets))
     # Among many classes, noise moves some one by a little every day.
-    moves = np.array([s.scale.distance(start, s.correction) for start, s in zip(held, steps, strict=True)])
+    moves = np.array([s.scale.distance(start, s.target) for start, s in zip(held, steps, strict=True)])
     is_worthwhile = np.average(moves**2, weights=weights) > _FIRST_MOVE**2 or moves.max() > _IDLE_MOVE
     return steps if is_worthwhile else []
