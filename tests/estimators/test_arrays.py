@@ -24,7 +24,7 @@ from calibrant.estimators.loading import schema_of
 from calibrant.estimators.schema import rows_of
 from calibrant.estimators.stored import check_upload
 from tests.support import array_reader
-from tests.support.array_fuzzing import SPEC
+from tests.support.array_fuzzing import SPEC, SPEC_OF_CLASSES
 from tests.support.estimators import NUMBERS, customers, typed
 
 
@@ -93,7 +93,7 @@ BAD_UPLOADS = {
     "header": lambda spec, files: (spec, files._replace(arrays=b"")),
     "length": lambda spec, files: (spec, files._replace(arrays=files.arrays[:-1])),
     "checksum": lambda spec, files: (spec, files._replace(arrays=files.arrays[:-1] + b"\x07")),
-    "format 2": lambda spec, files: (spec, files._replace(arrays=b"CALARRAY\x02" + files.arrays[9:])),
+    "format 3": lambda spec, files: (spec, files._replace(arrays=b"CALARRAY\x03" + files.arrays[9:])),
     "other features": lambda spec, files: (reordered(spec), files),
     "do not give the scores": lambda spec, files: (
         replace(spec, probe_scores=spec.probe_scores[::-1]),
@@ -105,6 +105,7 @@ BAD_UPLOADS = {
         replace(spec, probe_rows=[["a"] * 4], probe_scores=[0.5]),
         files,
     ),
+    "has each once": lambda spec, files: (replace(spec, class_order=(0, 1, 1)), files),
     "file is damaged": not_a_model,
     "format that this release": lambda spec, files: (replace(spec, format="os"), files._replace(arrays=None)),
 }
@@ -156,6 +157,32 @@ UNSOUND = [
 def test_arrays_that_would_mislead_the_kernel_are_refused(cause, member):
     with pytest.raises(records.BadArrays, match=cause):
         read_members(write_members([member], SPEC), SPEC)
+
+
+def of_classes(member, classes=3, **changes):
+    return replace(member, start=np.zeros(classes), **changes)
+
+
+THREE_WEIGHTS = of_classes(linear(0), body=np.ones((1, 3)))
+UNSOUND_CLASSES = [
+    ("other classes", [linear(0)]),
+    ("other classes", [of_classes(linear(0), 4, body=np.ones((1, 4)))]),
+    ("classes differ", [THREE_WEIGHTS, linear(0)]),
+    ("unknown link", [replace(THREE_WEIGHTS, link=3)]),
+    ("lacks some", [replace(THREE_WEIGHTS, body=np.ones((0, 3)))]),
+    ("not finite", [replace(THREE_WEIGHTS, body=np.full((1, 3), np.inf))]),
+    ("unequal numbers of trees", [of_classes(tree(*STUMP))]),
+    *[
+        ("vector does not exist", [of_classes(tree(*STUMP, value=row, vectors=np.ones((2, 3))))])
+        for row in (-1, 0.5, 2)
+    ],
+]
+
+
+@pytest.mark.parametrize(("cause", "members"), UNSOUND_CLASSES)
+def test_arrays_of_many_classes_that_would_mislead_the_kernel_are_refused(cause, members):
+    with pytest.raises(records.BadArrays, match=cause):
+        read_members(write_members(members, SPEC_OF_CLASSES), SPEC_OF_CLASSES)
 
 
 def test_the_work_of_a_row_and_the_stated_sizes_are_limited(monkeypatch):

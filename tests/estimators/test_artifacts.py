@@ -125,10 +125,12 @@ def test_numba_is_imported_late_and_needs_no_cache_folder():
 import sys
 import calibrant.estimators.artifacts
 assert "numba" not in sys.modules
-from calibrant.domain.features import Feature
+from calibrant.domain.estimator import EstimatorSpec
+from calibrant.domain.features import Feature, FeatureSchema
 from calibrant.estimators.compiled.plan import Formula, Member
 from calibrant.estimators.compiled.scorer import CompiledScorer
-print(CompiledScorer([Member([Formula(0)], [2.0], 1.0)], (Feature("x", "number"),)).score([[3.0]]))
+spec = EstimatorSpec("", "", FeatureSchema((Feature("x", "number"),)), "decision_function", 1, {}, [], [])
+print(CompiledScorer([Member([Formula(0)], [2.0], 1.0)], spec).score([[3.0]]))
 """
     # This locator alone finds no folder, as on a read-only install with no home.
     environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}

@@ -24,6 +24,8 @@ from calibrant.estimators import artifacts, loading, training
 from calibrant.estimators.formats import trial
 from calibrant.estimators.order import likelier_order
 from calibrant.estimators.schema import infer_schema, rows_of
+from calibrant.estimators.stored import scorer_of_arrays
+from tests.support import array_reader
 from tests.support.model_files import load_in_this_process
 
 RANDOM = np.random.default_rng(0)
@@ -89,7 +91,7 @@ COMPILED = {
     "one against the rest": linear_model.SGDClassifier("log_loss", alpha=0.1, random_state=0),
     "huber": linear_model.SGDClassifier("modified_huber", random_state=0),
     "forest": forest(min_samples_leaf=3),
-    "large trees": ensemble.ExtraTreesClassifier(3, random_state=0),
+    "pure leaves": ensemble.ExtraTreesClassifier(3, random_state=0),
     "boosting": ensemble.GradientBoostingClassifier(n_estimators=3),
     "histograms": ensemble.HistGradientBoostingClassifier(max_iter=35, max_depth=2),
     "voting": ensemble.VotingClassifier(
@@ -116,9 +118,19 @@ IN_LIBRARY = {
 @pytest.mark.parametrize("name", COMPILED | IN_LIBRARY)
 def test_each_class_gets_its_librarys_score_in_the_versions_order(loaded, name):
     model = (COMPILED | IN_LIBRARY)[name].fit(FRAME, CODES)
-    _, scorer, rows = served(loaded(model, native=name.endswith("file")))
+    spec, scorer, rows = served(loaded(model, native=name.endswith("file")))
     scores = scorer.score(rows)
     np.testing.assert_allclose(scores, own_answer(model)[:, ORDER], atol=5e-7 if "xgb" in name else 1e-9)
+    assert (scorer.path == "compiled") == (name in COMPILED), scorer.reason
+    assert scorer.score([]).shape == (0, 3)
+    if name in COMPILED:
+        assert np.array_equal(scorer_of_arrays(spec, scorer.arrays).score(rows[-1:]), scores[-1:])
+        by_the_manual = array_reader.score(
+            array_reader.read_arrays(scorer.arrays), spec.schema.features, rows[0]
+        )
+        if spec.response == "predict_proba":
+            by_the_manual /= by_the_manual.sum()
+        np.testing.assert_allclose(scores[0], by_the_manual[list(ORDER)], atol=1e-12)
 
 
 @pytest.mark.parametrize("model", [linear_model.LogisticRegression(), LinearSVC(), GaussianNB()], ids=str)
@@ -128,6 +140,7 @@ def test_one_class_is_scored_against_the_rest(model, place):
     expected = answer if hasattr(model, "predict_proba") else logit(softmax(answer, axis=1))
     _, scorer, rows = served(model, place)
     np.testing.assert_allclose(scorer.score(rows), expected[:, place], atol=1e-9)
+    assert (scorer.path == "compiled") == hasattr(model, "coef_")
 
 
 def test_three_pairs_of_classes_are_not_taken_for_three_classes(loaded):
@@ -192,3 +205,14 @@ def test_recipes_fit_many_classes_though_one_has_a_single_row_and_one_none(recip
     scores = training.out_of_fold_scores(tuned, FRAME, schema, labels, folds, 0, classes=5)
     assert log_loss(CODES[:-1], scores[:-1], labels=range(5)) < 0.65  # the classes' shares alone give 1.07
     assert scores[:, 3].mean() < 0.01
+    pipeline = training.fit_estimator(tuned, FRAME, schema, labels, 0, classes=5)
+    assert artifacts.load_scorer(*artifacts.pack(pipeline, schema, (0, 1, 2, 3, 4), FRAME)).path == "compiled"
+
+
+@pytest.mark.parametrize("model", [forest(), lgb(num_leaves=400, min_child_samples=1)], ids=["rf", "lgb"])
+def test_large_trees_score_many_classes(model):
+    noise = np.random.default_rng(1)
+    model.fit(pd.DataFrame(noise.normal(size=(1500, 3)), columns=FRAME.columns), noise.integers(3, size=1500))
+    _, scorer, rows = served(model)
+    assert not scorer._program.members["has_small_trees"].any()
+    np.testing.assert_allclose(scorer.score(rows), own_answer(model)[:, ORDER], atol=1e-9)

@@ -6,6 +6,7 @@ Run it with NUMBA_BOUNDSCHECK=1 and an empty NUMBA_CACHE_DIR, since a cached ker
 import hashlib
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from calibrant.domain.features import Feature, FeatureSchema
 from calibrant.errors import InvalidInput
 from calibrant.estimators.compiled import records
 from calibrant.estimators.compiled.array_file import read_members, write_members
-from calibrant.estimators.compiled.plan import Formula, Member, Op, Step, Trees
+from calibrant.estimators.compiled.plan import Formula, Link, Member, Op, Step, Trees
 from calibrant.estimators.compiled.scorer import CompiledScorer
 from tests.support import array_reader
 
@@ -22,6 +23,7 @@ FEATURES = (Feature("x", "number"), Feature("plan", "category", ("a", "b", "c"))
 NUMBERS = [None, 0.0, -0.5, 1.0, 2.0, 7.0, 1e-40, 3.4e38, -3.4e38]
 ROWS = [[x, plan, y] for x in NUMBERS for plan in (None, "a", "c", "new") for y in NUMBERS[:5]]
 SPEC = EstimatorSpec("0" * 64, "fuzzed", FeatureSchema(FEATURES), "predict_proba", 1, {}, [], [])
+SPEC_OF_CLASSES = replace(SPEC, response="decision_function", class_order=(0, 1, 2))
 ODD_FLOATS = [np.nan, np.inf, -np.inf, 0.0, -0.0, -1.0, 0.5, 1.0, 2.0, 3.0, 1e308, 2.0**32, 2.0**63, 5e-324]
 ODD_INTEGERS = [0, 1, 2, 3, 6, 7, 11, 16, 255, 2**16, 2**25, 2**31 - 1, 2**31, 2**32 - 1]
 
@@ -44,7 +46,7 @@ def random_trees(rng, count):
     return Trees(sizes, left == 0, left, right, column, threshold, gaps, value, visits, splits)
 
 
-def sound_arrays(rng):
+def sound_arrays(rng, spec):
     """A linear model and two boosters, which use every operation between them."""
 
     def look_up(*table):
@@ -65,14 +67,24 @@ def sound_arrays(rng):
         Member(columns, random_trees(rng, 3), -0.2, (Step(Op.EXPIT_FLOAT32),), 0.25, in_float32=True),
         Member(columns, random_trees(rng, 2), 0.0, (), 0.25),
     ]
-    return write_members(members, SPEC)
+    if spec.class_order:
+        forest = members[2].body
+        forest = replace(forest, value=rng.integers(4, size=len(forest.value)), vectors=rng.random((4, 3)))
+        bodies = [rng.normal(size=(3, 3)), random_trees(rng, 6), forest]
+        members = [
+            replace(member, body=body, start=rng.normal(size=3), link=link)
+            for member, body, link in zip(
+                members, bodies, [Link.NORMALISE, Link.SOFTMAX, Link.NONE], strict=True
+            )
+        ]
+    return write_members(members, spec)
 
 
-def with_changed_records(blob, rng):
+def with_changed_records(blob, spec, rng):
     """Keeps the lengths and the checksum right, so that the damage reaches the deeper checks."""
-    arrays = [array.copy() for array in records.from_bytes(blob, SPEC.arrays_key)]
+    arrays = [array.copy() for array in records.from_bytes(blob, spec.arrays_key)]
     for _ in range(rng.integers(1, 4)):
-        which = rng.choice([0, 1, 1, 2, 2, 2, 3, 4, 5, 6, 6, 6, 6, 7])
+        which = rng.choice([0, 1, 1, 2, 2, 2, 3, 4, 5, 6, 6, 6, 6, 7, *[8, 8, 8, 9] * bool(spec.class_order)])
         array, how = arrays[which], rng.random()
         if not len(array):
             continue
@@ -89,10 +101,10 @@ def with_changed_records(blob, rng):
         else:
             odd = rng.choice(ODD_FLOATS if field.dtype.kind == "f" else ODD_INTEGERS)
             field[here] = odd.astype(field.dtype)
-    return records.to_bytes(records.Records(*arrays), SPEC.arrays_key)
+    return records.to_bytes(records.Records(*arrays), spec.arrays_key)
 
 
-def with_changed_bytes(blob, rng):
+def with_changed_bytes(blob, _spec, rng):
     changed = bytearray(blob)
     for _ in range(rng.integers(1, 4)):
         at, size = rng.integers(len(changed) + 1), rng.integers(1, 9)
@@ -104,10 +116,10 @@ def with_changed_bytes(blob, rng):
     return bytes(changed)
 
 
-def attempt(blob, rng):
+def attempt(blob, spec, rng):
     """Returns what became of the arrays. Any exception is a fault."""
     try:
-        scorer = CompiledScorer(read_members(blob, SPEC), FEATURES)
+        scorer = CompiledScorer(read_members(blob, spec), spec)
     except records.BadArrays as refusal:
         return refusal.fault.partition(" format ")[0]
     with suppress(InvalidInput):  # some row has no finite score
@@ -116,7 +128,7 @@ def attempt(blob, rng):
     with suppress(InvalidInput):
         (score,) = scorer.score([row])
         expected = array_reader.score(array_reader.read_arrays(blob), FEATURES, row)
-        return "scored" if np.isclose(score, expected, rtol=1e-5, atol=1e-5) else "scored differently"
+        return "scored" if np.allclose(score, expected, rtol=1e-5, atol=1e-5) else "scored differently"
     return "accepted, with no finite score"
 
 
@@ -124,11 +136,12 @@ def fuzz(seeds):
     outcomes = Counter()
     for seed in seeds:
         rng = np.random.default_rng(seed)
-        blob = sound_arrays(rng)
+        spec = SPEC_OF_CLASSES if seed % 2 else SPEC
+        blob = sound_arrays(rng, spec)
         try:
-            assert attempt(blob, rng) == "scored"
+            assert attempt(blob, spec, rng) == "scored"
             for damage in (with_changed_records, with_changed_records, with_changed_bytes) * 10:
-                outcomes[attempt(damage(blob, rng), rng)] += 1
+                outcomes[attempt(damage(blob, spec, rng), spec, rng)] += 1
         except Exception as error:
             error.add_note(f"The seed was {seed}.")
             raise
@@ -139,5 +152,5 @@ def require_bounds_checks():
     """Runs a look-up past its table, which the reader would have refused."""
     member = Member([Formula(0, (Step(Op.LOOK_UP, table=np.zeros(1)),))], np.ones(1), 0.0)
     with suppress(IndexError):
-        CompiledScorer([member], FEATURES).score([[1.0, "a", 0.0]])
+        CompiledScorer([member], SPEC).score([[9.0, "a", 0.0]])
         raise AssertionError("The kernel was compiled without bounds checks.")

@@ -1,17 +1,18 @@
 """Scores a row from a version's arrays as docs/arrays.md tells another program to, with none of Calibrant."""
 
 import struct
-from itertools import islice
+from itertools import islice, zip_longest
 
 import numpy as np
 
-LAYOUTS = ["<IIIBdd", "<IId", "<Bidd", "<I", "<d", "<I", "<BBIIIId", "<B"]
+LAYOUTS = ["<IIIBdd", "<IId", "<Bidd", "<I", "<d", "<I", "<BBIIIId", "<B", "<BBI", "<d"]
 FLOAT32 = np.float32
 
 
 def read_arrays(blob):
-    arrays, at = [], 108
-    for layout, length in zip(LAYOUTS, struct.unpack_from("<8I", blob, 76), strict=True):
+    count = {1: 8, 2: 10}[blob[8]]
+    arrays, at = [], 76 + 4 * count
+    for layout, length in zip_longest(LAYOUTS, struct.unpack_from(f"<{count}I", blob, 76), fillvalue=0):
         end = at + length * struct.calcsize(layout)
         arrays.append(list(struct.iter_unpack(layout, blob[at:end])))
         at = end
@@ -67,24 +68,37 @@ def leaf_of(tree, flags, inputs):
 
 @np.errstate(all="ignore")
 def score(arrays, features, row):
-    members, columns, steps, sizes, numbers, trees, nodes, goes_right = map(iter, arrays)
+    members, columns, steps, sizes, numbers, trees, nodes, goes_right, classes, vectors = map(iter, arrays)
     tables = [[number for (number,) in islice(numbers, size)] for (size,) in sizes]
 
-    def through(count, x):
-        for op, table, a, b in islice(steps, count):
+    def through(taken, x):
+        for op, table, a, b in taken:
             x = apply(op, tables[table] if table >= 0 else [], a, b, np.float64(x))
         return x
 
     result = 0.0
-    for width, tree_count, step_count, in_float32, total, weight in members:
+    for width, tree_count, step_count, in_float32, start, weight in members:
         own = list(islice(columns, width))
-        inputs = [through(count, as_number(features[i], row[i])) for i, count, _ in own]
-        for (size,) in islice(trees, tree_count):
+        inputs = [through(islice(steps, count), as_number(features[i], row[i])) for i, count, _ in own]
+        outputs, link, count = next(classes, (1, 0, 0))
+        rows = np.reshape(list(islice(vectors, count * outputs)), (count, outputs))
+        totals, *rows = rows if count else np.array([[start]])
+        for place, (size,) in enumerate(islice(trees, tree_count)):
             tree = list(islice(nodes, size))
             flags = {at: list(islice(goes_right, int(n[-1]))) for at, n in enumerate(tree) if n[0] == 2}
-            leaf = leaf_of(tree, flags, inputs)
-            total = float(FLOAT32(total) + FLOAT32(leaf)) if in_float32 else total + leaf
+            leaf, run = leaf_of(tree, flags, inputs), place * outputs // tree_count
+            if rows:
+                totals += rows[int(leaf)]
+            else:
+                totals[run] = FLOAT32(totals[run]) + FLOAT32(leaf) if in_float32 else totals[run] + leaf
         if not tree_count:
-            total = sum((column[2] * x for column, x in zip(own, inputs, strict=True)), total)
-        result += weight * through(step_count, total)
-    return result
+            weights = rows if count else [column[2] for column in own]
+            totals = sum((each * x for each, x in zip(weights, inputs, strict=True)), totals)
+        own_steps = list(islice(steps, step_count))
+        totals = np.array([through(own_steps, total) for total in totals])
+        if link == 2:
+            totals = np.exp(totals - totals.max())
+        if link:
+            totals = totals / totals.sum() if totals.sum() else np.full(outputs, 1 / outputs)
+        result += weight * totals
+    return result if len(result) > 1 else result[0]

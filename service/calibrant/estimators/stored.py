@@ -33,7 +33,7 @@ def scorer_of_arrays(spec: EstimatorSpec, arrays: bytes) -> CompiledScorer:
     """Raises BadArrays unless they are sound and give the scores of the version's probe rows."""
     members = read_members(arrays, spec)
     try:
-        scorer = CompiledScorer(members, spec.schema.features)
+        scorer = CompiledScorer(members, spec)
         scores = scorer.score(spec.probe_rows)
     except NotCompilable as obstacle:
         raise BadArrays(str(obstacle)) from None

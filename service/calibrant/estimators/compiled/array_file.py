@@ -1,6 +1,7 @@
 """Turns members into the bytes that a version stores, and those bytes into members again."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from calibrant.domain.arrays import Floats
 from calibrant.domain.estimator import EstimatorSpec
 from calibrant.estimators.compiled import records
-from calibrant.estimators.compiled.plan import Formula, Member, Op, Step, Trees
+from calibrant.estimators.compiled.plan import Formula, Link, Member, Op, Step, Trees
 from calibrant.estimators.compiled.records import (
     CATEGORY_SPLIT,
     DTYPES,
@@ -22,12 +23,13 @@ from calibrant.estimators.compiled.soundness import check_records
 
 def write_members(members: list[Member], spec: EstimatorSpec) -> bytes:
     heads, columns, steps = [], [], []
+    vectors = [_vectors(member) for member in members if member.outputs > 1]
     for member in members:
-        body = member.body
-        trees, weights = (
-            (len(body.sizes), np.zeros(len(member.columns))) if isinstance(body, Trees) else (0, body)
-        )
-        heads.append((len(weights), trees, len(member.steps), member.in_float32, member.start, member.weight))
+        body, has_vectors = member.body, member.outputs > 1
+        trees = len(body.sizes) if isinstance(body, Trees) else 0
+        weights = np.zeros(len(member.columns)) if isinstance(body, Trees) or has_vectors else body
+        start = 0.0 if has_vectors else member.start
+        heads.append((len(weights), trees, len(member.steps), member.in_float32, start, member.weight))
         columns += [(f.feature, len(f.steps), w) for f, w in zip(member.columns, weights, strict=True)]
         steps += [*(step for formula in member.columns for step in formula.steps), *member.steps]
     tables = {id(step.table): step.table for step in steps if step.table is not None}
@@ -42,12 +44,19 @@ def write_members(members: list[Member], spec: EstimatorSpec) -> bytes:
         "trees": [forest.sizes for forest in forests],
         "nodes": [_node_records(forest) for forest in forests],
         "goes_right": [each.category_splits[at] for each in forests for at in sorted(each.category_splits)],
+        "classes": [[(m.outputs, m.link, len(own)) for m, own in zip(members, vectors, strict=False)]],
+        "vectors": [own.ravel() for own in vectors],
     }
     joined = {
         name: np.concatenate([np.asarray(part, dtype) for part in parts[name] or [[]]])
         for name, dtype in DTYPES.items()
     }
     return records.to_bytes(Records(**joined), spec.arrays_key)
+
+
+def _vectors(member: Member) -> Floats:
+    rest = member.body.vectors if isinstance(member.body, Trees) else member.body
+    return np.vstack([member.start] if rest is None else [member.start, rest])
 
 
 def _node_records(trees: Trees) -> np.ndarray:
@@ -66,7 +75,7 @@ def read_members(blob: bytes, spec: EstimatorSpec) -> list[Member]:
     """Returns members that the kernel can run safely on rows of the spec's schema, or raises BadArrays."""
     found = records.from_bytes(blob, spec.arrays_key)
     with np.errstate(invalid="ignore"):  # comparing a signalling NaN would print a warning
-        check_records(found, spec.schema.features)
+        check_records(found, spec)
     tables = np.split(found.numbers, np.cumsum(found.tables)[:-1])
     steps = (
         Step(Op(op), a, b, None if table == NO_TABLE else tables[table])
@@ -83,6 +92,16 @@ def read_members(blob: bytes, spec: EstimatorSpec) -> list[Member]:
             sizes = take_sizes(trees).astype(np.int64)
             body = _trees(sizes, take_nodes(int(sizes.sum())), take_flags)
         members.append(Member(formulas, body, start, _next(steps, own_steps), weight, bool(in_float32)))
+    take_vectors = _Cursor(found.vectors)
+    for at, (classes, link, count) in enumerate(found.classes.tolist()):
+        vectors = take_vectors(count * classes).reshape(count, classes)
+        body = members[at].body
+        body = (
+            replace(body, vectors=vectors[1:] if count > 1 else None)
+            if isinstance(body, Trees)
+            else vectors[1:]
+        )
+        members[at] = replace(members[at], body=body, start=vectors[0], link=Link(link))
     return members
 
 

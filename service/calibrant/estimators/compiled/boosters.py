@@ -1,6 +1,7 @@
 """Translates XGBoost's and LightGBM's trees, from their own files or their scikit-learn classes."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from calibrant.domain.arrays import Ints
 from calibrant.domain.estimator import Response
 from calibrant.estimators.columns import booster_of, library_of, vocabularies_of
-from calibrant.estimators.compiled.plan import Choice, Formula, Member, NotCompilable, Op, Step, Trees
+from calibrant.estimators.compiled.plan import Choice, Formula, Link, Member, NotCompilable, Op, Step, Trees
 from calibrant.estimators.compiled.transformers import Table, as_choice
 from calibrant.estimators.formats import lightgbm, xgboost
 from calibrant.estimators.formats.trees import Tree
@@ -19,8 +20,8 @@ _NUMBER, _ZERO_AS_GAP, _CATEGORY = _READINGS = range(3)  # the ways in which a s
 
 def booster_member(model: Any, table: Table, response: Response) -> Member:
     translate = _xgboost if library_of(model) == "xgboost" else _lightgbm
-    margin, link = translate(model, _coded(table, vocabularies_of(model)))
-    return margin.then(*link) if response == "predict_proba" else margin
+    margin, steps, link = translate(model, _coded(table, vocabularies_of(model)))
+    return replace(margin.then(*steps), link=link) if response == "predict_proba" else margin
 
 
 def _coded(table: Table, vocabularies: dict[int, list[Any]]) -> Table:
@@ -33,12 +34,15 @@ def _coded(table: Table, vocabularies: dict[int, list[Any]]) -> Table:
     return Table(columns, table.is_sparse)
 
 
-def _xgboost(model: Any, table: Table) -> tuple[Member, list[Step]]:
+def _xgboost(model: Any, table: Table) -> tuple[Member, list[Step], Link]:
     booster = booster_of(model)
     learner = xgboost.learner_of(booster)
     if learner["gradient_booster"]["name"] == "gblinear":
         raise NotCompilable("its linear booster has no compiled form")
-    if (objective := learner["objective"]["name"]) not in xgboost.LOGISTIC:
+    if xgboost.has_vector_leaves(learner):
+        raise NotCompilable("its trees of several outputs have no compiled form")
+    classes, objective = len(model.classes_), learner["objective"]["name"]
+    if objective not in (xgboost.SOFTMAX if classes > 2 else xgboost.LOGISTIC):
         raise NotCompilable(f"its objective {objective} has no compiled form")
     # To XGBoost, what a sparse matrix leaves out is a gap and not 0.
     steps = [Step(Op.REPLACE, 0.0, math.nan)] if table.is_sparse else []
@@ -47,31 +51,33 @@ def _xgboost(model: Any, table: Table) -> tuple[Member, list[Step]]:
         steps.append(Step(Op.REPLACE, float(np.float32(marker)), math.nan))
     inputs = [formula.then(*steps) for formula in table.formulas()]
     columns, trees = _joined(xgboost.trees_of(learner, xgboost.best_rounds(booster)), inputs, Op.FLOOR)
-    return Member(columns, trees, xgboost.base_margin(learner), in_float32=True), [Step(Op.EXPIT_FLOAT32)]
+    margin = Member(columns, trees, xgboost.base_margin(learner), in_float32=True)
+    return (margin, [], Link.SOFTMAX) if classes > 2 else (margin, [Step(Op.EXPIT_FLOAT32)], Link.NONE)
 
 
-def _lightgbm(model: Any, table: Table) -> tuple[Member, list[Step]]:
+def _lightgbm(model: Any, table: Table) -> tuple[Member, list[Step], Link]:
     text = booster_of(model).model_to_string()  # which stops at the best iteration, as predicting does
     header = lightgbm.header_of(text)
     objective, *settings = header.get("objective", "custom").split()
-    if objective not in lightgbm.LOGISTIC:
+    runs = int(header["num_tree_per_iteration"])
+    if objective not in (lightgbm.MANY_CLASSES if runs > 2 else lightgbm.LOGISTIC):
         raise NotCompilable(f"its objective {objective} has no compiled form")
     if "\nis_linear=1" in text:
         raise NotCompilable("its linear trees have no compiled form")
     if vars(model).get("pred_early_stop"):
         raise NotCompilable("stopping a prediction early has no compiled form")
     grown = lightgbm.trees_of(text)
+    grown = [tree for run in range(runs) for tree in grown[run::runs]]
     # LightGBM drops the tiniest numbers as it reads a dense row, but takes a sparse row as it is.
     steps = [] if table.is_sparse else [Step(Op.REPLACE_SMALL, lightgbm.ZERO, 0.0)]
     inputs = [formula.then(*steps) for formula in table.formulas()]
-    link = [Step(Op.DIVIDE, len(grown))] if "average_output" in header else []  # a random forest
-    slope = float(dict(setting.split(":") for setting in settings).get("sigmoid", 1))
     # The base score is part of the first tree's leaves.
-    return Member(*_joined(grown, inputs, Op.TRUNCATE), 0.0), [
-        *link,
-        Step(Op.MULTIPLY, slope),
-        Step(Op.EXPIT),
-    ]
+    margin = Member(*_joined(grown, inputs, Op.TRUNCATE), np.zeros(runs) if runs > 1 else 0.0)
+    link = [Step(Op.DIVIDE, len(grown) // runs)] if "average_output" in header else []  # a random forest
+    if objective == "multiclass":
+        return margin, link, Link.SOFTMAX
+    slope = float(dict(setting.split(":") for setting in settings).get("sigmoid", 1))
+    return margin, [*link, Step(Op.MULTIPLY, slope), Step(Op.EXPIT)], Link.NONE
 
 
 def _joined(grown: list[Tree], inputs: list[Formula], to_code: Op) -> tuple[list[Formula], Trees]:

@@ -43,15 +43,13 @@ def _input_table(layout: Layout) -> Table:
 
 def compile_scorer(estimator: Any, spec: EstimatorSpec, reference: LibraryScorer) -> CompiledScorer:
     """Raises NotCompilable for a step with no compiled form, or a score that differs from the reference."""
-    if len(estimator.classes_) > 2:
-        raise NotCompilable("it has more than two classes")
     members = members_of(estimator, _input_table(reference.layout), spec.response)
-    if spec.positive_index == 0:
+    if spec.positive_index == 0 and members[0].outputs == 1:
         complement = Step(Op.ADD, 1.0 if spec.response == "predict_proba" else 0.0)
         members = [member.then(Step(Op.MULTIPLY, -1.0), complement) for member in members]
     arrays = write_members(members, spec)
     try:  # the check below is then of the very bytes that are stored
-        scorer = CompiledScorer(read_members(arrays, spec), spec.schema.features)
+        scorer = CompiledScorer(read_members(arrays, spec), spec)
     except BadArrays as refusal:
         raise NotCompilable(f"its arrays could not be stored ({refusal.fault})") from None
     scorer.arrays = arrays

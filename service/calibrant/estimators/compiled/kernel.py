@@ -12,7 +12,7 @@ import numpy as np
 from numba import float32, types, uint64
 
 from calibrant.estimators.compiled.nodes import CHILD_BITS, SLOT_BITS
-from calibrant.estimators.compiled.plan import Op
+from calibrant.estimators.compiled.plan import Link, Op
 from calibrant.estimators.compiled.program import COLUMN, MEMBER, STEP
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -114,22 +114,30 @@ def _compute(steps: Any, at: Any, end: Any, numbers: Any, x: Any) -> Any:  # noq
 
 
 @_inner
-def _read_columns(member: Any, columns: Any, steps: Any, numbers: Any, row: Any, slots: Any) -> Any:
-    """Fills the row's slots for trees, or adds up its columns for a linear model. Returns the sum so far."""
-    total = member.start
+def _read_columns(
+    member: Any, columns: Any, steps: Any, numbers: Any, row: Any, slots: Any, totals: Any
+) -> None:
+    """Starts the row's totals. Then fills its slots for trees, or adds up its columns for a linear model."""
+    for output in range(uint64(member.outputs)):
+        totals[output] = numbers[member.starts_at + output]
+    total = totals[0]
     slots[0] = 0
     slot = uint64(1)
     for i in range(member.columns_at, member.columns_end):
         column = columns[i]
         x = _compute(steps, column.steps_at, column.steps_end, numbers, row[column.feature])
-        if member.roots_at == member.roots_end:
-            total += column.weight * x
-        else:
+        if member.runs:
             rank = _count_below(numbers, column.points_at, column.points_end, x)
             slots[slot] = rank
             slots[slot + uint64(1)] = rank if x == x else column.points_end - column.points_at
             slot += uint64(2)
-    return total
+        elif member.outputs == 1:
+            total += column.weight * x
+        elif x != 0:  # as most of a one-hot encoding is
+            for output in range(uint64(member.outputs)):
+                totals[output] += numbers[column.points_at + output] * x
+    if member.outputs == 1:
+        totals[0] = total
 
 
 @_inner
@@ -168,25 +176,34 @@ def _walk_eight(nodes: Any, turns: Any, slots: Any, roots: Any, reached: Any) ->
 
 
 @_inner
-def _add_up(total: Any, leaves: Any, ends: Any, in_float32: Any) -> Any:
+def _add_up(member: Any, leaves: Any, ends: Any, totals: Any, at: Any) -> None:
     """Adds in the order of the trees, as the libraries do: an isotonic step can hang on the last bit."""
-    if in_float32:
-        rounded = float32(total)
+    if member.leaf_size > 1:
+        for node in ends:
+            leaf = uint64((node >> _TURN_SHIFT) * member.leaf_size)
+            for output in range(uint64(member.leaf_size)):
+                totals[at + output] += leaves[leaf + output]
+    elif member.in_float32:
+        rounded = float32(totals[at])
         for node in ends:
             rounded += float32(leaves[uint64(node >> _TURN_SHIFT)])
-        return rounded
-    for node in ends:
-        total += leaves[uint64(node >> _TURN_SHIFT)]
-    return total
+        totals[at] = rounded
+    else:
+        total = totals[at]
+        for node in ends:
+            total += leaves[uint64(node >> _TURN_SHIFT)]
+        totals[at] = total
 
 
 @_inner
 def _add_leaves(
-    member: Any, numbers: Any, nodes: Any, turns: Any, slots: Any, width: int, lanes: Any, totals: Any
-) -> None:
-    rows = len(totals)
-    roots, leaves = nodes[member.roots_at : member.roots_end], numbers[member.leaves_at :]
-    padded = nodes[member.roots_at : member.nodes_at]
+    member: Any, run: int, numbers: Any, nodes: Any, turns: Any, slots: Any, width: int, lanes: Any,
+    totals: Any, rows: int,
+) -> None:  # fmt: skip
+    """Adds one run of the member's trees to the totals of each row."""
+    trees, outputs = member.roots_end - member.roots_at, member.outputs
+    padded = nodes[member.roots_at + uint64(run) * (trees + uint64(7) & ~uint64(7)) :]
+    roots, leaves = padded[:trees], numbers[member.leaves_at :]
     nodes, turns = nodes[member.nodes_at :], turns[member.turns_at :]
     if member.has_small_trees:
         for first in range(0, len(roots), _SMALL_TREES_A_PASS):
@@ -194,9 +211,7 @@ def _add_leaves(
             for row in range(rows):
                 for at in range(0, len(group), 8):
                     _walk_eight(nodes, turns, slots[row * width :], padded[first + at :], lanes[at:])
-                totals[uint64(row)] = _add_up(
-                    totals[uint64(row)], leaves, lanes[: len(group)], member.in_float32
-                )
+                _add_up(member, leaves, lanes[: len(group)], totals, uint64(row * outputs + run))
         return
     current, tags, reached = lanes, lanes[LANES:], lanes[2 * LANES :]
     for first in range(0, len(roots), LANES // rows):
@@ -210,30 +225,52 @@ def _add_leaves(
         _walk(nodes, turns, slots, lanes, uint64(lane))
         for row in range(rows):
             ends = reached[row * len(group) : (row + 1) * len(group)]
-            totals[uint64(row)] = _add_up(totals[uint64(row)], leaves, ends, member.in_float32)
+            _add_up(member, leaves, ends, totals, uint64(row * outputs + run))
+
+
+@_inner
+def _link(link: Any, totals: Any) -> None:
+    if link == Link.SOFTMAX.value:
+        highest = totals[0]
+        for total in totals:
+            highest = max(highest, total)
+        for i in range(len(totals)):
+            totals[i] = math.exp(totals[i] - highest)
+    whole = 0.0
+    for total in totals:
+        whole += total
+    for i in range(len(totals)):
+        totals[i] = totals[i] / whole if whole != 0 else 1 / len(totals)
 
 
 def _run(
     members: Any, columns: Any, steps: Any, numbers: Any, nodes: Any, turns: Any,
     values: Any, scores: Any, totals: Any, slots: Any, lanes: Any, without_gil: bool,
 ) -> bool:  # fmt: skip
-    """Adds each row's score to `scores`, and says whether all are finite.
+    """Adds each row's outputs to `scores`, and says whether all are finite.
 
-    `values` holds the rows end to end. `totals`, `slots` and `lanes` are scratch, for a block of rows.
+    `values` and `scores` hold the rows end to end. `totals`, `slots` and `lanes` are scratch, for a block.
     """
     thread = _release_gil() if without_gil else 0
-    features, width = len(values) // len(scores), len(slots) // len(totals)
+    outputs = members[0].outputs
+    rows, block = len(scores) // outputs, len(totals) // outputs
+    features, width = len(values) // rows, len(slots) // block
     for m in range(len(members)):
         member = members[m]
-        for first in range(0, len(scores), len(totals)):
-            block = totals[: len(scores) - first]
-            for i in range(len(block)):
+        for first in range(0, rows, block):
+            count = min(block, rows - first)
+            for i in range(count):
                 row = values[(first + i) * features :]
-                block[i] = _read_columns(member, columns, steps, numbers, row, slots[i * width :])
-            _add_leaves(member, numbers, nodes, turns, slots, width, lanes, block)
-            for i in range(len(block)):
-                score = _compute(steps, member.steps_at, member.steps_end, numbers, block[i])
-                scores[first + i] += member.weight * score
+                _read_columns(member, columns, steps, numbers, row, slots[i * width :], totals[i * outputs :])
+            for run in range(member.runs):
+                _add_leaves(member, run, numbers, nodes, turns, slots, width, lanes, totals, count)
+            for i in range(uint64(count * outputs)):
+                totals[i] = _compute(steps, member.steps_at, member.steps_end, numbers, totals[i])
+            if member.link != Link.NONE.value:
+                for at in range(0, count * outputs, outputs):
+                    _link(member.link, totals[at : at + outputs])
+            for i in range(uint64(count * outputs)):
+                scores[uint64(first * outputs) + i] += member.weight * totals[i]
     finite = True
     for score in scores:
         finite &= math.isfinite(score)

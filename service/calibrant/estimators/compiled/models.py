@@ -1,4 +1,4 @@
-"""Translates a fitted classifier into members whose weighted sum is its score for `classes_[1]`."""
+"""Translates a classifier into members whose weighted sum scores `classes_[1]`, or each of many classes."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,10 +13,11 @@ from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.svm import LinearSVC
 
+from calibrant.domain.arrays import Floats
 from calibrant.domain.estimator import Response
 from calibrant.estimators.columns import booster_of, unwrap
 from calibrant.estimators.compiled.boosters import booster_member
-from calibrant.estimators.compiled.plan import Formula, Member, NotCompilable, Op, Step, Trees
+from calibrant.estimators.compiled.plan import Formula, Link, Member, NotCompilable, Op, Step, Trees
 from calibrant.estimators.compiled.transformers import Table, transformed
 from calibrant.estimators.formats.base import NativeModel
 
@@ -31,6 +32,8 @@ def members_of(estimator: Any, table: Table, response: Response) -> list[Member]
             table = transformed(step, table)
         return members_of(estimator.steps[-1][1], table, response)
     if type(estimator) is CalibratedClassifierCV:
+        if len(estimator.classes_) > 2:
+            raise NotCompilable("its own calibration of many classes has no compiled form")
         folds = estimator.calibrated_classifiers_
         return [replace(_calibrated(fold, table), weight=1 / len(folds)) for fold in folds]
     if type(estimator) is ensemble.VotingClassifier:
@@ -42,17 +45,19 @@ def members_of(estimator: Any, table: Table, response: Response) -> list[Member]
     if type(estimator) not in _MODELS:
         raise NotCompilable(f"{type(estimator).__name__} has no compiled form")
     member = _MODELS[type(estimator)](estimator, table)
-    return [member.then(*_link(estimator)) if response == "predict_proba" else member]
+    has_margin = hasattr(estimator, "decision_function")
+    return [_linked(member, estimator) if response == "predict_proba" and has_margin else member]
 
 
-def _link(estimator: Any) -> list[Step]:
+def _linked(margin: Member, estimator: Any) -> Member:
     """The link function turns a margin into a probability."""
-    if not hasattr(estimator, "decision_function"):
-        return []
+    if margin.outputs > 1 and type(estimator) is not linear_model.SGDClassifier:
+        return replace(margin, link=Link.SOFTMAX)
     loss = getattr(estimator, "loss", None)
+    steps = [Step(Op.MULTIPLY, 2.0), _EXPIT] if loss == "exponential" else [_EXPIT]
     if loss == "modified_huber":
-        return [Step(Op.CLIP, -1.0, 1.0), Step(Op.ADD, 1.0), Step(Op.DIVIDE, 2.0)]
-    return [Step(Op.MULTIPLY, 2.0), _EXPIT] if loss == "exponential" else [_EXPIT]
+        steps = [Step(Op.CLIP, -1.0, 1.0), Step(Op.ADD, 1.0), Step(Op.DIVIDE, 2.0)]
+    return replace(margin.then(*steps), link=Link.NORMALISE if margin.outputs > 1 else Link.NONE)
 
 
 def _voters(voting: Any, table: Table) -> list[Member]:
@@ -84,14 +89,27 @@ def _calibrated(fold: Any, table: Table) -> Member:
 
 def _linear(model: Any, table: Table) -> Member:
     weights = model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_
-    return Member(
-        table.formulas(), np.ravel(weights).astype(np.float64), float(np.ravel(model.intercept_)[0])
-    )
+    weights = np.atleast_2d(weights).astype(np.float64)
+    start = _start(np.broadcast_to(model.intercept_, len(weights)))
+    return Member(table.formulas(), weights.T if len(weights) > 1 else weights[0], start)
+
+
+def _start(numbers: Any) -> float | Floats:
+    return np.ravel(numbers).astype(np.float64) if numbers.size > 1 else float(numbers.item())
 
 
 def _forest(model: Any, table: Table) -> Member:
     grown = getattr(model, "estimators_", [model])
-    return Member(_in_float32(table), _classic_trees(grown, 1.0), 0.0, (Step(Op.DIVIDE, len(grown)),))
+    trees = _classic_trees(grown, 1.0)
+    member = Member(_in_float32(table), trees, 0.0, (Step(Op.DIVIDE, len(grown)),))
+    if (classes := len(model.classes_)) == 2:
+        return member
+    # Many leaves hold one class alone, so equal vectors are kept once.
+    rows: dict[bytes, int] = {}
+    shares = (leaf for each in grown for leaf in each.tree_.value[each.tree_.children_left < 0, 0])
+    trees.value[trees.is_leaf] = [rows.setdefault(leaf.tobytes(), len(rows)) for leaf in shares]
+    vectors = np.frombuffer(b"".join(rows)).reshape(-1, classes)
+    return replace(member, body=replace(trees, vectors=vectors), start=np.zeros(classes))
 
 
 def _classic_boosting(model: Any, table: Table) -> Member:
@@ -99,8 +117,8 @@ def _classic_boosting(model: Any, table: Table) -> Member:
         type(model.init_) is DummyClassifier and model.init_.strategy == "prior"
     ):
         raise NotCompilable("its boosting starts from another model, which has no compiled form")
-    start = model._raw_predict_init(np.zeros((1, model.n_features_in_))).item()
-    return Member(_in_float32(table), _classic_trees(model.estimators_[:, 0], model.learning_rate), start)
+    start = _start(model._raw_predict_init(np.zeros((1, model.n_features_in_))))
+    return Member(_in_float32(table), _classic_trees(model.estimators_.T.ravel(), model.learning_rate), start)
 
 
 def _in_float32(table: Table) -> list[Formula]:
@@ -123,13 +141,13 @@ def _classic_trees(estimators: Any, scale: float) -> Trees:
         column=joined("feature"),
         threshold=joined("threshold"),
         gaps_go_left=joined("missing_go_to_left").astype(bool),
-        value=scale * joined("value")[:, 0, -1],
+        value=scale * np.concatenate([each.value[:, 0, -1] for each in grown]),
         visits=joined("n_node_samples"),
     )
 
 
 def _histogram_boosting(model: Any, table: Table) -> Member:
-    predictors = [predictor for (predictor,) in model._predictors]
+    predictors = [each for of_class in zip(*model._predictors, strict=True) for each in of_class]
     nodes = np.concatenate([predictor.nodes for predictor in predictors])
     trees = Trees(
         sizes=np.array([len(predictor.nodes) for predictor in predictors]),
@@ -149,7 +167,7 @@ def _histogram_boosting(model: Any, table: Table) -> Member:
         categories = len(model._bin_mapper.bin_thresholds_[trees.column[at]])
         trees.category_splits[at] = goes_left[:categories] == 0
     columns = transformed(model._preprocessor, table).formulas()
-    return Member(columns, trees, model._baseline_prediction.item())
+    return Member(columns, trees, _start(model._baseline_prediction))
 
 
 _MODELS: dict[type, Callable[[Any, Table], Member]] = {

@@ -24,7 +24,7 @@ TURN_BITS = 22
 
 class PackedTrees(NamedTuple):
     nodes: Ints
-    leaves: Floats  # distinct values
+    leaves: Floats  # distinct values, or vectors end to end
     turns: NDArray[np.uint8]
     split_points: dict[int, Floats]  # of each column that is read, in the order of the slots
 
@@ -50,6 +50,8 @@ def pack_trees(trees: Trees) -> PackedTrees:
     place, child = _pair_siblings(trees, splits)
     nodes = np.empty_like(turn)
     nodes[place] = (turn << SLOT_BITS | slot) << CHILD_BITS | child
+    if trees.vectors is not None:
+        leaves = trees.vectors[leaves.astype(np.int64)].ravel()
     return PackedTrees(nodes, leaves, np.frombuffer(turns, np.uint8), split_points)
 
 

@@ -41,6 +41,14 @@ class Op(IntEnum):
     TRUNCATE = 15  # towards zero
 
 
+class Link(IntEnum):
+    """How a member's numbers for many classes become probabilities, after each has taken its steps."""
+
+    NONE = 0
+    NORMALISE = 1  # divided by their sum; equal shares if that is 0
+    SOFTMAX = 2
+
+
 class Step(NamedTuple):
     op: Op
     a: float = 0.0
@@ -96,6 +104,7 @@ class Trees:
     visits: Ints  # by training rows
     # For each node that splits categories, whether each code goes right; the column holds codes or NaN.
     category_splits: dict[int, Bools] = field(default_factory=dict)
+    vectors: Floats | None = None  # if a leaf has a number for each class, `value` is its row in these
 
     @property
     def roots(self) -> Ints:
@@ -104,14 +113,24 @@ class Trees:
 
 @dataclass(frozen=True)
 class Member:
-    """One model: `start` plus its trees' leaves or its weighted columns, taken through `steps`."""
+    """One model: `start` plus its trees' leaves or its weighted columns, taken through `steps`.
+
+    With many classes, `start` and each column's weight have a number for each. So has each leaf, or else
+    the trees come in equal runs, one for each class.
+    """
 
     columns: list[Formula]
     body: Trees | Floats
-    start: float
+    start: float | Floats
     steps: tuple[Step, ...] = ()
     weight: float = 1.0  # a score is the weighted sum over members
     in_float32: bool = False  # the sum is rounded to float32 after each leaf, as in XGBoost
+    link: Link = Link.NONE
+
+    @property
+    def outputs(self) -> int:
+        """One for two classes, and otherwise one for each class."""
+        return np.size(self.start)
 
     def then(self, *steps: Step) -> Self:
         return replace(self, steps=self.steps + steps)

@@ -22,7 +22,9 @@ COLUMN = np.dtype(
 MEMBER = np.dtype(
     [(name, "u8") for name in ("columns_at", "columns_end", "steps_at", "steps_end", "roots_at", "roots_end")]
     + [("nodes_at", "u8"), ("leaves_at", "u8"), ("turns_at", "u8"), ("has_small_trees", "u8")]
-    + [("in_float32", "u8"), ("start", "f8"), ("weight", "f8")]
+    # The trees come in `runs`, each for `leaf_size` of the outputs. The roots above are the first run's.
+    + [("runs", "i8"), ("leaf_size", "i8"), ("outputs", "i8"), ("link", "u8")]
+    + [("in_float32", "u8"), ("starts_at", "u8"), ("weight", "f8")]
 )
 
 
@@ -30,8 +32,8 @@ class Program(NamedTuple):
     members: NDArray[np.void]
     columns: NDArray[np.void]
     steps: NDArray[np.void]
-    numbers: Floats  # steps' tables, split points and leaves
-    nodes: Ints  # for each member, a copy of its roots, padded to a multiple of eight, and then all its nodes
+    numbers: Floats  # steps' tables, split points, leaves, starts, and the weights of many classes
+    nodes: Ints  # for each member, a copy of each run's roots, padded to a multiple of eight, then its nodes
     turns: NDArray[np.uint8]
 
 
@@ -61,21 +63,29 @@ class _Assembler:
         if isinstance(member.body, Trees):
             packed = pack_trees(member.body)
             columns = [self._column(member.columns[i], at, 0.0) for i, at in packed.split_points.items()]
-            roots = packed.nodes[member.body.roots]
-            roots_at, _ = self.nodes.add(np.pad(roots, (0, -len(roots) % 8), "edge"))
+            leaf_size = 1 if member.body.vectors is None else member.outputs
+            roots = packed.nodes[member.body.roots].reshape(member.outputs // leaf_size, -1)
+            roots_at, _ = self.nodes.add(np.pad(roots, ((0, 0), (0, -roots.shape[1] % 8)), "edge").ravel())
             body = (
                 roots_at,
-                roots_at + len(roots),
+                roots_at + roots.shape[1],
                 self.nodes.add(packed.nodes)[0],
                 self.numbers.add(packed.leaves)[0],
                 self.turns.add(packed.turns)[0],
-                len(packed.nodes) <= _NODES_OF_SMALL_TREE * len(roots),
+                len(packed.nodes) <= _NODES_OF_SMALL_TREE * roots.size,
+                len(roots),
+                leaf_size,
             )
         else:
-            columns = [self._column(f, (), w) for f, w in zip(member.columns, member.body, strict=True)]
-            body = (0, 0, 0, 0, 0, False)
-        runs = (*self.columns.add(columns), *self._steps(member.steps), *body)
-        self.members.add([(*runs, member.in_float32, member.start, member.weight)])
+            # A linear model has no split points, so the weights of many classes take their place.
+            columns = [
+                self._column(formula, *((weight, 0.0) if member.outputs > 1 else ((), weight)))
+                for formula, weight in zip(member.columns, member.body, strict=True)
+            ]
+            body = (0, 0, 0, 0, 0, False, 0, 0)
+        head = (*self.columns.add(columns), *self._steps(member.steps), *body, member.outputs, member.link)
+        starts_at, _ = self.numbers.add(np.ravel(member.start))
+        self.members.add([(*head, member.in_float32, starts_at, member.weight)])
 
     def _column(self, formula: Formula, split_points: object, weight: float) -> tuple[float, ...]:
         return (formula.feature, *self._steps(formula.steps), *self.numbers.add(split_points), weight)

@@ -1,4 +1,4 @@
-"""The stored form of a compiled estimator: eight arrays of records, as docs/arrays.md describes them.
+"""The stored form of a compiled estimator: arrays of records, as docs/arrays.md describes them.
 
 It holds plain trees and not the kernel's packed nodes, so the kernel may change while stored versions stay.
 """
@@ -12,12 +12,13 @@ import numpy as np
 from calibrant.errors import InvalidInput
 
 MAGIC = b"CALARRAY"
-FORMAT = 1
 LEAF, NUMBER_SPLIT, CATEGORY_SPLIT = range(3)
 NO_TABLE = -1
 
 _HEADER = struct.Struct("<8sI32s")  # the magic, the format, and the SHA-256 of all that follows
-_CONTENTS = struct.Struct("<32s8I")  # the estimator's key, and the length of each array
+# For each format, the estimator's key and the length of each array. Format 2 adds those of many classes.
+_CONTENTS = {1: struct.Struct("<32s8I"), 2: struct.Struct("<32s10I")}
+_FIRST_ARRAYS = 8
 
 
 class Records(NamedTuple):
@@ -31,6 +32,10 @@ class Records(NamedTuple):
     trees: np.ndarray  # their sizes
     nodes: np.ndarray
     goes_right: np.ndarray  # for each category split, a flag for each code
+    classes: np.ndarray  # a record for each member, or none if there are two classes
+    vectors: (
+        np.ndarray
+    )  # of a number for each class: a member's start, then its columns' weights or its leaves
 
 
 DTYPES: dict[str, np.dtype] = {
@@ -48,6 +53,8 @@ DTYPES: dict[str, np.dtype] = {
          ("visits", "<u4"), ("number", "<f8")]
     ),
     "goes_right": np.dtype("u1"),
+    "classes": np.dtype([("count", "u1"), ("link", "u1"), ("vectors", "<u4")]),
+    "vectors": np.dtype("<f8"),
 }  # fmt: skip
 # The first three bound the seconds that a load takes; together all stay below a database's 1 GB a value.
 MOST = {
@@ -59,6 +66,8 @@ MOST = {
     "trees": 1 << 20,
     "nodes": 1 << 25,
     "goes_right": 1 << 25,
+    "classes": 1 << 10,
+    "vectors": 1 << 23,
 }
 
 
@@ -77,20 +86,22 @@ def require(holds: object, fault: str) -> None:
 
 
 def to_bytes(records: Records, key: str) -> bytes:
-    body = b"".join(
-        [_CONTENTS.pack(bytes.fromhex(key), *map(len, records)), *map(np.ndarray.tobytes, records)]
-    )
-    return _HEADER.pack(MAGIC, FORMAT, hashlib.sha256(body).digest()) + body
+    """Two classes are written in format 1, which servers of every release read."""
+    written, arrays = (2, records[:]) if len(records.classes) else (1, records[:_FIRST_ARRAYS])
+    contents = _CONTENTS[written].pack(bytes.fromhex(key), *map(len, arrays))
+    body = b"".join([contents, *map(np.ndarray.tobytes, arrays)])
+    return _HEADER.pack(MAGIC, written, hashlib.sha256(body).digest()) + body
 
 
 def from_bytes(blob: bytes, key: str) -> Records:
     """Returns views of `blob`, so no stated size is ever allocated. Their contents are still unchecked."""
-    at = _HEADER.size + _CONTENTS.size
-    require(len(blob) >= at and blob.startswith(MAGIC), "they do not begin with Calibrant's header")
+    require(len(blob) >= _HEADER.size and blob.startswith(MAGIC), "they do not begin with Calibrant's header")
     _, found, checksum = _HEADER.unpack_from(blob)
-    require(found == FORMAT, f"they are in format {found}, and this release reads format {FORMAT}")
-    own_key, *lengths = _CONTENTS.unpack_from(blob, _HEADER.size)
-    sizes = dict(zip(Records._fields, lengths, strict=True))
+    require(found in _CONTENTS, f"they are in format {found}, and this release reads formats 1 and 2")
+    at = _HEADER.size + _CONTENTS[found].size
+    require(len(blob) >= at, "their header is cut off")
+    own_key, *lengths = _CONTENTS[found].unpack_from(blob, _HEADER.size)
+    sizes = dict.fromkeys(Records._fields, 0) | dict(zip(Records._fields, lengths, strict=False))
     for name, size in sizes.items():
         require(size <= MOST[name], f"they have more than {MOST[name]:,} {name}")
     whole = at + sum(size * DTYPES[name].itemsize for name, size in sizes.items())

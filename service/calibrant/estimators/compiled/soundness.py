@@ -6,8 +6,9 @@ Time and memory grow only with the size of the records, whatever they claim.
 import numpy as np
 
 from calibrant.domain.arrays import Ints
+from calibrant.domain.estimator import EstimatorSpec
 from calibrant.domain.features import Feature
-from calibrant.estimators.compiled.plan import Op, coded_values
+from calibrant.estimators.compiled.plan import Link, Op, coded_values
 from calibrant.estimators.compiled.records import (
     CATEGORY_SPLIT,
     LEAF,
@@ -16,6 +17,7 @@ from calibrant.estimators.compiled.records import (
     Records,
     require,
 )
+from calibrant.values.labels import MAX_CLASSES
 
 DEEPEST = 10_000
 MOST_WORK = 1 << 21  # columns, steps and levels of trees for one row, which take some 10 ms
@@ -23,15 +25,17 @@ _WITH_TABLE = [Op.LOOK_UP, Op.FIND, Op.INTERPOLATE]
 _MATCH_GAPS = [Op.REPLACE, Op.EQUALS]
 
 
-def check_records(records: Records, features: tuple[Feature, ...]) -> None:
+def check_records(records: Records, spec: EstimatorSpec) -> None:
     """Raises BadArrays. Each check relies on those before it."""
+    features = spec.schema.features
     _check_counts(records)
     _check_members(records, features)
     _check_steps(records)
     _check_tables(records)
     _check_look_ups(records, features)
     _check_splits(records)
-    work = len(records.columns) + len(records.steps) + _sum_of_depths(records)
+    _check_classes(records, spec)
+    work = len(records.columns) + len(records.steps) + _sum_of_depths(records) + _work_of_classes(records)
     require(work <= MOST_WORK, f"a row would take more than {MOST_WORK:,} steps")
 
 
@@ -52,6 +56,7 @@ def _check_counts(records: Records) -> None:
         "numbers": records.tables,
         "nodes": records.trees,
         "goes_right": codes,
+        "vectors": records.classes["vectors"].astype(np.int64) * records.classes["count"],
     }
     for name, counts in claimed.items():
         require(counts.sum(dtype=np.int64) == len(getattr(records, name)), f"the {name} do not add up")
@@ -62,7 +67,7 @@ def _check_members(records: Records, features: tuple[Feature, ...]) -> None:
     members, columns = records.members, records.columns
     for flags in (members["in_float32"], records.nodes["gaps_go_left"], records.goes_right):
         require(flags <= 1, "a flag is neither 0 nor 1")
-    for numbers in (members["start"], members["weight"], columns["weight"]):
+    for numbers in (members["start"], members["weight"], columns["weight"], records.vectors):
         require(np.isfinite(numbers), "a weight or a starting value is not finite")
     require(columns["feature"] < len(features), "a column reads a feature that the version does not have")
 
@@ -121,6 +126,33 @@ def _check_splits(records: Records) -> None:
     codes_by_column = np.empty(len(records.columns))
     codes_by_column[column] = codes
     require(codes_by_column[column] == codes, "the splits of a column disagree about its categories")
+
+
+def _check_classes(records: Records, spec: EstimatorSpec) -> None:
+    members, classes, nodes = records.members, records.classes, records.nodes
+    count = int(classes["count"][0]) if len(classes) else 2
+    fits = len(spec.class_order) == count > 2 if spec.class_order else spec.positive_index < count
+    require(fits, "they have other classes than the version")
+    if not len(classes):
+        return
+    require(len(classes) == len(members) and (classes["count"] == count).all(), "the models' classes differ")
+    require(2 < count <= MAX_CLASSES, f"they do not have from 3 to {MAX_CLASSES} classes")
+    require(classes["link"] < len(Link), "a model has an unknown link")
+    rows = classes["vectors"].astype(np.int64) - 1  # besides the start
+    is_linear = members["trees"] == 0
+    require(np.where(is_linear, rows == members["columns"], rows >= 0), "a model lacks some of its vectors")
+    require((rows > 0) | (members["trees"] % count == 0), "the classes have unequal numbers of trees")
+    rows = np.repeat(np.repeat(rows, members["trees"]), records.trees)
+    has_vector = (nodes["kind"] == LEAF) & (rows > 0)
+    row = nodes["number"][has_vector]
+    require(row == np.floor(row).clip(0, rows[has_vector] - 1), "a leaf's vector does not exist")
+
+
+def _work_of_classes(records: Records) -> int:
+    """Each vector that is added, and each of a member's own steps, is repeated for every class."""
+    members, classes = records.members[: len(records.classes)], records.classes
+    added = np.where(members["trees"] > 0, members["trees"], members["columns"]) * (classes["vectors"] > 1)
+    return int(((1 + added.astype(np.int64) + members["steps"]) * classes["count"]).sum())
 
 
 def _sum_of_depths(records: Records) -> int:

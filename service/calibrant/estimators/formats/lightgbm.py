@@ -13,6 +13,7 @@ from calibrant.estimators.formats.trees import Tree
 
 ZERO = float(np.float32(1e-35))  # LightGBM reads any number this close to 0 as 0
 LOGISTIC = ("binary", "cross_entropy")
+MANY_CLASSES = ("multiclass", "multiclassova")
 _ENDING = re.compile(r"\nend of parameters\s*(?P<categories>pandas_categorical:.+)?\s*\Z")
 # A split's decision_type holds two flags, and above them what the split takes for a gap.
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2
@@ -33,7 +34,7 @@ class Model(NativeModel):
             raise self.damaged("its last lines are missing")
         header = header_of(text)
         objective, classes = header.get("objective", "custom").split()[0], int(header["num_class"])
-        if objective not in (*LOGISTIC, "multiclass") and (objective != "multiclassova" or classes < 3):
+        if objective not in (MANY_CLASSES if classes > 2 else (*LOGISTIC, "multiclass")):
             raise self.not_classifier(f"the objective {objective}")
         width, coded = int(header["max_feature_idx"]) + 1, set()
         for tree in trees_of(text):

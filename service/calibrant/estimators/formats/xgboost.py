@@ -82,19 +82,32 @@ def learner_of(booster: Any) -> dict[str, Any]:
     return learner
 
 
-def base_margin(learner: dict[str, Any]) -> float:
-    """The log-odds that the trees add to. The file holds it as a probability, since 3.1 in a list."""
-    probability = np.float32(learner["learner_model_param"]["base_score"].strip("[]"))
+def has_vector_leaves(learner: dict[str, Any]) -> bool:
+    return any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in _model_of(learner)["trees"])
+
+
+def _model_of(learner: dict[str, Any]) -> Any:
+    booster = learner["gradient_booster"]
+    return booster.get("gbtree", booster)["model"]
+
+
+def base_margin(learner: dict[str, Any]) -> float | Floats:
+    """What the trees add to. The file holds a probability, or many classes' margins; since 3.1 in a list."""
+    shape = learner["learner_model_param"]
+    stored = np.array(shape["base_score"].strip("[]").split(","), np.float32)
+    if (classes := int(shape["num_class"])) > 2:
+        return np.broadcast_to(stored, classes).astype(np.float64)
+    probability = stored[0]
     return float(np.float32(-np.log(float(np.float32(1) / probability - np.float32(1)))))
 
 
 def trees_of(learner: dict[str, Any], rounds: int | None = None) -> list[Tree]:
-    """The trees of the first rounds. A round of a random forest has many, and DART gives each a weight."""
-    booster = learner["gradient_booster"]
-    model = booster.get("gbtree", booster)["model"]
+    """The trees of the first rounds, class by class. A forest's round has many, and DART weighs each."""
+    booster, model = learner["gradient_booster"], _model_of(learner)
     trees = model["trees"] if rounds is None else model["trees"][: model["iteration_indptr"][rounds]]
     weights = booster.get("weight_drop") or model.get("weight_drop") or [1.0] * len(trees)
-    return [_tree(tree, weight) for tree, weight in zip(trees, weights, strict=False)]
+    by_class = sorted(range(len(trees)), key=model["tree_info"].__getitem__)
+    return [_tree(trees[at], weights[at]) for at in by_class]
 
 
 def _tree(tree: dict[str, Any], weight: float) -> Tree:
