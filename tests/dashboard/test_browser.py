@@ -1,6 +1,5 @@
 """The demo's dashboard, in headless Chromium."""
 
-import re
 from contextlib import closing
 
 import pytest
@@ -9,6 +8,7 @@ from playwright.sync_api import expect
 from calibrant.operations.maintenance.keys import create_key
 from calibrant.schemas.keys import Scope
 from calibrant.storage.schema import open_database
+from tests.support.browser import PHONE, assert_accessible, assert_fits
 from tests.support.demo import copy_database
 from tests.support.server import Server
 
@@ -22,11 +22,8 @@ def demo(demo_database_url, tmp_path_factory):
 
 
 def drawn(page):
-    """Each chart's marks, as the browser laid them out."""
-    marks = "nodes => nodes.map(node => node.getAttribute('d') + node.getAttribute('transform'))"
-    for chart in CHARTS:
-        page.wait_for_selector(f"#{chart} .scatterlayer path", state="attached")
-    return {chart: page.locator(f"#{chart} .scatterlayer path").evaluate_all(marks) for chart in CHARTS}
+    """Each chart's marks."""
+    return {chart: page.locator(f"#{chart} .plot").inner_html() for chart in CHARTS}
 
 
 def test_changing_the_window_redraws_every_chart(visit, demo):
@@ -37,8 +34,6 @@ def test_changing_the_window_redraws_every_chart(visit, demo):
     page.wait_for_url(f"{demo}?model=flights&window=365d")
     after = drawn(page)
     assert [chart for chart in CHARTS if after[chart] == before[chart]] == []
-    page.locator("#rates .scatterlayer .point").last.hover(force=True)
-    expect(page.locator("#rates .hovertext")).to_contain_text(re.compile(r"\d{4} to .*\d%"), timeout=60_000)
 
     page.get_by_label("Segment").select_option("origin=JFK")
     page.get_by_role("button", name="Apply").click()
@@ -47,14 +42,14 @@ def test_changing_the_window_redraws_every_chart(visit, demo):
 
 
 def test_a_phone_needs_no_sideways_scrolling_and_charts_follow_its_colour_scheme(visit, demo):
-    page = visit(demo, "?model=flights", viewport={"width": 360, "height": 740}, color_scheme="dark")
-    drawn(page)
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page = visit(demo, "?model=flights&window=30d", viewport=PHONE)
+    colours = set()
     for scheme in ("dark", "light"):
         page.emulate_media(color_scheme=scheme)
-        card = page.locator("#rates").evaluate("card => getComputedStyle(card).backgroundColor")
-        assert (card == "rgb(255, 255, 255)") == (scheme == "light")
-        expect(page.locator("#rates .main-svg").first).to_have_css("background-color", card, timeout=60_000)
+        colours.add(page.locator("#rates polyline").last.evaluate("line => getComputedStyle(line).color"))
+    assert len(colours) == 2
+    assert_fits(page)
+    assert_accessible(page)
 
 
 def test_a_browser_signs_in_with_a_key_as_its_password(visit, demo_database_url, tmp_path):

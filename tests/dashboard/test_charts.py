@@ -1,4 +1,3 @@
-import json
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -8,13 +7,13 @@ from hypothesis import strategies as st
 from scipy.special import expit, logit
 
 from calibrant.dashboard import formats
+from calibrant.dashboard.charts.axes import linear_axis, time_axis
 from calibrant.dashboard.charts.reliability import Curve, reliability_chart
 from calibrant.dashboard.charts.timeline import Timeline
 from calibrant.domain.cells import EDGES
-from calibrant.schemas.history import Period, VersionChange
+from calibrant.schemas.history import DriftEpisode, Period, VersionChange
 from calibrant.schemas.reliability import BaseRate, Bin
 from calibrant.schemas.windows import CaseCounts
-from tests.support.dashboard import trace
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -43,42 +42,76 @@ def test_rare_classes_spread_across_the_diagram(centre):
     probability = expit(rng.normal(centre, 1, 50_000))
     curve = curve_of(probability, rng.random(50_000) < probability)
     chart = reliability_chart(curve)
-    bars = trace(vars(chart), "Cases")
+    bars = [point.y for point in chart.panels[1].series[0].points]
     assert max(each.count for each in curve.bins) > 0.98 * 50_000
-    assert max(bars["y"]) < 0.25 * 50_000
-    assert sum(bars["y"]) == 50_000
-    axis = chart.layout["xaxis"]
-    assert axis["tickvals"] == pytest.approx([logit(float(t[:-1]) / 100) for t in axis["ticktext"]], abs=1e-4)
+    assert max(bars) < 0.25 * 50_000
+    assert sum(bars) == 50_000
+    for tick, text in chart.x.ticks.items():
+        assert chart.x.place(tick) == pytest.approx(logit(float(text[:-1]) / 100))
 
 
 @pytest.mark.parametrize(("interval", "points"), [((0, 0.3), 1), ((0, 0.1), 2)])
 def test_a_small_bin_with_no_positives_is_drawn_if_that_is_a_surprise(interval, points):
     curve = curve_of(np.repeat([0.01, 0.25], [5000, 30]), np.arange(5030) < 50)
     curve.cells[-1].interval = interval
-    assert len(trace(vars(reliability_chart(curve)), "Observed")["x"]) == points
+    assert len(reliability_chart(curve).panels[0].series[0].points) == points
 
 
 @given(st.lists(st.tuples(st.floats(0, 1), st.booleans()), min_size=1, max_size=20))
 def test_every_point_is_inside_axes_that_have_ticks(rows):
     chart = reliability_chart(curve_of(*map(np.array, zip(*rows, strict=True))), threshold=0.5)
-    json.dumps([chart.data, chart.layout], allow_nan=False)
-    points = trace(vars(chart), "Observed")
-    assert min(trace(vars(chart), "Cases")["width"]) > 0
-    for name in "xy":
-        axis = chart.layout[f"{name}axis"]
-        assert axis["range"][0] <= min(points[name]) <= max(points[name]) <= axis["range"][1]
-        assert axis.get("dtick") or axis["tickvals"]
+    diagram, histogram = chart.panels
+    assert all(chart.x.share(bar.span[0]) < chart.x.share(bar.span[1]) for bar in histogram.series[0].points)
+    for point in diagram.series[0].points:
+        assert chart.x.holds(point.x) or point.x in (0, 1)
+        assert diagram.y.holds(point.y) or point.y in (0, 1)
+    assert chart.x.ticks
+    assert diagram.y.ticks
+
+
+@pytest.mark.parametrize(
+    ("values", "texts"),
+    [
+        ([0.2], "0 0.05 0.1 0.15 0.2"),
+        ([3e-6], "0 0.000001 0.000002 0.000003"),
+        ([-900, 2500], "-1,000 0 1,000 2,000 3,000"),
+        ([0], "0 0.2 0.4 0.6 0.8 1"),
+    ],
+)
+def test_an_axis_has_plain_round_numbers(values, texts):
+    assert " ".join(linear_axis("", values).ticks.values()) == texts
+
+
+@given(st.integers(1, 100 * 365 * 24) | st.integers(1, 4000), st.integers(0, 9000))
+def test_any_span_of_time_has_ticks_and_only_within_it(hours, offset):
+    since = START + timedelta(hours=offset)
+    axis = time_axis(since, since + timedelta(hours=hours))
+    assert all(map(axis.holds, axis.ticks))
+    assert 1 <= len(axis.ticks_within(210)) <= min(len(axis.ticks), 5)
+
+
+WEEKS = [START + timedelta(weeks=week) for week in range(53)]
+
+
+def year_of(episodes=(), changes=()):
+    blank = {"versions": [], "counts": CaseCounts(), "base_rate": BaseRate()}
+    blank |= dict.fromkeys(("coverage", "ece", "ece_noise_floor"))
+    periods = [Period(since=at, until=at + timedelta(weeks=1), evidence=0, **blank) for at in WEEKS]
+    return Timeline(periods, episodes, changes).evidence(20).panels[0]
 
 
 def test_a_weekly_retrain_draws_every_change_and_labels_only_those_that_fit():
-    weeks = [START + timedelta(weeks=week) for week in range(53)]
-    blank = {"versions": [], "counts": CaseCounts(), "base_rate": BaseRate()}
-    blank |= dict.fromkeys(("coverage", "ece", "ece_noise_floor"))
-    periods = [Period(since=at, until=at + timedelta(weeks=1), evidence=0, **blank) for at in weeks]
-    changes = [VersionChange(at=at, version=number, origin="train") for number, at in enumerate(weeks, 1)]
-    layout = Timeline(periods, [], changes).evidence(20).layout
-    assert len(layout["shapes"]) == 52 + 1
-    assert [each["text"] for each in layout["annotations"]] == [f"v{n}" for n in range(53, 1, -5)]
+    changes = [VersionChange(at=at, version=number, origin="train") for number, at in enumerate(WEEKS, 1)]
+    rules = year_of(changes=changes).rules
+    assert len(rules) == 52 + 1
+    assert [each.label for each in rules if each.label] == [f"v{n}" for n in range(53, 1, -6)]
+
+
+def test_an_episode_is_shaded_from_its_beginning_and_its_alarm_is_marked():
+    times = {"since": WEEKS[10], "raised_at": WEEKS[13], "ended_at": WEEKS[20]}
+    panel = year_of([DriftEpisode(versions=[1], peak_evidence=50, **times)])
+    assert [band[1:] for band in panel.bands] == [(WEEKS[10].timestamp(), WEEKS[20].timestamp())]
+    assert [point.x for point in panel.series[0].points] == [WEEKS[13].timestamp()]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,10 +17,10 @@ def table(path, rows=400, **columns):
 
 
 def opened(visit, path):
-    """The page's text, and the number of charts that the browser drew."""
-    page = visit(path.as_uri())
-    assert page.locator("img, b").count() == 0
-    return page.inner_text("body"), page.locator(".plot:has(.scatterlayer .trace)").count()
+    """The page's text, and the number of charts that it shows with scripts off."""
+    page = visit(path.as_uri(), java_script_enabled=False)
+    assert page.locator("img, b, script").count() == 0
+    return page.inner_text("body"), page.locator(".plot:has(polyline)").count()
 
 
 def test_a_report_has_the_dashboards_views_and_needs_nothing_else(calibrant, database, api, visit, tmp_path):
@@ -74,3 +76,33 @@ def test_a_fit_with_no_rows_to_hold_out_says_so(calibrant, tmp_path):
     options = ["--model", "m", "--target", "y", "--score-column", "s", "--threshold", 0.5, "--out", "out"]
     assert calibrant("register", "two.csv", *options).returncode == 0
     assert "has not been evaluated" in Parsed((tmp_path / "out" / "report.html").read_text("utf-8")).text
+
+
+def registered(calibrant, tmp_path, *options):
+    """Returns the terminal's text and the report's, for 4,000 scores whose odds are three times too low."""
+    rng = np.random.default_rng(0)
+    score = rng.beta(1, 7, 4000)
+    pd.DataFrame({"s": score, "y": rng.random(4000) < 3 * score / (1 + 2 * score)}).to_csv(
+        "s.csv", index=False
+    )
+    columns = ["--model", "m", "--target", "y", "--score-column", "s", "--fp-cost", 1, "--fn-cost", 4]
+    terminal = calibrant("register", "s.csv", *columns, *options, "--out", "out").stdout
+    return " ".join(terminal.split()), Parsed((tmp_path / "out" / "report.html").read_text("utf-8")).text
+
+
+@pytest.mark.parametrize(
+    ("method", "word"), [("beta", "OK"), ("none", "Miscalibrated"), ("isotonic", "Warning")]
+)
+def test_a_fit_is_judged_and_has_the_terminals_words_and_units(calibrant, tmp_path, method, word):
+    terminal, report = registered(calibrant, tmp_path, "--calibration", method, "--seed", 1)
+    assert f"m, version 1 {word}" in report
+    costs = [float(re.search(r"costing ([\d.]+) a case", text)[1]) for text in (terminal, report)]
+    assert costs[0] == pytest.approx(costs[1], abs=1e-3)
+    assert ("Leave out --calibration" in report) == (method == "isotonic")
+
+
+def test_a_fit_with_a_true_base_rate_says_that_its_rates_are_corrected(calibrant, tmp_path):
+    _, report = registered(calibrant, tmp_path, "--true-base-rate", 0.03)
+    assert "was observed, once corrected for how the rows were sampled" in report
+    assert re.search(r"Fitted base rate 3.00% [\d,]+ positives; corrected from 2\d\.\d%", report)
+    assert "version 1 Miscalibrated" not in report

@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from calibrant.dashboard.formats import day, number, percent
 from calibrant.dashboard.pages import render_model, render_overview
 from calibrant.domain.model import Policy
 from calibrant.domain.threshold import ThresholdRule
@@ -12,7 +13,7 @@ from calibrant.schemas.dashboard import PageQuery
 from calibrant.schemas.health import Reason
 from calibrant.storage import tables
 from tests.support.blocking import block
-from tests.support.dashboard import MARKUP, Parsed, send_traffic, trace
+from tests.support.dashboard import MARKUP, Parsed, send_traffic
 from tests.support.databases import on_both
 from tests.support.imports import modules_loaded_by
 from tests.support.models import store_model
@@ -29,7 +30,11 @@ def page(api, address="", status=200):
 
 
 def cases(shown):
-    return sum(trace(shown.figures["reliability"], "Cases")["y"])
+    return sum(
+        int(row["Cases"].replace(",", ""))
+        for row in shown.tables["reliability"]
+        if ":" not in row["Probability"]
+    )
 
 
 def test_with_no_model_the_overview_says_how_to_add_one(api):
@@ -73,15 +78,18 @@ def test_a_page_shows_what_the_api_answers(api, database):
     assert shown.text.index(health["models"][0]["summary"]) < shown.text.index("Window")
     assert shown.text.count(health["models"][0]["summary"]) == 1
     bins = [each for each in reliability["bins"] if each["count"]]
-    observed = trace(shown.figures["reliability"], "Observed")
-    assert observed["y"] == pytest.approx([each["observed_rate"] for each in bins], abs=1e-5)
-    tops = [y + rise for y, rise in zip(observed["y"], observed["error_y"]["array"], strict=True)]
-    assert tops == pytest.approx([each["interval"][1] for each in bins], abs=1e-5)
-    assert trace(shown.figures["ece"], "ECE")["y"] == [each["ece"] for each in history["periods"]]
-    assert max(trace(shown.figures["evidence"], "Evidence")["y"]) >= 20
-    assert [shape["type"] for shape in shown.figures["evidence"]["layout"]["shapes"]] == ["rect", "line"]
-    cost = trace(shown.figures["thresholds"], "Realised")["y"]
-    assert thresholds["current"]["realised"]["cost_per_case"] in cost
+    assert shown.column("reliability", "Observed") == [percent(each["observed_rate"]) for each in bins]
+    intervals = [" to ".join(map(percent, each["interval"])) for each in bins]
+    assert shown.column("reliability", "95% interval") == intervals
+    eces = [number(each["ece"]) for each in history["periods"]]
+    assert shown.column("periods", "ECE") == eces[::-1]
+    assert [note.splitlines()[1] for note in shown.figures["ece"].notes] == [f"ECE {ece}" for ece in eces]
+    assert shown.figures["evidence"].keys == ["Alarm raised", "Evidence", "Alarm at 20", "Drift episode"]
+    assert shown.column("evidence", "Began") == [day(datetime.fromisoformat(history["episodes"][0]["since"]))]
+    rows = {row["Note"]: row for row in shown.tables["thresholds"]}
+    assert rows["chosen"]["Realised cost"] == number(thresholds["current"]["realised"]["cost_per_case"])
+    cheapest = min(thresholds["thresholds"], key=lambda row: row["realised"]["cost_per_case"])
+    assert rows["cheapest"]["Threshold"] == percent(cheapest["threshold"])
 
 
 def test_the_address_chooses_window_version_segment_and_time(api, database):
@@ -90,7 +98,7 @@ def test_the_address_chooses_window_version_segment_and_time(api, database):
     then = (datetime.now(UTC) - timedelta(days=30)).date()
     whole = page(api, "?model=m")
     assert cases(whole) == 4000
-    assert [each["text"] for each in whole.figures["evidence"]["layout"]["annotations"]] == ["v2"]
+    assert [text for text in whole.figures["evidence"].labels if text.startswith("v")] == ["v2"]
     assert cases(page(api, whole.links["7 days"])) == 1400
     assert cases(page(api, whole.links["24 hours"])) == 200
     assert cases(page(api, whole.links["v1"])) == 2000
@@ -113,10 +121,8 @@ def test_just_after_a_promotion_the_diagram_shows_the_versions_that_are_judged(a
 def test_the_charts_over_time_mark_labels_that_are_too_young(api, database):
     send_traffic(database, store_model(database, policy=Policy(label_maturity=5 * DAY)))
     shown = page(api, "?model=m")
-    assert len(shown.figures["coverage"]["layout"]["shapes"]) == 1
-    assert len(trace(shown.figures["rates"], "Observed")["y"]) < len(
-        trace(shown.figures["rates"], "Pred")["y"]
-    )
+    assert "Too young to count" in shown.figures["coverage"].keys
+    assert len(shown.column("periods", "Observed")) < len(shown.column("periods", "Predicted"))
 
 
 def test_a_window_with_nothing_in_it_keeps_the_filters(api, database):
@@ -156,7 +162,7 @@ def test_extreme_windows_are_drawn(api, database, window):
     assert page(api, f"?model=m&{window}").figures.keys() >= {"reliability", "rates"}
 
 
-def test_users_text_stays_text_and_never_enters_a_figure(api, database):
+def test_users_text_stays_text(api, database):
     served = store_model(database, classes=(MARKUP, "no"))
     send_traffic(database, served, odds=4, segments=({"tag": MARKUP},))
     api.patch("/models/m", json={"tolerance": 1.3, "reason": f"because {MARKUP}"}).raise_for_status()
@@ -166,7 +172,6 @@ def test_users_text_stays_text_and_never_enters_a_figure(api, database):
             assert text in shown.text
         assert not {"img", "b"} & set(shown.tags)
         assert shown.figures.keys() == CHARTS
-        assert "onerror" not in str(shown.figures)
 
 
 def test_pages_allow_only_the_servers_own_scripts(api):
@@ -176,18 +181,12 @@ def test_pages_allow_only_the_servers_own_scripts(api):
 
 
 def test_scripts_may_be_cached_and_nothing_else_is_served_beside_them(api):
-    assert "immutable" in api.get("/static/plotly.min.js").headers["cache-control"]
+    assert "immutable" in api.get("/static/dashboard.js").headers["cache-control"]
     assert api.get("/static/assets.py").status_code == 404
 
 
-def test_drawing_needs_no_numerical_library_and_none_of_plotlys_figure_classes():
-    program = (
-        "import calibrant.dashboard.pages, calibrant.dashboard.pages\n"
-        "from calibrant.dashboard.assets import find_asset\n"
-        "find_asset('plotly.min.js').url"
-    )
-    loaded = modules_loaded_by(program)
-    assert not loaded & {"numpy", "pandas", "plotly.graph_objs", "plotly.io"}
+def test_drawing_needs_no_numerical_or_plotting_library():
+    assert not modules_loaded_by("import calibrant.dashboard.pages") & {"numpy", "pandas", "plotly"}
 
 
 def test_a_version_shows_its_gate_result_and_its_curve_at_fit_time(api, database):
@@ -201,8 +200,9 @@ def test_a_version_shows_its_gate_result_and_its_curve_at_fit_time(api, database
 
     send_traffic(database, load_served(database, "m"), days=(30, 20), odds=3)
     bins = api.get("/models/m/versions/2").json()["evaluation"]["bins"]
-    at_fit = trace(page(api, "?model=m&version=2").figures["reliability"], "v2 when fitted")
-    assert at_fit["y"] == pytest.approx([each["observed_rate"] for each in bins if each["count"]], abs=1e-5)
+    rows = page(api, "?model=m&version=2").tables["reliability"]
+    at_fit = [row["Observed"] for row in rows if row["Probability"].startswith("v2 when fitted")]
+    assert at_fit == [percent(each["observed_rate"]) for each in bins if each["count"]]
 
 
 @pytest.mark.parametrize(
@@ -215,8 +215,8 @@ def test_a_team_that_blocks_is_told_which_figures_are_measured(api, database, ho
     shown = page(api, "?model=m")
     assert rates in shown.text
     assert errors in shown.text.partition("Recall at 25.0%")[2].partition("Cost per case at")[0]
-    drawn = [each["name"] for each in shown.figures["thresholds"]["data"]]
-    assert "Fitted" not in [each["name"] for each in shown.figures["rates"]["data"]]
+    drawn = shown.figures["thresholds"].keys
+    assert "Fitted" not in shown.figures["rates"].keys
     assert ("Realised cost" in drawn) == (holdout > 0)
 
 
@@ -247,3 +247,32 @@ def test_a_page_gives_the_share_of_cases_that_no_label_checks(api, database):
     score(database, served, batch)
     label(database, served, batch[batch.scores >= 0.25])
     assert f"Not checked {(batch.scores < 0.25).mean():.1%} of cases" in page(api, "?model=m").text
+
+
+def test_at_a_low_base_rate_the_threshold_view_shows_the_dip_and_names_the_cheapest(api, database):
+    served = store_model(database, rule=ThresholdRule(1, 50), policy=Policy(label_maturity=0))
+    send_traffic(database, served, days=(2, 0), daily=4000, centre=-6.3)
+    shown, rows = page(api, "?model=m"), api.get("/calibration/thresholds").json()["thresholds"]
+    costs = [row["realised"]["cost_per_case"] for row in rows]
+    (cheapest,) = (row for row in shown.tables["thresholds"] if "cheapest" in row["Note"])
+    assert f"thresholds is {cheapest['Threshold']}: it costs {number(min(costs))} a case" in shown.text
+    assert "The version's own 25.0% costs" in shown.text
+    assert max(map(float, shown.column("thresholds", "Realised cost"))) <= 2 * costs[-1] < costs[0] / 2
+    numbers = [text for text in shown.figures["thresholds"].labels if text[0].isdigit()]
+    assert {letter for text in numbers for letter in text} <= set("0123456789.,%")
+
+
+def test_with_only_positives_reported_the_figures_that_need_labels_are_withheld(api, database):
+    served, batch = store_model(database, rule=ThresholdRule(1, 3)), draw(10, 300, centre=-1.5)
+    score(database, served, batch)
+    label(database, served, batch[batch.labels])
+    assert api.get("/calibration/reliability").json()["base_rate"]["observed"] == 1
+    overview, shown = page(api), page(api, "?model=m")
+    for text in (overview.text, shown.text):
+        assert "Observed rate \N{EN DASH}" in text
+        assert "ECE \N{EN DASH}" in text
+    assert "Only one class has been reported" in shown.text
+    assert not shown.figures.keys() & {"reliability", "ece"}
+    assert not shown.column("periods", "Observed")
+    assert not shown.column("thresholds", "Realised cost")
+    assert "If the probabilities are true, the cheapest of these thresholds is 25.0%" in shown.text

@@ -39,7 +39,7 @@ def test_a_cell_is_small_inert_and_keeps_names_as_text(centre):
     assert set(re.findall(r"<(\w+)", cell)) == {"div", "b", "span", "img"}
     assert "&lt;script&gt;$p$" in cell
     diagram = ElementTree.fromstring(base64.b64decode(re.search(r'base64,([^"]+)', cell)[1]))
-    assert len(diagram.findall("{*}circle")) == len(report.plot().data[-1].x) > 5
+    assert len(diagram.findall(".//{*}g/{*}svg[@y]")) == len(report.plot().data[-1].x) > 5
 
 
 def test_plots_hold_the_reports_figures(report):
@@ -64,7 +64,7 @@ def test_it_has_the_commands_fields_and_saves_the_commands_file(report, calibran
     library.Report.model_validate(printed).save("same.html")
     assert (tmp_path / "same.html").read_bytes() == (tmp_path / "out/report.html").read_bytes()
     report.save("audit.html")
-    page = (tmp_path / "audit.html").read_text().partition("<script>")[0]
+    page = (tmp_path / "audit.html").read_text()
     assert "<h1>p against y</h1>" in page
     assert "None" not in page
     with pytest.raises(library.InvalidInput, match=r"\.html file"):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from calibrant.cli.console import say
+from calibrant.cli.console import say, with_options
 from calibrant.errors import InvalidInput
 from calibrant.schemas.check import CheckReport
 from calibrant.schemas.fitting import FitReport
@@ -35,7 +35,7 @@ def write_fit(report: FitReport, out: Path | None, *, quietly: bool) -> None:
         return
     from calibrant.dashboard.pages import render_fit
 
-    _write(out, report.model_dump_json(indent=2), render_fit(report), quietly=quietly)
+    _write(out, report.model_dump_json(indent=2), render_fit(report, with_options), quietly=quietly)
 
 
 def write_check(report: CheckReport, out: Path | None, *, quietly: bool) -> None:

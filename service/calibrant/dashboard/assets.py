@@ -1,4 +1,4 @@
-"""The scripts and style sheets: ours, and those that ship inside the Plotly and Swagger UI packages."""
+"""The scripts and style sheets: ours, and those that ship inside the Swagger UI package."""
 
 import hashlib
 from dataclasses import dataclass
@@ -40,7 +40,6 @@ _ASSETS = {
         Asset("calibrant.dashboard", "static/dashboard.css"),
         Asset("calibrant.dashboard", "static/dashboard.js"),
         Asset("calibrant.dashboard", "static/docs.js"),
-        Asset("plotly", "package_data/plotly.min.js"),
         Asset("fastapi_swagger", "resources/swagger-ui-bundle.js"),
         Asset("fastapi_swagger", "resources/swagger-ui.css"),
     )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, time, timedelta
 
-from calibrant.schemas.reliability import BaseRate
+from calibrant.schemas.reliability import BaseRate, Bin
 
 UNDEFINED = "\N{EN DASH}"
 
@@ -87,6 +87,20 @@ def between(interval: tuple[float, float] | None, *, shares: bool = False) -> st
 def band(odds_ratio: float | None) -> str:
     """Returns a clause on how far off the odds may be without any evidence building up."""
     return "" if odds_ratio is None else f", for odds off by over \N{MULTIPLICATION SIGN}{number(odds_ratio)}"
+
+
+def remark(each: Bin) -> str:
+    """Says so if a bin's probability lies outside the interval of its observed rate."""
+    if each.interval is None or each.mean_probability is None:
+        return ""
+    if each.mean_probability < each.interval[0]:
+        return "predicted too low"
+    return "predicted too high" if each.mean_probability > each.interval[1] else ""
+
+
+def file_verdict(status: str) -> str:
+    """Words the status of a check. A file may be wrong from its first row, which is no drift."""
+    return {"drift": "miscalibrated", "insufficient_data": "no verdict"}.get(status, status)
 
 
 def first_sentence(text: str) -> str:

@@ -1,5 +1,6 @@
 """The dashboard's pages, and reports as single HTML files, which need neither a server nor a network."""
 
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
@@ -8,7 +9,9 @@ from calibrant.dashboard.charts.backtest import rates_chart, savings_chart, stra
 from calibrant.dashboard.charts.reliability import Curve, reliability_chart
 from calibrant.dashboard.charts.thresholds import fitted_threshold_chart, served_threshold_chart
 from calibrant.dashboard.charts.timeline import Timeline
+from calibrant.dashboard.judgement import judge_fit
 from calibrant.dashboard.rendering import render_file, render_served
+from calibrant.dashboard.withheld import WHY, withhold_health, withhold_page
 from calibrant.errors import CalibrantError
 from calibrant.schemas.check import CheckReport
 from calibrant.schemas.dashboard import ModelPage, PageQuery
@@ -20,6 +23,7 @@ from calibrant.schemas.tracking import BacktestSummary
 
 def render_overview(health: Health, query: PageQuery) -> str:
     models = sorted(health.models, key=lambda model: (STATUSES.index(model.status), -model.drift.evidence))
+    models = [withhold_health(model) for model in models]
     return render_served("overview.html", health=health, models=models, address=Address(query))
 
 
@@ -40,16 +44,18 @@ def render_api_reference() -> str:
 
 
 def _model_context(page: ModelPage) -> dict[str, Any]:
+    withheld = withhold_page(page)
+    page = withheld or page
     reliability, history, fit = page.reliability, page.history, page.version.evaluation
-    curve = Curve(reliability.bins, reliability.cells)
+    curve, rates = Curve(reliability.bins, reliability.cells), reliability.base_rate
     at_fit = (f"v{page.version.version} when fitted", Curve(fit.bins, fit.cells)) if fit else None
     return {
         **dict(page),
         "address": Address(page.query),
-        "curve": curve,
+        "withheld": WHY if withheld else None,
         "diagram": reliability_chart(curve, other=at_fit, threshold=page.version.threshold),
         "timeline": Timeline(history.periods, history.episodes, history.version_changes),
-        "sweep": served_threshold_chart(page.thresholds, reliability.base_rate.predicted),
+        "sweep": served_threshold_chart(page.thresholds, rates.predicted or rates.fitted),
         # The trail is oldest first, so each version keeps its latest result.
         "gates": {event.version: event.gate for event in page.model.audit_trail if event.gate},
         "check_titles": CHECK_TITLES,
@@ -57,12 +63,10 @@ def _model_context(page: ModelPage) -> dict[str, Any]:
 
 
 def render_check(report: CheckReport) -> str:
-    curve = Curve(report.bins, report.cells)
     return render_file(
         "check.html",
         report=report,
-        curve=curve,
-        diagram=reliability_chart(curve),
+        diagram=reliability_chart(Curve(report.bins, report.cells)),
         timeline=Timeline(report.periods, report.episodes),
     )
 
@@ -77,12 +81,14 @@ def render_backtest(report: BacktestSummary) -> str:
     )
 
 
-def render_fit(report: FitReport) -> str:
+def render_fit(report: FitReport, spell: Callable[[str], str] = str) -> str:
+    """`spell` writes the fields that a message names as the reader would set them."""
     curve, before = Curve(report.bins, report.cells), Curve(report.bins_before, report.cells_before)
     return render_file(
         "fit.html",
         report=report,
-        curve=curve,
         diagram=reliability_chart(curve, other=("Before", before), threshold=report.threshold.threshold),
         sweep=fitted_threshold_chart(report),
+        judgement=judge_fit(report),
+        spell=spell,
     )

@@ -15,8 +15,9 @@ from calibrant.domain.times import parse_duration
 from calibrant.errors import InvalidInput
 from calibrant.library.check import frame_and_request, open_rows
 from calibrant.library.frames import in_library_words
-from calibrant.library.notebook import plotly_figure, render_backtest_cell
+from calibrant.library.notebook import render_backtest_cell
 from calibrant.library.past_rows import backtest_rows, decisions_by
+from calibrant.library.plots import plotly_figure
 from calibrant.library.report import html_file
 from calibrant.schemas.tracking import BacktestSummary
 

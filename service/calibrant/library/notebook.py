@@ -4,48 +4,35 @@ A cell has no script and no style sheet, and its diagram is an image. So it take
 nothing around it, and still shows in a notebook that is not trusted.
 """
 
-import json
 import re
 from base64 import b64encode
 from functools import cache
-from typing import TYPE_CHECKING
 
-from jinja2 import PackageLoader
+from jinja2 import ChoiceLoader, PackageLoader
 
 from calibrant.dashboard.assets import find_asset
 from calibrant.dashboard.charts.backtest import strategy_table
 from calibrant.dashboard.charts.figure import Chart
-from calibrant.dashboard.rendering import templates
+from calibrant.dashboard.rendering import LOADER, templates
 from calibrant.schemas.check import CheckReport
 from calibrant.schemas.tracking import BacktestSummary
 
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
-
-_templates = templates.overlay(loader=PackageLoader("calibrant.library"))
+_templates = templates.overlay(loader=ChoiceLoader([PackageLoader("calibrant.library"), LOADER]))
 
 
 @cache
-def _colours() -> dict[str, str]:
+def colours() -> dict[str, str]:
     """Returns the dashboard's light colours, which come first in its style sheet."""
     light = find_asset("dashboard.css").text().partition("}")[0]
     return dict(re.findall(r"--([a-z-]+): ([^;]+);", light))
 
 
 def render_cell(report: CheckReport, diagram: Chart | None) -> str:
-    svg = diagram and _templates.get_template("reliability.svg").render(chart=diagram, colours=_colours())
+    svg = diagram and _templates.get_template("chart.svg").render(chart=diagram, colours=colours())
     image = svg and b64encode(svg.encode()).decode()
-    return _templates.get_template("cell.html").render(report=report, image=image, colours=_colours())
+    return _templates.get_template("cell.html").render(report=report, image=image, colours=colours())
 
 
 def render_backtest_cell(report: BacktestSummary) -> str:
     cell = _templates.get_template("backtest_cell.html")
-    return cell.render(report=report, rows=strategy_table(report), colours=_colours())
-
-
-def plotly_figure(chart: Chart) -> "Figure":
-    from plotly.graph_objects import Figure
-
-    layout = chart.layout | {"template": "plotly_white", "showlegend": len(chart.keys) > 1}
-    written = json.dumps({"data": chart.data, "layout": layout})
-    return Figure(json.loads(re.sub(r"var\(--([a-z-]+)\)", lambda name: _colours()[name[1]], written)))
+    return cell.render(report=report, rows=strategy_table(report), colours=colours())

@@ -10,7 +10,8 @@ from calibrant.dashboard.charts.reliability import Curve, reliability_chart
 from calibrant.dashboard.charts.timeline import Timeline
 from calibrant.dashboard.pages import render_check
 from calibrant.errors import InvalidInput
-from calibrant.library.notebook import plotly_figure, render_cell
+from calibrant.library.notebook import render_cell
+from calibrant.library.plots import plotly_figure
 from calibrant.schemas.check import CheckReport
 
 if TYPE_CHECKING:

@@ -1,73 +1,100 @@
 """A backtest's charts and its table."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
 from itertools import accumulate
 
 from calibrant.dashboard import formats
-from calibrant.dashboard.charts.figure import Chart, Json, Key, axis, series
+from calibrant.dashboard.charts.axes import linear_axis, plain, plain_percent, time_axis
+from calibrant.dashboard.charts.figure import Chart, Key, Panel, Point, Series, Table, heights, table_of
 from calibrant.schemas.tracking import BacktestDay, BacktestSummary
 
-_OBSERVED = Key("Observed", "muted")
+Periods = Sequence[Sequence[BacktestDay]]
+
+_OBSERVED = Key("Observed", "muted", "dashdot")
 _NEVER = Key("Never", "fitted", "dot")
 _TRACKING = Key("Tracking", "observed")
 _WEEKLY = Key("Weekly refit", "predicted", "dash")
 _MOST_POINTS = 60  # single days are too noisy to read over a long history
+_DAY = timedelta(days=1)
 
 
-def strategy_table(report: BacktestSummary) -> list[list[str]]:
+def strategy_table(report: BacktestSummary) -> Table:
     """Returns the header and a row for each strategy. Costs and flags appear only if there was a rule."""
-    rows = [["Strategy", "Log loss", "Change", "Brier", "ECE", "Cost/case", "Flags", "Versions"]]
-    for key, each in ((_NEVER, report.never), (_TRACKING, report.tracking), (_WEEKLY, report.weekly_refit)):
-        rows.append(
-            [
-                key.label,
-                formats.number(each.log_loss, 4),
-                "" if key is _NEVER else f"{each.log_loss_change:+.2%}",
-                formats.number(each.brier, 4),
-                formats.number(each.ece, 2),
-                "" if each.cost_per_case is None else formats.number(each.cost_per_case, 4),
-                "" if each.flags is None else formats.count(each.flags),
-                formats.count(each.versions),
-            ]
-        )
-    used = [place for place, cell in enumerate(rows[-1]) if cell]
-    return [[row[place] for place in used] for row in rows]
+    strategies = {_NEVER: report.never, _TRACKING: report.tracking, _WEEKLY: report.weekly_refit}
+    rows = [
+        [
+            key.label,
+            formats.number(each.log_loss, 4),
+            "" if key is _NEVER else f"{each.log_loss_change:+.2%}",
+            formats.number(each.brier, 4),
+            formats.number(each.ece, 2),
+            "" if each.cost_per_case is None else formats.number(each.cost_per_case, 4),
+            "" if each.flags is None else formats.count(each.flags),
+            formats.count(each.versions),
+        ]
+        for key, each in strategies.items()
+    ]
+    return table_of(
+        ["Strategy", "Log loss", "Change", "Brier", "ECE", "Cost/case", "Flags", "Versions"], rows
+    )
 
 
 def rates_chart(days: Sequence[BacktestDay]) -> Chart:
-    labelled = [day for day in days if day.labelled]
-    length = math.ceil(((labelled[-1].start - labelled[0].start).days + 1) / _MOST_POINTS)
-    periods: dict[int, list[BacktestDay]] = {}
-    for day in labelled:
-        periods.setdefault((day.start - labelled[0].start).days // length, []).append(day)
-    middles = [period[len(period) // 2] for period in periods.values()]
-    lines = {_OBSERVED: "observed", _NEVER: "never", _WEEKLY: "weekly_refit", _TRACKING: "tracking"}
-    data = []
-    for key, name in lines.items():
-        rates = [
+    periods = _periods([day for day in days if day.labelled])
+    fields = {_OBSERVED: "observed", _NEVER: "never", _WEEKLY: "weekly_refit", _TRACKING: "tracking"}
+    rates = {
+        key: [
             sum(getattr(day, name) * day.labelled for day in period) / sum(day.labelled for day in period)
-            for period in periods.values()
+            for period in periods
         ]
-        data.append(_line(key, middles, rates, [formats.percent(rate) for rate in rates]))
-    return Chart(list(lines), data, _layout(axis(rangemode="tozero", tickformat="~%")))
+        for key, name in fields.items()
+    }
+    return _chart(periods, rates, formats.percent, plain_percent, height=300)
 
 
 def savings_chart(days: Sequence[BacktestDay]) -> Chart:
     """Shows the log loss saved so far, so that a falling line marks a time when a strategy did harm."""
-    lines = {
-        _WEEKLY: list(accumulate(day.weekly_refit_saved for day in days)),
-        _TRACKING: list(accumulate(day.tracking_saved for day in days)),
+    periods = _periods(days)
+    saved = {
+        key: list(accumulate(sum(getattr(day, name) for day in period) for period in periods))
+        for key, name in {_TRACKING: "tracking_saved", _WEEKLY: "weekly_refit_saved"}.items()
     }
-    data = [_line(key, days, saved, [f"{each:,.1f}" for each in saved]) for key, saved in lines.items()]
-    return Chart(list(lines), data, _layout(axis(rangemode="tozero", tickformat=",~f")))
+    return _chart(periods, saved, "{:,.1f}".format, plain, height=190)
 
 
-def _line(key: Key, days: Sequence[BacktestDay], values: Sequence[float], texts: Sequence[str]) -> Json:
-    hover = [f"{formats.day(day.start)}<br>{key.label} {text}" for day, text in zip(days, texts, strict=True)]
-    return series(key, [f"{day.start:%Y-%m-%d}" for day in days], values, hover)
+def _periods(days: Sequence[BacktestDay]) -> Periods:
+    length = math.ceil(((days[-1].start - days[0].start).days + 1) / _MOST_POINTS)
+    periods: dict[int, list[BacktestDay]] = {}
+    for day in days:
+        periods.setdefault((day.start - days[0].start).days // length, []).append(day)
+    return list(periods.values())
 
 
-def _layout(y_axis: Json) -> Json:
-    x_axis = axis(type="date", showgrid=False, showline=True, tickangle=0)
-    return {"xaxis": x_axis, "yaxis": y_axis | {"nticks": 6}}
+def _chart(
+    periods: Periods,
+    values: Mapping[Key, Sequence[float]],
+    write: Callable[[float], str],
+    write_tick: Callable[[float], str],
+    height: int,
+) -> Chart:
+    spans = [(period[0].start, period[-1].start + _DAY) for period in periods]
+    names = [formats.span(*span) for span in spans]
+    middles = [(since.timestamp() + until.timestamp()) / 2 for since, until in spans]
+    lines = [
+        Series(
+            key,
+            [
+                Point(middle, value, f"{name}\n{key.label} {write(value)}")
+                for middle, name, value in zip(middles, names, line, strict=True)
+            ],
+        )
+        for key, line in values.items()
+    ]
+    rows = [[name, *(write(line[place]) for line in values.values())] for place, name in enumerate(names)]
+    return Chart(
+        time_axis(spans[0][0], spans[-1][1]),
+        [Panel(linear_axis("", heights(lines), write_tick), lines, height=height)],
+        table_of(["Period", *(key.label for key in values)], rows),
+    )

@@ -1,136 +1,145 @@
-"""What all charts share. A figure is Plotly's JSON, so Plotly's Python modules are never loaded.
+"""What a chart is made of, in the data's own values. `templates/parts/svg.html` draws it.
 
-Plotly reads tags and %{templates} in any string, so no user's text ever goes into a figure: only numbers,
-dates and our own words. A colour is a CSS variable, which the page's script resolves for light or dark.
+Heights are pixels and widths are percentages. So a chart fills a phone, a screen or a sheet of paper with
+no script, and its text keeps its size.
 """
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from itertools import pairwise
+from typing import Literal, NamedTuple
 
-from calibrant.dashboard.formats import brief
+from calibrant.dashboard.charts.axes import CHARACTER_WIDTH, Axis
 
-Json = dict[str, Any]
-Colour = Literal["observed", "predicted", "fitted", "alarm", "episode", "band", "bar", "ink", "muted", "rule"]
-Mark = Literal["line", "dash", "dot", "point", "area"]
+Colour = Literal["observed", "predicted", "fitted", "alarm", "bar", "ink", "muted"]
+Mark = Literal["line", "dash", "dot", "dashdot", "point", "diamond", "bar", "area"]
+Table = list[list[str]]  # the first row is the header
 
-_DASHES = {"line": "solid", "dash": "6px,4px", "dot": "2px,3px"}
-_MARKED_POINTS = 40  # a short series gets markers, since a line through one point is invisible
-_LOPSIDED = 0.15  # below this mean, most cases share the first two of 15 equal bins
-_FURTHEST = 9.5  # in log-odds, just past the outermost score cells; 0 and 1 themselves have none
-_MOST_TICKS = 7  # what fits across a phone
-_DECADES = (0.0001, 0.001, 0.01, 0.1)
-_FINE_TICKS = (*(step * decade for decade in _DECADES[:-1] for step in (1, 2, 5)), 0.1, 0.25)
+_ABOVE_PANEL = 28  # room for a panel's title and the labels of its rules
+_BETWEEN_PANELS = 10
+_BELOW_PANELS = 24
+_TITLE_HEIGHT = 18
 
 
 class Key(NamedTuple):
-    """A legend's entry. Legends are HTML, which wraps on a phone where Plotly's would cover the plot."""
+    """A legend's entry. The keys of a panel have different marks, so that none is told by colour alone."""
 
     label: str
     colour: Colour
     mark: Mark = "line"
 
 
+class Point(NamedTuple):
+    x: float
+    y: float
+    note: str = ""  # the lines that hovering shows
+    interval: tuple[float, float] | None = None  # of y
+    span: tuple[float, float] | None = None  # of x, which a bar needs
+    radius: float = 4
+
+
+class Series(NamedTuple):
+    """Drawn as its key's mark says: as a line, as points, as bars, or as the area under a line."""
+
+    key: Key
+    points: Sequence[Point]
+
+
+class Rule(NamedTuple):
+    """A line across a panel: upright at `x`, or level at `y`."""
+
+    key: Key
+    x: float | None = None
+    y: float | None = None
+    label: str = ""
+
+
+class Band(NamedTuple):
+    """A shaded stretch of the horizontal axis."""
+
+    key: Key
+    start: float
+    end: float
+
+
+class Panel(NamedTuple):
+    y: Axis
+    series: Sequence[Series]
+    rules: Sequence[Rule] = ()
+    bands: Sequence[Band] = ()
+    height: int = 190
+
+
+class Frame(NamedTuple):
+    """A panel in its place, in pixels from the chart's top."""
+
+    panel: Panel
+    top: int
+    bottom: int
+
+    def at(self, y: float) -> float:
+        return round(self.bottom - self.panel.y.share(y) * self.panel.height, 1)
+
+
 @dataclass(frozen=True)
 class Chart:
-    keys: Sequence[Key]
-    data: list[Json]
-    layout: Json
+    """Panels, one above another, on one horizontal axis."""
+
+    x: Axis
+    panels: Sequence[Panel]
+    table: Table | None = None  # the same figures, for a keyboard, a finger and a screen reader
+    finding: str = ""  # what the chart shows, in a sentence or two
+
+    @property
+    def keys(self) -> list[Key]:
+        keys = [each.key for panel in self.panels for each in panel.series if each.points]
+        keys += [each.key for panel in self.panels for each in panel.rules]
+        keys += [each.key for panel in self.panels for each in panel.bands]
+        return list(dict.fromkeys(keys))
+
+    @property
+    def frames(self) -> list[Frame]:
+        frames, top = [], _ABOVE_PANEL
+        for panel in self.panels:
+            frames.append(Frame(panel, top, top + panel.height))
+            top += panel.height + _BETWEEN_PANELS + _ABOVE_PANEL
+        return frames
+
+    @property
+    def height(self) -> int:
+        return self.frames[-1].bottom + _BELOW_PANELS + _TITLE_HEIGHT * bool(self.x.title)
+
+    @property
+    def margin(self) -> int:
+        """Returns the pixels that the vertical axes' labels need."""
+        longest = max(len(text) for panel in self.panels for text in panel.y.ticks.values())
+        return CHARACTER_WIDTH * max(longest, 4) + 12
+
+    def across(self, x: float) -> float:
+        """Returns a position as a percentage of the width."""
+        return round(100 * self.x.share(x), 2)
+
+    @property
+    def notes(self) -> list[tuple[float, float, str]]:
+        """Returns the left edge, width and text of upright strips, each with its points' notes."""
+        lines: dict[float, list[str]] = {}
+        for point in (point for panel in self.panels for each in panel.series for point in each.points):
+            if point.note:
+                lines.setdefault(self.across(point.x), []).extend(point.note.splitlines())
+        places = sorted(lines)
+        edges = [0, *(round((left + right) / 2, 2) for left, right in pairwise(places)), 100]
+        return [
+            (left, round(right - left, 2), "\n".join(dict.fromkeys(lines[place])))
+            for place, (left, right) in zip(places, pairwise(edges), strict=False)
+        ]
 
 
-def paint(colour: Colour) -> str:
-    return f"var(--{colour})"
+def table_of(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    """Leaves out the columns that are blank in every row."""
+    body = list(rows)
+    used = [place for place in range(len(header)) if any(row[place] for row in body)]
+    return [[row[place] for place in used] for row in (header, *body)]
 
 
-def stroke(key: Key, width: float = 2) -> Json:
-    return {"color": paint(key.colour), "width": width, "dash": _DASHES.get(key.mark, "solid")}
-
-
-def series(key: Key, x: Sequence[Any], y: Sequence[float | None], hover: Sequence[str], **more: Any) -> Json:
-    drawn = sum(value is not None for value in y)
-    marked = drawn == 1 or (drawn <= _MARKED_POINTS and key.mark == "line")
-    return {
-        "type": "scatter",
-        "name": key.label,
-        "x": list(x),
-        "y": list(y),
-        "mode": "lines+markers" if marked else "lines",
-        "line": stroke(key),
-        "marker": {"color": paint(key.colour), "size": 5},
-        "hovertext": list(hover),
-        "hoverinfo": "text",
-        **more,
-    }
-
-
-def axis(title: str | None = None, **more: Any) -> Json:
-    return {
-        "title": {"text": title, "standoff": 10, "font": {"size": 12}},
-        "gridcolor": "var(--grid)",
-        "linecolor": paint("rule"),
-        "zeroline": False,
-        "fixedrange": True,  # or a finger on a chart would zoom it instead of scrolling the page
-        "automargin": True,
-        "ticklabelstandoff": 5,
-        **more,
-    }
-
-
-def vertical_line(x: Any, key: Key) -> Json:
-    return {"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1, "line": stroke(key, 1.25)}
-
-
-def is_lopsided(mean_probability: float | None) -> bool:
-    return mean_probability is not None and not _LOPSIDED <= mean_probability <= 1 - _LOPSIDED
-
-
-def _log_odds(probability: float) -> float:
-    if not 0 < probability < 1:
-        return math.copysign(_FURTHEST, probability - 0.5)
-    return max(-_FURTHEST, min(_FURTHEST, math.log(probability / (1 - probability))))
-
-
-@dataclass(frozen=True)
-class Scale:
-    """An axis of probabilities: linear, or in log-odds where a linear one would crush them into a corner."""
-
-    in_log_odds: bool
-    low: float = 0.0
-    high: float = 1.0
-
-    @classmethod
-    def covering(cls, probabilities: Iterable[float], *, in_log_odds: bool, margin: float = 0.3) -> "Scale":
-        if not in_log_odds:
-            return cls(in_log_odds=False)
-        places = [_log_odds(each) for each in probabilities]
-        # Wide enough to hold two ticks, even when every score is the same.
-        margin = max(margin, 1.2 - (max(places) - min(places)) / 2)
-        return cls(True, min(places) - margin, max(places) + margin)
-
-    def place(self, probability: float) -> float:
-        """Returns a position on the axis. A value off the scale, as 0 is in log-odds, goes on its edge."""
-        if not 0 < probability < 1:
-            return self.low if probability <= 0 else self.high
-        position = _log_odds(probability) if self.in_log_odds else probability
-        return round(max(self.low, min(self.high, position)), 5)
-
-    def is_off(self, probability: float) -> bool:
-        return self.in_log_odds and not 0 < probability < 1
-
-    def axis(self, title: str) -> Json:
-        if not self.in_log_odds:
-            return axis(title, range=[-0.02, 1.02], dtick=0.2, tickformat=".0%")
-        ticks = self._ticks(_FINE_TICKS)
-        if len(ticks) > _MOST_TICKS:
-            ticks = self._ticks(_DECADES)
-        return axis(
-            f"{title} (log-odds scale)",
-            range=[self.low, self.high],
-            tickvals=[self.place(tick) for tick in ticks],
-            ticktext=[f"{brief(100 * tick)}%" for tick in ticks],
-        )
-
-    def _ticks(self, lower_half: tuple[float, ...]) -> list[float]:
-        mirrored = (*lower_half, 0.5, *(1 - tick for tick in reversed(lower_half)))
-        return [tick for tick in mirrored if self.low <= _log_odds(tick) <= self.high]
+def heights(lines: Iterable[Series]) -> list[float]:
+    return [point.y for line in lines for point in line.points]

@@ -3,23 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from calibrant.dashboard.charts.figure import (
-    Chart,
-    Json,
-    Key,
-    Scale,
-    axis,
-    is_lopsided,
-    paint,
-    series,
-    stroke,
-    vertical_line,
-)
-from calibrant.dashboard.formats import count, percent
+from calibrant.dashboard.charts.axes import is_lopsided, linear_axis, probability_axis
+from calibrant.dashboard.charts.figure import Chart, Key, Panel, Point, Rule, Series, Table, heights, table_of
+from calibrant.dashboard.formats import between, count, percent, remark
 from calibrant.schemas.reliability import Bin
 
 _OBSERVED = Key("Observed, with 95% interval", "observed", "point")
 _PERFECT = Key("Perfect", "muted", "dot")
+_CASES = Key("Cases", "bar", "bar")
 THRESHOLD = Key("Threshold", "ink", "dash")
 
 _SLIVER = 0.02  # under 1/43, so the fullest of the score cells is always drawn
@@ -33,26 +24,22 @@ class Curve(NamedTuple):
 
     @property
     def is_lopsided(self) -> bool:
-        points = _points(self.bins)
-        cases = sum(each.bin.count for each in points)
-        return is_lopsided(sum(each.bin.count * each.predicted for each in points) / cases if cases else None)
-
-    @property
-    def shown(self) -> list[Bin]:
-        return [each for each in (self.cells if self.is_lopsided else self.bins) if each.count]
+        rates = _rates(self.bins)
+        cases = sum(each.bin.count for each in rates)
+        return is_lopsided(sum(each.bin.count * each.predicted for each in rates) / cases if cases else None)
 
 
-class _Point(NamedTuple):
+class _Rates(NamedTuple):
     predicted: float
     observed: float
     bin: Bin
 
 
-def _points(bins: Sequence[Bin]) -> list[_Point]:
+def _rates(bins: Sequence[Bin]) -> list[_Rates]:
     return [
-        _Point(each.mean_probability, each.observed_rate, each)
+        _Rates(each.mean_probability, each.observed_rate, each)
         for each in bins
-        if each.mean_probability is not None and each.observed_rate is not None
+        if each.count and each.mean_probability is not None and each.observed_rate is not None
     ]
 
 
@@ -60,114 +47,76 @@ def reliability_chart(
     curve: Curve, *, other: tuple[str, Curve] | None = None, threshold: float | None = None
 ) -> Chart | None:
     """Returns the diagram, or None if there is no label. `other` is a named curve to compare with."""
-    points, in_log_odds = _points(curve.shown), curve.is_lopsided
-    if not points:
+    in_log_odds = curve.is_lopsided
+    own = _rates(curve.cells if in_log_odds else curve.bins)
+    if not own:
         return None
-    compared = _points(other[1].cells if in_log_odds else other[1].bins) if other else []
-    compared = [each for each in compared if not in_log_odds or 0 < each.observed < 1]
-    scores = [edge for each in points for edge in (each.bin.lower, each.bin.upper)]
-    scores += [each.predicted for each in compared]
-    rates = [each.observed for each in points + compared if 0 < each.observed < 1]
-    x = Scale.covering(scores, in_log_odds=in_log_odds, margin=0.1)
-    y = Scale.covering(scores + rates, in_log_odds=in_log_odds)
+    name, other_curve = other or ("", Curve([], []))
+    compared = _rates(other_curve.cells if in_log_odds else other_curve.bins)
+    drawn = [each for each in compared if not in_log_odds or 0 < each.observed < 1]
+    scores = [edge for each in own for edge in (each.bin.lower, each.bin.upper)]
+    scores += [each.predicted for each in drawn]
+    observed = [each.observed for each in own + drawn if 0 < each.observed < 1]
+    x = probability_axis("Predicted probability", scores, in_log_odds=in_log_odds, margin=0.1)
+    y = probability_axis("Observed rate", scores + observed, in_log_odds=in_log_odds)
 
-    keys, data = [_OBSERVED], [_histogram(points, x)]
-    if other and compared:
-        keys.append(Key(other[0], "fitted"))
-        data.append(_line(keys[-1], compared, x, y))
-    keys.append(_PERFECT)
-    shapes = [_diagonal(x)]
-    if threshold is not None and x.low < x.place(threshold) < x.high:
-        keys.append(THRESHOLD)
-        shapes.append(vertical_line(x.place(threshold), THRESHOLD))
-    layout = {
-        "xaxis": x.axis("Predicted probability") | {"anchor": "y2"},
-        "yaxis": y.axis("Observed rate") | {"domain": [0.24, 1]},
-        "yaxis2": axis("Cases", domain=[0, 0.17], nticks=3, tickformat="~s"),
-        "shapes": shapes,
-    }
-    cases = sum(each.bin.count for each in points)
-    telling = [each for each in points if not (y.is_off(each.observed) and _is_uninformative(each, cases))]
-    return Chart(keys, [*data, _observed(telling, x, y)], layout)
-
-
-def _is_uninformative(point: _Point, cases: int) -> bool:
-    """Whether a bin is tiny and agrees with its prediction. Its interval would cross the whole diagram."""
-    low, high = point.bin.interval or (0, 1)
-    return point.bin.count < _SLIVER * cases and low <= point.predicted <= high
-
-
-def _diagonal(x: Scale) -> Json:
-    ends = {"x0": x.low, "y0": x.low, "x1": x.high, "y1": x.high}
-    return {"type": "line", "layer": "below", "line": stroke(_PERFECT, 1.5), **ends}
-
-
-def _describe(point: _Point) -> str:
-    low, high = point.bin.interval or (None, None)
-    return (
-        f"Predicted {percent(point.predicted)}<br>"
-        f"Observed {percent(point.observed)} ({percent(low)} to {percent(high)})<br>"
-        f"{count(point.bin.count)} cases"
-    )
-
-
-def _line(key: Key, points: list[_Point], x: Scale, y: Scale) -> Json:
-    return series(
-        key,
-        [x.place(each.predicted) for each in points],
-        [y.place(each.observed) for each in points],
-        [f"{key.label}<br>{_describe(each)}" for each in points],
-    )
-
-
-def _observed(points: list[_Point], x: Scale, y: Scale) -> Json:
-    intervals = [each.bin.interval or (each.observed, each.observed) for each in points]
-    heights = [y.place(each.observed) for each in points]
-    # A rate of 0 or 1 has no place in log-odds: an arrow on the edge points to it.
-    symbols = [
-        ("triangle-up" if each.observed else "triangle-down") if y.is_off(each.observed) else "circle"
-        for each in points
+    cases = sum(each.bin.count for each in own)
+    telling = [each for each in own if y.holds(each.observed) or not _is_uninformative(each, cases)]
+    ends = [each for each in (0, 1, *scores, *x.ticks) if x.holds(each) and y.holds(each)]
+    lines = [
+        Series(_OBSERVED, _observed(telling)),
+        Series(Key(name, "fitted"), [Point(*each[:2], _describe(each, name)) for each in drawn]),
+        Series(_PERFECT, [Point(end, end) for end in (min(ends), max(ends))]),
     ]
+    rules = [Rule(THRESHOLD, x=threshold)] if threshold is not None and x.holds(threshold) else []
+    bars = Series(_CASES, [_bar(each) for each in own])
+    histogram = Panel(linear_axis("Cases", [*heights([bars]), 2], steps=2), [bars], height=48)
+    return Chart(x, [Panel(y, lines, rules, height=250), histogram], _table(own, name, compared))
+
+
+def _is_uninformative(rates: _Rates, cases: int) -> bool:
+    """Whether a bin is tiny and agrees with its prediction. Its interval would cross the whole diagram."""
+    return rates.bin.count < _SLIVER * cases and not remark(rates.bin)
+
+
+def _range(each: Bin) -> str:
+    return f"{percent(each.lower)} to {percent(each.upper)}"
+
+
+def _describe(rates: _Rates, name: str = "") -> str:
+    return (
+        f"{name}\nPredicted {percent(rates.predicted)}\n"
+        f"Observed {percent(rates.observed)}{between(rates.bin.interval, shares=True)}\n"
+        f"{count(rates.bin.count)} cases from {_range(rates.bin)}"
+    ).lstrip()
+
+
+def _observed(bins: list[_Rates]) -> list[Point]:
     # Larger with more cases, so that the eye does not go to the sparse tails.
-    most = max(each.bin.count for each in points)
-    sizes = [round(5 + 7 * (each.bin.count / most) ** 0.5, 1) for each in points]
-    return series(
-        _OBSERVED,
-        [x.place(each.predicted) for each in points],
-        heights,
-        [_describe(each) for each in points],
-        mode="markers",
-        marker={
-            "color": paint("observed"),
-            "size": sizes,
-            "symbol": symbols,
-            "opacity": 1,
-            "line": {"width": 0},
-        },
-        cliponaxis=False,
-        error_y={
-            "array": [y.place(high) - at for (_, high), at in zip(intervals, heights, strict=True)],
-            "arrayminus": [at - y.place(low) for (low, _), at in zip(intervals, heights, strict=True)],
-            "color": "var(--interval)",
-            "thickness": 1.5,
-            "width": 0,
-        },
-    )
+    most = max(each.bin.count for each in bins)
+    radii = [round(2.5 + 3.5 * (each.bin.count / most) ** 0.5, 1) for each in bins]
+    return [
+        Point(each.predicted, each.observed, _describe(each), each.bin.interval, radius=radius)
+        for each, radius in zip(bins, radii, strict=True)
+    ]
 
 
-def _histogram(points: list[_Point], x: Scale) -> Json:
-    spans = [(x.place(each.bin.lower), x.place(each.bin.upper)) for each in points]
-    return {
-        "type": "bar",
-        "name": "Cases",
-        "yaxis": "y2",
-        "x": [(left + right) / 2 for left, right in spans],
-        "width": [0.92 * (right - left) for left, right in spans],
-        "y": [each.bin.count for each in points],
-        "marker": {"color": paint("bar"), "line": {"width": 0}},
-        "hovertext": [
-            f"{count(each.bin.count)} cases from {percent(each.bin.lower)} to {percent(each.bin.upper)}"
-            for each in points
-        ],
-        "hoverinfo": "text",
-    }
+def _bar(rates: _Rates) -> Point:
+    return Point(rates.predicted, rates.bin.count, _describe(rates), span=(rates.bin.lower, rates.bin.upper))
+
+
+def _table(own: list[_Rates], name: str, compared: list[_Rates]) -> Table:
+    rows = [
+        [
+            _range(each.bin),
+            count(each.bin.count),
+            percent(each.predicted),
+            percent(each.observed),
+            " to ".join(map(percent, each.bin.interval or ())),
+            remark(each.bin),
+        ]
+        for each in own + compared
+    ]
+    for row in rows[len(own) :]:
+        row[0] = f"{name}: {row[0]}"
+    return table_of(["Probability", "Cases", "Predicted", "Observed", "95% interval", "Note"], rows)
