@@ -136,6 +136,7 @@ def test_commands_print_and_write_what_they_do_on_a_database(calibrant, remote):
         ("read", "models absent", 2),
         ("read", "segments m", 0),
         ("admin", "segments m --forget plan --json", 0),
+        ("admin", "undo m --outcomes --received-since 2020-01-01 --received-until 2020-02-01 --yes", 0),
         ("admin", "prune m --older-than 1d --json", 0),
         ("admin", "register scores.csv --model m --score-column score --target label --threshold 0.2", 0),
         ("admin", "policy m --holdout 0.1", 0),

@@ -134,7 +134,9 @@ class Load:
             answer, reports = self.answers[case.id], self.reports.get(case.id, [])
             assert case.probability == answer["probability"]
             assert case.predicted_at == to_micros(datetime.fromisoformat(answer["predicted_at"]))
-            assert [(each.label, each.observed_at) for each in history_from(case.reports)] == reports
+            assert [
+                (each.label, each.observed_at) for each in history_from(case.reports) if not each.is_repeat
+            ] == reports
             assert case.label == (reports[-1][0] if reports else None)
         assert pending == len(self.reports.keys() - self.answers.keys())
         found = check_database(database)

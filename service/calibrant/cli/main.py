@@ -24,6 +24,7 @@ from calibrant.cli import (
     segments,
     serve,
     shadow,
+    undo,
 )
 from calibrant.cli.command import BAD_INPUT
 from calibrant.cli.console import OPTIONS, complain, console, printable, with_options
@@ -44,6 +45,7 @@ for module in (
     shadow,
     keys,
     segments,
+    undo,
     maintenance,
 ):
     app.add_typer(module.commands)

@@ -114,22 +114,30 @@ def copy(
 @commands.command()
 def prune(
     model: ModelArgument,
-    older_than: Annotated[str, typer.Option(metavar="AGE", help="By prediction time, such as 90d.")],
+    older_than: Annotated[
+        str | None,
+        typer.Option(metavar="AGE", help="Drop the features of predictions this old, such as 90d."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Drop the features of old predictions for good. Scores, labels and statistics stay."""
+    """Drop old features, and the cases that the policy no longer keeps, for good. Statistics stay."""
     from calibrant.operations.maintenance.prune import prune
 
-    age = parse_duration(older_than, "--older-than")
+    age = None if older_than is None else parse_duration(older_than, "--older-than")
     with opened_store(_existing_database) as store:
         pruned = call(store, prune, model, age)
     if as_json:
         print_json(pruned)
-    else:
-        say(
-            f"Predictions whose features were dropped: {pruned.features_dropped:,}. "
-            f"Idempotency keys dropped: {pruned.idempotency_keys_dropped:,}."
-        )
+        return
+    if removed := pruned.removed:
+        say(f"Cases removed: {removed.cases:,}. Pending outcomes removed: {removed.pending_outcomes:,}.")
+        if removed.labels_awaited_since:
+            say(
+                f"Cases from {removed.labels_awaited_since:%Y-%m-%d} on stay, as their labels may still "
+                f"come. To say how long labels take: calibrant policy {pruned.model} --label-maturity 30d"
+            )
+    features = f"Predictions whose features were dropped: {pruned.features_dropped:,}. "
+    say(f"{features * (age is not None)}Idempotency keys dropped: {pruned.idempotency_keys_dropped:,}.")
 
 
 def _say_checked(found: DatabaseCheck) -> None:

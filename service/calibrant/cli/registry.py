@@ -216,6 +216,10 @@ def policy(
     auto_recalibrate: Annotated[
         bool | None, typer.Option(help="Let a running server correct the probabilities, a step a day.")
     ] = None,
+    keep_cases: Annotated[
+        str | None,
+        typer.Option(metavar="forever|400d", help="Remove cases older than this. Their statistics stay."),
+    ] = None,
     reason: fit.ReasonOption = None,
     as_json: AsJson = False,
 ) -> None:
@@ -234,6 +238,7 @@ def policy(
         store_features=store_features,
         auto_recalibrate=auto_recalibrate,
         holdout=holdout,
+        keep_cases=keep_cases,
         reason=reason,
     )
     with opened_store() as store:
@@ -248,6 +253,12 @@ def policy(
         output.show_policy(model, current)
         if cost:
             tell(cost)
+        if keep_cases and current.keep_cases != "forever":
+            tell(
+                "A running server now removes older cases for good, once no label may still come for them. "
+                "A later outcome for one is not stored, and a retry of its prediction is refused."
+            )
+            say(f"To remove them now: calibrant prune {model}")
         if store_features is False:
             say(f"Features stored so far stay. To drop them: calibrant prune {model} --older-than 0d")
 

@@ -41,6 +41,7 @@ _SETTINGS = {
     "store_features": "whether predictions keep their features",
     "auto_recalibrate": "whether a server corrects the probabilities by itself",
     "holdout": "the share of flagged cases that is let through at random",
+    "keep_cases": "the age after which cases are removed; their statistics stay",
 }
 
 

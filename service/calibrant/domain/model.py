@@ -21,6 +21,7 @@ class Policy:
     store_features: bool = True
     auto_recalibrate: bool = False
     holdout: float = 0.0  # the share of flagged cases that is let through; the others then count as treated
+    keep_cases: int | None = None  # here None means for ever
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class Model:
     shadow_version: int | None = None
     # Empty for a two-class model. A later version may add to it, and `classes` is then `TOP_CLASS`.
     class_names: tuple[str, ...] = ()
+    removed_until: int | None = None  # the midnight after the newest case that `keep_cases` has removed
+
+    @property
+    def removes_cases(self) -> bool:
+        return self.policy.keep_cases is not None or self.removed_until is not None
 
     @property
     def label_reader(self) -> Classes | ClassNames:

@@ -74,6 +74,7 @@ OPERATIONS = {
     "start_shadow": Operation("registry.shadow"),
     "end_shadow": Operation("registry.shadow"),
     "prune": Operation("maintenance.prune", repeatable=False),
+    "undo_some": Operation("maintenance.undo"),
     "list_tags": Operation("maintenance.tags", _READ),
     "forget_some_tags": Operation("maintenance.tags"),
 }

@@ -1,6 +1,11 @@
 """What the commands that look after the database report."""
 
-from calibrant.schemas.base import Reply
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from calibrant.schemas.base import Reply, Request, Time
 
 
 class ModelCheck(Reply):
@@ -40,10 +45,47 @@ class Backup(Reply):
     bytes: int
 
 
+class Removed(Reply):
+    cases: int = 0
+    pending_outcomes: int = 0  # whose prediction never came
+    labels_awaited_since: datetime | None = (
+        None  # the cases from this day on stay, though they are old enough
+    )
+
+
 class Pruned(Reply):
     model: str
     features_dropped: int
     idempotency_keys_dropped: int
+    removed: Removed | None = Field(None, exclude_if=lambda found: found is None)  # under `keep_cases`
+
+
+class UndoRequest(Request):
+    what: Literal["outcomes", "predictions"]
+    received_since: Time
+    received_until: Time | None = None
+    apply: bool = False  # otherwise it is only counted
+
+
+class UndoCounts(Reply):
+    cases: int = 0
+    labels_removed: int = 0
+    labels_restored: int = 0
+    treatment_marks_changed: int = 0
+    outcomes_kept: int = 0  # of undone predictions
+
+    def __add__(self, other: "UndoCounts") -> "UndoCounts":
+        return UndoCounts(**{name: count + getattr(other, name) for name, count in self})
+
+
+class Undone(Reply):
+    model: str
+    what: Literal["outcomes", "predictions"]
+    received_since: datetime
+    received_until: datetime
+    applied: bool
+    counts: UndoCounts
+    removed_until: datetime | None  # earlier cases may have been removed, and so be beyond undoing
 
 
 class Copied(Reply):

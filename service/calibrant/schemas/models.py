@@ -45,6 +45,7 @@ class PolicyReply(Reply):
     store_features: bool
     auto_recalibrate: bool
     holdout: float = 0.0
+    keep_cases: str = Field("forever", description="forever, or a duration such as 400d.")
 
 
 class VersionBrief(Reply):
@@ -271,5 +272,8 @@ class PolicyChange(Request):
     auto_recalibrate: StrictBool | None = Field(None, description="Let a server correct the probabilities.")
     holdout: StrictFloat | None = Field(
         None, description="The share of flagged cases to let through at random."
+    )
+    keep_cases: Line | None = Field(
+        None, description="forever, or the age after which cases are removed, such as 400d. Statistics stay."
     )
     reason: Reason = None

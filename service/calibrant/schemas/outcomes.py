@@ -41,13 +41,18 @@ class OutcomesRequest(Request):
 
 
 class OutcomeCounts(Reply):
-    """`recorded`, `corrected`, `unchanged` and `pending` add up to `received`."""
+    """`recorded`, `corrected`, `unchanged`, `pending` and `too_late` add up to `received`."""
 
     received: int = 0
     recorded: int = 0
     corrected: int = 0
     unchanged: int = 0
     pending: int = 0
+    too_late: int = Field(
+        0,
+        description="How many were for cases that `keep_cases` has removed. They are not stored.",
+        exclude_if=lambda count: not count,
+    )
     unknown_class: int = Field(
         0,
         description="With many classes: how many named one that the model lacks. They are kept.",

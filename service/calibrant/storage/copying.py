@@ -8,7 +8,7 @@ from sqlalchemy import LargeBinary, Table, Text, func, insert, inspect, literal,
 from calibrant.storage import bulk
 from calibrant.storage.database import Connection
 from calibrant.storage.schema import current_revision
-from calibrant.storage.tables import cases, metadata
+from calibrant.storage.tables import cases, metadata, removed_ids
 
 Page = Sequence[Sequence[Any]]
 
@@ -67,7 +67,7 @@ def checksum_of(pages: Iterable[Page]) -> Checksum:
 
 def has_changed(connection: Connection, checksums: dict[str, Checksum], last: dict[str, int]) -> bool:
     """The cases need not be read again, since a change to them changes the sums too."""
-    others = (table for table in TABLES if table is not cases)
+    others = (table for table in TABLES if table not in (cases, removed_ids))
     return last_numbers(connection) != last or any(
         checksum_of(read_pages(connection, table)) != checksums[table.name] for table in others
     )

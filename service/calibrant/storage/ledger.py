@@ -54,7 +54,7 @@ class Settled(NamedTuple):
     treated: int
     observed_at: int | None
     first_labelled_at: int | None
-    reports: str
+    reports: str | None
     label_class: int | None = None
 
     def against(self, top_class: int | None) -> "Settled":
@@ -103,7 +103,8 @@ class Ledger:
     def settle(self, history: list[Report]) -> Settled:
         """With many classes, pass the result through `against`."""
         label, treated, observed_at, first_labelled_at = standing_of(history)
-        rest = (int(treated), observed_at, first_labelled_at, to_json(list(map(tuple, history))).decode())
+        reports = to_json([each[: 4 + each.is_repeat] for each in history]).decode() if history else None
+        rest = (int(treated), observed_at, first_labelled_at, reports)
         if not isinstance(label, str):
             return Settled(None if label is None else int(label), *rest)
         index = self._classes.index(label)

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from sqlalchemy import delete, select, tuple_, update
+from sqlalchemy import Delete, delete, func, select, tuple_, update
 
 from calibrant.domain.selection import Selection
 from calibrant.storage.cases import Position, in_order, matching
 from calibrant.storage.database import Connection, Database
-from calibrant.storage.tables import cases, idempotency_keys, models
+from calibrant.storage.tables import cases, idempotency_keys, models, removed_ids
 
 Key = TypeVar("Key")
 
@@ -66,15 +66,36 @@ def erase_orphans(database: Database) -> int:
         # SQLite can give a deleted case's seq to a new one, so each is checked again.
         return connection.execute(delete(cases).where(cases.c.seq.in_(seqs), is_orphan)).rowcount
 
-    return _in_batches(database, find, erase)
+    erased = _in_batches(database, find, erase)
+    _drop_orphaned_ids(database)
+    return erased
 
 
-def drop_idempotency_keys(database: Database, model_id: int, prefix: str, before: int) -> int:
+def _drop_orphaned_ids(database: Database) -> None:
+    owner, digest = removed_ids.c.model_id, removed_ids.c.digest
+    with database.read() as connection:
+        owners, live = [0], set(connection.scalars(select(models.c.id)))
+        while (following := connection.scalar(select(func.min(owner)).where(owner > owners[-1]))) is not None:
+            owners.append(following)
+    for model_id in set(owners[1:]) - live:
+        some = select(digest).where(owner == model_id).limit(_BATCH_ROWS)
+        _repeat(database, delete(removed_ids).where(owner == model_id, digest.in_(some)))
+
+
+def drop_idempotency_keys(
+    database: Database, model_id: int, prefix: str, before: int, *, since: int = 0
+) -> int:
     keys = idempotency_keys.c
     old = select(keys.key).where(
-        keys.model_id == model_id, keys.key.startswith(prefix, autoescape=True), keys.created_at < before
+        keys.model_id == model_id,
+        keys.key.startswith(prefix, autoescape=True),
+        keys.created_at.between(since, before - 1),
     )
     batch = delete(idempotency_keys).where(keys.model_id == model_id, keys.key.in_(old.limit(_BATCH_ROWS)))
+    return _repeat(database, batch)
+
+
+def _repeat(database: Database, batch: Delete) -> int:
     dropped = 0
     while more := database.write(lambda connection: connection.execute(batch).rowcount):
         dropped += more

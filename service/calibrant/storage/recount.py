@@ -22,7 +22,7 @@ from calibrant.storage import bulk, ledger, rollups, tables
 from calibrant.storage.cases import CHUNK_ROWS, in_order, matching
 from calibrant.storage.database import Connection, shard_of
 from calibrant.storage.rollups import Bucket
-from calibrant.storage.tables import cases, feed_days
+from calibrant.storage.tables import REMOVED_SHARD, cases, feed_days
 
 _ROLLUPS_AT_A_TIME = 200  # each can hold 20 kB
 
@@ -79,12 +79,13 @@ def _counted(connection: Connection, model_id: int) -> Iterator[_Term]:
 
 def _stored(connection: Connection, model_id: int) -> Iterator[_Term]:
     table = tables.rollups
-    query = select(table.c.slots, *(table.c[name] for name in Bucket._fields)).filter_by(model_id=model_id)
+    query = select(*table.c["slots", "shard", *Bucket._fields]).filter_by(model_id=model_id)
     query = query.order_by(table.c.start).execution_options(yield_per=_ROLLUPS_AT_A_TIME)
     with connection.execute(query) as result:
-        for packed, *key in result:
+        for packed, shard, *key in result:
             bucket, sums = Bucket(*key), _readable(packed)
-            yield _Term(floor_to(bucket.start, DAY), bucket, None if sums is None else -sums)
+            if sums is None or shard != REMOVED_SHARD:
+                yield _Term(floor_to(bucket.start, DAY), bucket, None if sums is None else -sums)
 
 
 def _readable(packed: bytes) -> Ints | None:
@@ -95,15 +96,21 @@ def _readable(packed: bytes) -> Ints | None:
 
 
 def mend_rollups(connection: Connection, model_id: int, gaps: list[RollupGap]) -> None:
-    """Leaves each bucket in one row. A row that cannot be read was counted as empty, and goes."""
+    """Leaves each bucket in one row, beside that of its removed cases.
+
+    A row that cannot be read was counted as empty, and goes.
+    """
     table, shard = tables.rollups, shard_of(connection)
     for bucket, missing in gaps:
-        rows = delete(table).filter_by(model_id=model_id, **bucket._asdict()).returning(table.c.slots)
-        held = map(_readable, connection.scalars(rows).all())
-        sums = sum((each for each in held if each is not None), start=missing)
-        if sums.any():
-            columns = ("model_id", "shard", *Bucket._fields, "slots")
-            bulk.insert_absent(connection, table, columns, [(model_id, shard, *bucket, rollups.pack(sums))])
+        rows = delete(table).filter_by(model_id=model_id, **bucket._asdict())
+        found = connection.execute(rows.returning(table.c.shard, table.c.slots)).all()
+        held = {number: sums for number, packed in found if (sums := _readable(packed)) is not None}
+        kept = {REMOVED_SHARD: held.pop(REMOVED_SHARD)} if REMOVED_SHARD in held else {}
+        kept[shard] = sum(held.values(), start=missing)
+        mended = [
+            (model_id, number, *bucket, rollups.pack(sums)) for number, sums in kept.items() if sums.any()
+        ]
+        bulk.insert_absent(connection, table, ("model_id", "shard", *Bucket._fields, "slots"), mended)
 
 
 def feed_gaps(connection: Connection, model_id: int) -> list[FeedGap]:
@@ -113,7 +120,7 @@ def feed_gaps(connection: Connection, model_id: int) -> list[FeedGap]:
     counting = counting.where(cases.c.model_id == model_id, at.is_not(None)).group_by("day")
     stored = feed_days.c
     reading = select(stored.day, func.sum(stored.matched), func.sum(stored.pending), func.max(stored.newest))
-    reading = reading.where(stored.model_id == model_id).group_by(stored.day)
+    reading = reading.where(stored.model_id == model_id, stored.shard != REMOVED_SHARD).group_by(stored.day)
     counted, kept = ({row[0]: row[1:] for row in connection.execute(query)} for query in (counting, reading))
     gaps = []
     for start in sorted(counted.keys() | kept.keys()):

@@ -62,6 +62,7 @@ def _model(row: Row[*tuple[Any, ...]]) -> Model:
         created_at=row.created_at,
         holdout_key=row.holdout_key.encode(),
         shadow_version=row.shadow_version,
+        removed_until=row.removed_until,
         class_names=tuple(from_json(row.class_names)),
     )
 

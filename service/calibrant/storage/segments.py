@@ -96,9 +96,13 @@ def advance_backfill(connection: Connection, model_id: int, reached: Position | 
     backfilling = update(segments).where(segments.c.model_id == model_id, _BACKFILLING)
     connection.execute(backfilling.values(backfilled_at=at, backfilled_seq=seq))
     if reached is None:
-        kept = [ALL_TRAFFIC, *placed(connection, model_id).values()]
+        kept = placed(connection, model_id).values()
         sums = tables.rollups
-        connection.execute(delete(sums).where(sums.c.model_id == model_id, sums.c.segment.not_in(kept)))
+        connection.execute(
+            delete(sums).where(
+                sums.c.model_id == model_id, sums.c.segment > ALL_TRAFFIC, sums.c.segment.not_in(kept)
+            )
+        )
 
 
 def has_cases(connection: Connection, model_id: int, number: int) -> bool:

@@ -17,6 +17,9 @@ from sqlalchemy import (
 
 metadata = MetaData()
 
+# The shard of `rollups` and `feed_days` that holds the sums of cases that were removed for their age.
+REMOVED_SHARD = -1
+
 # SQLite numbers rows by itself only in a column whose type is spelt INTEGER.
 _Serial = BigInteger().with_variant(Integer(), "sqlite")
 # Compared byte by byte, as SQLite does, whatever the cluster's locale.
@@ -48,6 +51,7 @@ models = Table(
     Column("shadow_version", Integer),
     Column("holdout_key", Text, nullable=False, server_default=""),
     Column("class_names", Text, nullable=False, server_default="[]"),
+    Column("removed_until", BigInteger),
     sqlite_autoincrement=True,
 )
 
@@ -146,6 +150,16 @@ cases = Table(
     Index("cases_by_id", "id", "model_id", unique=True),
     _partial_index("cases_by_time", "model_id", "predicted_at", "seq", where="predicted_at IS NOT NULL"),
     _partial_index("labelled_cases_by_time", "model_id", "predicted_at", "seq", where="label IS NOT NULL"),
+    _partial_index("pending_cases", "model_id", "seq", where="predicted_at IS NULL"),
+)
+
+# Like `cases`, it has no foreign key, so that a deleted model's rows can go in small steps.
+removed_ids = Table(
+    "removed_ids",
+    metadata,
+    Column("model_id", Integer, primary_key=True),
+    Column("digest", BigInteger, primary_key=True),
+    sqlite_with_rowid=False,
 )
 
 segments = Table(

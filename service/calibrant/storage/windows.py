@@ -104,5 +104,11 @@ def _outermost_prediction(connection: Connection, selection: Selection, *, newes
         found: int | None = connection.scalar(cases.in_order(query, newest_first=newest).limit(1))
         if found is not None:
             return found
+        removed = rollups.matching(selection.during(start, start + span), span)
+        if connection.scalar(
+            select(func.count()).where(*removed, tables.rollups.c.shard == tables.REMOVED_SHARD)
+        ):
+            assert inside.until is not None
+            return inside.until - 1 if newest else inside.since  # only their bucket is still known
         buckets = buckets.during(buckets.since, start) if newest else buckets.during(start + span, until)
     return None

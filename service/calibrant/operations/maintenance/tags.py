@@ -12,7 +12,16 @@ from calibrant.operations.registry.options import Author
 from calibrant.schemas.base import Line
 from calibrant.schemas.maintenance import Forgotten, TagCount, TagKeyCount, TagList
 from calibrant.schemas.models import Action
-from calibrant.storage import audit_counts, forgetting, registry, segments, stored_text, tagged_cases, windows
+from calibrant.storage import (
+    audit_counts,
+    forgetting,
+    registry,
+    removal,
+    segments,
+    stored_text,
+    tagged_cases,
+    windows,
+)
 from calibrant.storage.database import Connection, Database
 from calibrant.storage.forgetting import TagPattern
 
@@ -84,7 +93,9 @@ def forget_some_tags(
         return Forgotten(model=model.name, cases=len(lost))
 
     def drop_names(connection: Connection) -> Forgotten:
-        before = set(filter(pattern.matches, segments.placed(connection, model.id)))
+        placed = segments.placed(connection, model.id)
+        before = set(filter(pattern.matches, placed))
+        removal.drop_removed_sums(connection, model.id, [placed[each] for each in before])
         forget_unused(connection, model.id, before | {tag} if pattern.value is not None else before)
         stored_text.forget_slices(connection, model.id)
         left = before & segments.placed(connection, model.id).keys()

@@ -11,7 +11,7 @@ from calibrant.domain.model import Model
 from calibrant.domain.outcome import Label, Report, add_report
 from calibrant.errors import Conflict, FieldProblem, InvalidInput
 from calibrant.schemas.outcomes import Outcome, OutcomeCounts
-from calibrant.storage import idempotency
+from calibrant.storage import idempotency, removed_ids
 from calibrant.storage.database import Connection, Database
 from calibrant.storage.ledger import Ledger, OutcomePlan, Settled, history_from
 
@@ -56,7 +56,7 @@ def record_outcomes(
     if database.is_sqlite:
         # Predictions wait for SQLite's one writer, and most of the work can be done before its turn.
         with database.read() as snapshot:
-            prepared.append(_plan(Ledger(snapshot, model.id), observations))
+            prepared.append(_plan(snapshot, model, observations))
 
     def store(connection: Connection) -> Recorded:
         if idempotency_key and (earlier := idempotency.recall(connection, model.id, idempotency_key)):
@@ -66,19 +66,24 @@ def record_outcomes(
                     code="idempotency_conflict",
                 )
             return Recorded(OutcomeCounts.model_validate_json(earlier[1]), replayed=True)
-        ledger = Ledger(connection, model.id)
-        plan, counts = prepared.pop() if prepared else _plan(ledger, observations)  # afresh after a race
-        ledger.set_outcomes(plan)
+        # The plan is made afresh after a race.
+        plan, counts, received_at = prepared.pop() if prepared else _plan(connection, model, observations)
+        Ledger(connection, model.id).set_outcomes(plan)
         if idempotency_key:
             reply = counts.model_dump_json()
-            idempotency.remember(connection, model.id, idempotency_key, digest, reply, times.now())
+            idempotency.remember(connection, model.id, idempotency_key, digest, reply, received_at)
         return Recorded(counts, replayed=False)
 
     return database.write(store)
 
 
-def _plan(ledger: Ledger, observations: Sequence[Observation]) -> tuple[OutcomePlan, OutcomeCounts]:
+def _plan(
+    connection: Connection, model: Model, observations: Sequence[Observation]
+) -> tuple[OutcomePlan, OutcomeCounts, int]:
+    """Also returns the time of receipt, by which `undo` finds the reports and their idempotency key."""
+    ledger = Ledger(connection, model.id)
     held = ledger.lock([observation.id for observation in observations])
+    removed = removed_ids.among(connection, model, (each.id for each in observations if each.id not in held))
     # Read after the rows, so that the later of two racing receipts has the later time.
     received_at = times.now()
 
@@ -92,6 +97,9 @@ def _plan(ledger: Ledger, observations: Sequence[Observation]) -> tuple[OutcomeP
     changed: dict[str, Settled] = {}
     effects: list[str] = []
     for case_id, label, treated, observed_at in observations:
+        if case_id in removed:
+            effects.append("too_late")
+            continue
         case = held.get(case_id)
         latest = changed.get(case_id) or case
         if latest is None or latest.reports is None:
@@ -105,4 +113,4 @@ def _plan(ledger: Ledger, observations: Sequence[Observation]) -> tuple[OutcomeP
         effects.append("pending" if waiting and effect != "unchanged" else effect)
     unknown = sum(isinstance(each.label, str) and not ledger.knows(each.label) for each in observations)
     counts = OutcomeCounts(received=len(observations), unknown_class=unknown, **Counter(effects))
-    return ledger.plan_outcomes(changed, held), counts
+    return ledger.plan_outcomes(changed, held), counts, received_at

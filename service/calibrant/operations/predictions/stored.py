@@ -96,6 +96,7 @@ def _describe(connection: Connection, model: Model, stored: list[cases.StoredCas
                     received_at=to_datetime(report.received_at),
                 )
                 for report in history_from(case.reports)
+                if not report.is_repeat
             ],
         )
         for case in stored

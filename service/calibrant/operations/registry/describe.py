@@ -119,6 +119,7 @@ def fit_report(model: Model, version: Version) -> FitReport:
 def policy_reply(policy: Policy) -> PolicyReply:
     durations = {"label_maturity": policy.label_maturity, "stale_after": policy.stale_after}
     spelt = {name: "auto" if value is None else format_duration(value) for name, value in durations.items()}
+    spelt["keep_cases"] = "forever" if policy.keep_cases is None else format_duration(policy.keep_cases)
     return PolicyReply.model_validate(asdict(policy) | spelt)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from calibrant.domain.model import Policy
-from calibrant.domain.times import parse_duration
+from calibrant.domain.times import DAY, parse_duration
 from calibrant.errors import InvalidInput
 from calibrant.operations.registry import audit
 from calibrant.operations.registry.describe import policy_reply
@@ -24,6 +24,9 @@ def change_policy(database: Database, name: str, change: PolicyChange, actor: st
     for setting in values.keys() & {"label_maturity", "stale_after"}:
         text = values[setting]
         values[setting] = None if text.strip().lower() == "auto" else parse_duration(text, f"`{setting}`")
+    if (text := change.keep_cases) is not None:
+        is_off = text.strip().lower() in ("forever", "off")
+        values["keep_cases"] = None if is_off else parse_duration(text, "`keep_cases`, unless it is forever,")
 
     def apply(connection: Connection) -> PolicyReply:
         model = registry.get_model(connection, name, lock=True)
@@ -56,6 +59,8 @@ def _check(policy: Policy) -> None:
             f"`holdout` is a share from {_SMALLEST_HOLDOUT} to below 1, such as 0.05 for 5%, or 0 for none.",
             value=policy.holdout,
         )
+    if policy.keep_cases is not None and policy.keep_cases < DAY:
+        raise InvalidInput("`keep_cases` must be 1d or longer, or forever. The unit m stands for minutes.")
     if policy.stale_after == 0:
         raise InvalidInput("`stale_after` must be longer than 0, or auto.")
 
