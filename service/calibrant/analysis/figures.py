@@ -81,4 +81,5 @@ def describe_episode(episode: Episode, versions: Iterable[int]) -> DriftEpisode:
         raised_at=to_datetime(episode.start),
         ended_at=None if episode.end is None else to_datetime(episode.end),
         peak_evidence=episode.peak,
+        class_name=episode.class_name,
     )

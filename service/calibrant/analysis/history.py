@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from calibrant.analysis.figures import LABELLED, base_rates, describe_episode, highest_evidence
 from calibrant.analysis.health.assessment import (
+    ModelAssessment,
     assess_as_active,
     assess_model,
     assess_segment,
@@ -31,22 +32,26 @@ def report_history(
     serving: dict[int, set[int]],
     status_changes: list[StatusChange],
     bounds: Bounds,
+    assessments: Sequence[ModelAssessment],
 ) -> History:
     """`stored` has the sums of each `Part` of each period, by its start.
 
     `serving` has the versions of each hour or day, from one before the window, whose ends are closed.
+    `assessments` are those of `assess_history`.
     """
     since, span = window.selection.since or 0, HOUR if length % DAY else DAY
     versions: dict[int, set[int]] = {}
     for start, numbers in serving.items():
         if start + span > since:
             versions.setdefault(period_of(start, length), set()).update(numbers)
-    drifts = list(_drifts(snapshot, set().union(*versions.values())))
+    drifts = [(each.versions, each.drift) for each in assessments]
+    class_index = window.selection.class_index
     evidence = highest_evidence(((drift.days, drift.daily_evidence) for _, drift in drifts), length)
     periods = []
     for start, numbers in versions.items():
         if (parts := stored.get(start)) is not None and parts.any():
             fit = snapshot.fits.get(snapshot.lineage.foremost(numbers))
+            reference = fit and fit.reference_of(class_index)
             sums = window.read_as(parts)
             quality, counts = quality_of_sums(sums.judged), sums.counts()
             # Coverage counts the labels that were really sent, mature or not.
@@ -59,7 +64,7 @@ def report_history(
                 coverage=ratio(reported, counts.predictions - counts.treated),
                 ece=quality.error.ece if quality else None,
                 ece_noise_floor=quality.error.noise_floor if quality else None,
-                base_rate=base_rates(sums.values, quality, fit.reference.base_rate if fit else None),
+                base_rate=base_rates(sums.values, quality, reference.base_rate if reference else None),
                 evidence=evidence.get(start),
             )
             periods.append(period)
@@ -67,6 +72,7 @@ def report_history(
         model=snapshot.model.name,
         version=snapshot.version.number,
         segment=snapshot.tag,
+        class_name=snapshot.class_name,
         **bounds,
         interval=format_duration(length),
         alarm_at=drifts[0][1].alarm_at,
@@ -82,17 +88,17 @@ def report_history(
     )
 
 
-def _drifts(snapshot: Snapshot, served: set[int]) -> Iterator[tuple[Versions, Drift]]:
-    """Yields the drift that health reports, then enough others to cover every version that served."""
+def assess_history(snapshot: Snapshot, served: set[int]) -> Iterator[ModelAssessment]:
+    """Yields the assessment that health makes, then enough others to cover every version that served."""
     found, segment = assess_model(snapshot), snapshot.segment
     if segment:  # its alarm may reach back past a recalibration, and then covers those versions too
         found = assess_segment(snapshot, found.versions, segment)
-    yield found.versions, found.drift
+    yield found
     while served := served - set(found.versions):
         found = assess_as_active(snapshot, max(served))
         if segment:
             found = assess_versions(snapshot, found.versions, segment)
-        yield found.versions, found.drift
+        yield found
 
 
 def _episodes(

@@ -7,7 +7,6 @@ from calibrant.analysis.windows import Sums, Window
 from calibrant.domain.arrays import Bools, Floats
 from calibrant.domain.decision import Action
 from calibrant.domain.stakes import Stake
-from calibrant.domain.version import Version
 from calibrant.schemas.reliability import Decisions, RealisedErrors, Reliability
 from calibrant.schemas.stakes import StakeFigures
 from calibrant.stats.bins import Bins
@@ -34,26 +33,27 @@ def report_reliability(
         version=snapshot.version.number,
         versions=window.selection.numbers,
         segment=snapshot.tag,
+        class_name=snapshot.class_name,
         **window.bounds(),
         counts=sums.counts(),
         metrics=figures.all_metrics(quality and quality.binned(bins), ranking),
         decomposition=figures.decomposition(ranking),
         ranked_rows=len(labels),
-        base_rate=sums.base_rate(snapshot.version.reference.base_rate),
-        decisions=_decisions(snapshot.version, sums, decided),
+        base_rate=sums.base_rate(snapshot.reference_of(snapshot.segment).base_rate),
+        decisions=_decisions(snapshot, sums, decided),
         **dict(stakes),
         bins=figures.listed_bins(bins),
         cells=figures.listed_bins(cell_bins(sums.judged)),
     )
 
 
-def _decisions(version: Version, sums: Sums, decided: Decided) -> Decisions:
-    pricing = Pricing(sums, version.rule)
+def _decisions(snapshot: Snapshot, sums: Sums, decided: Decided) -> Decisions:
+    pricing = Pricing(sums, snapshot.rule)
     none_seen = None if sums.counts().labelled else 0
     errors = pricing.realised(decided) or RealisedErrors(false_positives=none_seen, false_negatives=none_seen)
     cases = totals(decided.every)[:, Stake.COUNT]
     return Decisions(
-        threshold=version.threshold,
+        threshold=snapshot.version.threshold,
         flagged=round(cases[Action.FLAG]),
         reviewed=round(cases[Action.REVIEW]),
         false_positives=None if errors.false_positives is None else round(errors.false_positives),

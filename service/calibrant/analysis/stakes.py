@@ -14,6 +14,7 @@ from calibrant.schemas.reliability import RealisedErrors
 from calibrant.schemas.stakes import Actions, Holdout, Loss, Money
 from calibrant.stats.drift.flagged import days_to_detect
 from calibrant.stats.estimates import Estimate, totals
+from calibrant.values.subject import Subject
 
 _MONTH_DAYS = 30
 
@@ -28,7 +29,7 @@ def count_actions(sums: Sums) -> Actions | None:
 
 
 def errors_as_served(snapshot: Snapshot, sums: Sums) -> RealisedErrors | None:
-    if sums.stakes is None:
+    if sums.stakes is None or snapshot.class_name is not None:
         return None
     return Pricing(sums, snapshot.version.rule).realised(sums.as_served)
 
@@ -55,7 +56,7 @@ def report_money(sums: Sums) -> Money | None:
 
 def report_holdout(snapshot: Snapshot, sums: Sums, days: float | None) -> Holdout:
     holdout = _measure_holdout(snapshot, sums, days)
-    return holdout.model_copy(update={"summary": _describe(holdout)})
+    return holdout.model_copy(update={"summary": _describe(holdout, snapshot.subject)})
 
 
 def _measure_holdout(snapshot: Snapshot, sums: Sums, days: float | None) -> Holdout:
@@ -97,13 +98,13 @@ def _share_labelled(sums: Sums) -> float:
     return 1.0
 
 
-def _describe(holdout: Holdout) -> str:
+def _describe(holdout: Holdout, subject: Subject) -> str:
     opening = f"The hold-out lets {percent(holdout.share)} of flagged cases through"
     if not holdout.cases_per_month:
         return f"{opening}. What that costs shows in health once cases have been flagged."
     text = (
         f"{opening}: about {counted(holdout.cases_per_month, 'case')} a month, "
-        f"{holdout.positives_per_month:,.0f} of them positive."
+        f"{holdout.positives_per_month:,.0f} of them {'right answers' if subject.many else 'positive'}."
     )
     if (cost := holdout.expected_cost_per_month) is not None:
         realised = holdout.realised_cost_per_month

@@ -29,19 +29,27 @@ def explain(
     as_of: within.AsOfOption = None,
     version: within.VersionOption = None,
     segment: within.SegmentOption = None,
+    class_name: within.ClassOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Say why the probabilities are wrong, and which repair fits."""
     from calibrant.operations.monitoring.explain import read_explanation
 
-    asked = {"model": model, "window": window, "last": last, "since": since, "until": until}
+    asked = {
+        "model": model,
+        "window": window,
+        "last": last,
+        "since": since,
+        "until": until,
+        "class": class_name,
+    }
     query = WindowQuery.model_validate(asked | {"as_of": as_of, "version": version, "segment": segment})
     with opened_store() as store:
         (print_json if as_json else _show)(call(store, read_explanation, query))
 
 
 def _show(found: Explanation) -> None:
-    segment = "" if found.segment is None else f", {found.segment}"
+    segment = "".join(f", {each}" for each in (found.segment, found.class_name) if each is not None)
     during = f", {span(found.since, found.until)}" if found.since and found.until and found.labelled else ""
     tell(f"{found.model} version {found.version}{segment}{during}: {found.labelled:,} labels searched.")
     for note in found.notes:

@@ -76,6 +76,7 @@ def health(
     as_of: within.AsOfOption = None,
     version: within.VersionOption = None,
     segment: within.SegmentOption = None,
+    class_name: within.ClassOption = None,
     fail_on: Annotated[
         Literal["drift", "stale", "warning"], typer.Option(help="Exit with 1 at this status or a worse one.")
     ] = "stale",
@@ -89,7 +90,7 @@ def health(
     from calibrant.operations.monitoring.reports import read_reliability, read_thresholds
 
     asked = {"window": window, "last": last, "since": since, "until": until}
-    asked |= {"as_of": as_of, "version": version, "segment": segment}
+    asked |= {"as_of": as_of, "version": version, "segment": segment, "class": class_name}
     with opened_store() as store:
         reply = call(store, read_health, HealthQuery.model_validate(asked | {"model": model}))
         if as_json:
@@ -105,9 +106,7 @@ def health(
             table = {"model": each.model, "pooled": True, "strategy": "adaptive", "bins": _TABLE_ROWS}
             if place:
                 say()
-            show_health(
-                each, call(store, read_reliability, ReliabilityQuery.model_validate(asked | table)).bins
-            )
+            show_health(each, call(store, read_reliability, ReliabilityQuery.model_validate(asked | table)))
             show_stakes(each)
             if each.actions and each.actions.reviewed:
                 query = ThresholdsQuery.model_validate(asked | {"model": each.model})

@@ -7,7 +7,14 @@ import typer
 
 from calibrant.cli.command import ModelArgument, opened_store
 from calibrant.cli.console import say
-from calibrant.cli.window_options import AsOfOption, LastOption, SegmentOption, TimeOption, VersionOption
+from calibrant.cli.window_options import (
+    AsOfOption,
+    ClassOption,
+    LastOption,
+    SegmentOption,
+    TimeOption,
+    VersionOption,
+)
 from calibrant.errors import InvalidInput
 from calibrant.operations.remote import call
 from calibrant.schemas.dashboard import DEFAULT_WINDOW, PageQuery
@@ -28,6 +35,7 @@ def report(
     as_of: AsOfOption = None,
     version: VersionOption = None,
     segment: SegmentOption = None,
+    class_name: ClassOption = None,
 ) -> None:
     """Write a model's dashboard page as one HTML file, which opens with no server or network."""
     # The ending also keeps a slip of the shell's completion from overwriting the data or the database.
@@ -36,7 +44,14 @@ def report(
     from calibrant.dashboard.pages import render_model_file
     from calibrant.operations.monitoring.dashboard import read_model_page
 
-    asked = {"model": model, "window": window, "last": last, "since": since, "until": until}
+    asked = {
+        "model": model,
+        "window": window,
+        "last": last,
+        "since": since,
+        "until": until,
+        "class": class_name,
+    }
     query = PageQuery.model_validate(asked | {"as_of": as_of, "version": version, "segment": segment})
     with opened_store() as store:
         page = call(store, read_model_page, query)

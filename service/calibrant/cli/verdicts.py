@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from calibrant.cli.class_output import show_class_metrics
 from calibrant.cli.console import figure, say, show_table, table, tell
 from calibrant.dashboard.formats import between, count, evidence, percent, scope, span
 from calibrant.schemas.check import CheckReport
 from calibrant.schemas.health import LabelDelay, ModelHealth, Status, Verdict
-from calibrant.schemas.reliability import Bin, CalibrationMetrics
+from calibrant.schemas.reliability import Bin, CalibrationMetrics, Reliability
 from calibrant.schemas.windows import CaseCounts
+from calibrant.values.subject import TOP_CLASS_SUBJECT, TWO_CLASSES, Subject
 
 _STYLES: dict[Status, str] = {
     "drift": "bold red",
@@ -20,8 +22,9 @@ _FILE_VERDICTS: dict[Status, str] = {"drift": "miscalibrated", "insufficient_dat
 _CROWDED = 0.8  # with this share of the rows in the first of the equal bins, they show nothing
 
 
-def show_health(health: ModelHealth, bins: Sequence[Bin]) -> None:
-    segment = "" if health.segment is None else f", {health.segment}"
+def show_health(health: ModelHealth, reliability: Reliability) -> None:
+    segment = "".join(f", {each}" for each in (health.segment, health.class_name) if each is not None)
+    subject = Subject(health.many_classes, health.class_name)
     why = f" ({health.reasons[0].code})" if health.status != "ok" else ""
     _show_verdict(f"{health.model} version {health.version}{segment}: {health.status}{why}", health)
     if health.tracking:
@@ -37,33 +40,38 @@ def show_health(health: ModelHealth, bins: Sequence[Bin]) -> None:
         if health.since is None or health.until is None
         else span(health.since, health.until)
     )
-    tell(f"{during}: {_counts(health.counts)}.")
+    tell(f"{during}: {_counts(health.counts, subject)}.")
     # Where only the positives have come in so far, a table would show a broken model.
     if health.counts.labelled > (health.counts.positives if health.provisional else 0):
         if health.provisional:
             tell("No label is mature yet, so these figures are provisional.")
-        _show_bins(bins)
-        _show_figures(health)
+        _show_bins(reliability.bins, subject)
+        _show_figures(health, subject)
+        if reliability.class_metrics:
+            say()
+            show_class_metrics(reliability.class_metrics, health.classes)
 
 
-def _show_figures(health: ModelHealth) -> None:
+def _show_figures(health: ModelHealth, subject: Subject) -> None:
     tell(_ece(health.metrics))
     rates, flagged, labels = health.base_rate, health.among_flagged, health.labels
     interval = between(rates.interval, shares=True) if rates.weighted else ""
     tell(
-        f"Base rate: {percent(rates.fitted)} fitted, {percent(rates.predicted)} predicted, "
-        f"{percent(rates.observed)} observed{interval}{scope(rates)}."
+        f"{subject.base_rate[0].upper()}{subject.base_rate[1:]}: {percent(rates.fitted)} fitted, "
+        f"{percent(rates.predicted)} predicted, {percent(rates.observed)} observed{interval}{scope(rates)}."
     )
     if flagged.labelled:
         tell(
-            f"Among {count(flagged.labelled)} flagged cases: {count(flagged.observed)} positive, "
-            f"{count(flagged.expected)} expected."
+            f"Among {count(flagged.labelled)} flagged cases: {count(flagged.observed)} "
+            f"{_positive(subject)}, {count(flagged.expected)} expected."
         )
     coverage = "" if labels.coverage is None else f"{percent(labels.coverage)} of mature cases have one; "
     source = "stated" if labels.maturity_stated else "automatic"
+    others = "the others" if subject.many else "negatives"
     tell(
         f"Labels: {coverage}maturity {labels.maturity} ({source}); median delay "
-        f"{_delay(labels.positive_delay)} for positives, {_delay(labels.negative_delay)} for negatives."
+        f"{_delay(labels.positive_delay)} for {subject.positives}, "
+        f"{_delay(labels.negative_delay)} for {others}."
     )
     if not health.provisional:
         drift = health.drift
@@ -106,8 +114,9 @@ def _show_verdict(title: str, verdict: Verdict) -> None:
             say(f"  {reason.command}", style="cyan")
 
 
-def _show_bins(bins: Sequence[Bin]) -> None:
-    rows = table("Probability", ">Cases", ">Predicted", ">Observed", "95% interval", "")
+def _show_bins(bins: Sequence[Bin], subject: Subject = TWO_CLASSES) -> None:
+    first = "Top class" if subject == TOP_CLASS_SUBJECT else "Probability"
+    rows = table(first, ">Cases", ">Predicted", ">Observed", "95% interval", "")
     for each in bins:
         if each.interval is not None and each.mean_probability is not None:
             low, high = each.interval
@@ -123,10 +132,14 @@ def _show_bins(bins: Sequence[Bin]) -> None:
     show_table(rows)
 
 
-def _counts(counts: CaseCounts) -> str:
+def _positive(subject: Subject) -> str:
+    return subject.positives if subject.many else "positive"
+
+
+def _counts(counts: CaseCounts, subject: Subject = TWO_CLASSES) -> str:
     aside = {"immature": counts.immature, "treated": counts.treated}
     left_out = "".join(f", {number:,} {name}" for name, number in aside.items() if number)
-    labelled = f"{counts.labelled:,} labelled ({counts.positives:,} positive)"
+    labelled = f"{counts.labelled:,} labelled ({counts.positives:,} {_positive(subject)})"
     return f"{counts.predictions:,} predicted, {labelled}{left_out}"
 
 

@@ -30,3 +30,6 @@ AsOfOption = Annotated[
 ]
 VersionOption = Annotated[int | None, typer.Option(metavar="N", help="The default is the active one.")]
 SegmentOption = Annotated[str | None, typer.Option(metavar="KEY=VALUE", help="Judge one segment.")]
+ClassOption = Annotated[
+    str | None, typer.Option("--class", metavar="NAME", help="Of many classes, judge one against the rest.")
+]

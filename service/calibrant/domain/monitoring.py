@@ -1,5 +1,6 @@
 """What monitoring reads of a model's versions."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -32,6 +33,21 @@ class Fit(NamedTuple):
     reference: Reference
     calibrator: Calibrator
     ranking: FittedRanking | None  # None if no rows were held out
+    class_references: tuple[Reference, ...] = ()
+
+    def reference_of(self, class_index: int | None) -> Reference | None:
+        """Returns None for a class that the version does not have."""
+        if class_index is None:
+            return self.reference
+        return self.class_references[class_index] if class_index < len(self.class_references) else None
+
+
+class UnknownLabels(NamedTuple):
+    """Outcomes that name a class which their version does not have."""
+
+    since: int
+    counts: Counter[str]
+    is_partial: bool  # only the newest were read
 
 
 @dataclass(frozen=True)

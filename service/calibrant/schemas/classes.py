@@ -1,8 +1,14 @@
 """The figures of a model of more than two classes, wherever a reply carries them."""
 
-from pydantic import Field
+from typing import Annotated
+
+from pydantic import ConfigDict, Field
 
 from calibrant.schemas.base import Reply
+
+# `class` is a keyword in Python, so the field is `class_name` there.
+BY_ALIAS = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+ClassName = Annotated[str | None, Field(alias="class")]
 
 
 class ClassRow(Reply):

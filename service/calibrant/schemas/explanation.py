@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field
 
 from calibrant.schemas.base import Reply
+from calibrant.schemas.classes import BY_ALIAS, ClassName
 from calibrant.schemas.inputs import BrokenInput
 
 AdviceCode = Literal[
@@ -59,10 +60,13 @@ class Advice(Reply):
 
 
 class Explanation(Reply):
+    model_config = BY_ALIAS
+
     model: str
     version: int
     judged_versions: list[int]
     segment: str | None
+    class_name: Annotated[ClassName, Field(description="The one asked for, or else the one in drift.")] = None
     since: datetime | None = Field(description="The window of the slices.")
     until: datetime | None
     provisional: bool

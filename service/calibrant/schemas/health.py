@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
 from calibrant.schemas.base import ModelName, Reply
+from calibrant.schemas.classes import BY_ALIAS, ClassMetrics, ClassName
 from calibrant.schemas.inputs import InputHealth
 from calibrant.schemas.reliability import AmongFlagged, BaseRate, CalibrationMetrics, RealisedErrors
 from calibrant.schemas.stakes import StakeFigures
@@ -23,6 +24,7 @@ ReasonCode = Literal[
     "base_rate_shift",
     "score_shift",
     "segment_drift",
+    "unknown_class",
     "unmatched_outcomes",
     "over_capacity",
     "wrong_by_money",
@@ -40,6 +42,7 @@ STATUS_OF_REASON: dict[ReasonCode, Status] = {  # in the order in which reasons 
     "miscalibrated": "drift",
     "outcomes_stopped": "stale",
     "input_broken": "warning",
+    "unknown_class": "warning",
     "ranking_fell": "warning",
     "tracking_paused": "warning",
     "large_correction": "warning",
@@ -78,11 +81,16 @@ class HealthQuery(WindowQuery):
 
 
 class Reason(Reply):
+    model_config = BY_ALIAS
+
     code: ReasonCode
     detail: str
     advice: str | None = Field(None, description="What to do next.")
     command: str | None = Field(None, description="The command that the advice refers to.")
     feature: str | None = Field(None, description="The input, where the code is `input_broken`.")
+    class_name: Annotated[ClassName, Field(description="Of many classes, the one that moved or is new.")] = (
+        None
+    )
 
 
 class DriftReport(Reply):
@@ -143,11 +151,25 @@ class Verdict(Reply):
     drift: DriftReport
 
 
+class ClassHealth(Reply):
+    """One class against the rest."""
+
+    name: str
+    status: Status
+    evidence: float
+    alarm_at: float
+
+
 class ModelHealth(StakeFigures, Verdict):
+    """With many classes, a positive is a case whose top class was right, unless `class` names one."""
+
+    model_config = BY_ALIAS
+
     model: str
     version: int
     judged_versions: list[int]
     segment: str | None
+    class_name: ClassName = None
     base_rate: BaseRateHealth
     labels: Labels
     inputs: InputHealth
@@ -157,6 +179,11 @@ class ModelHealth(StakeFigures, Verdict):
     provisional: bool
     counts: CaseCounts
     metrics: CalibrationMetrics
+    many_classes: bool = Field(False, description="The model has more than two classes.")
+    classes: list[ClassHealth] = Field([], description="Of a model of many classes, worst first.")
+    class_metrics: ClassMetrics | None = Field(
+        None, description="Over whole days, unless the query has `last`, `since`, `until` or `as_of`."
+    )
     among_flagged: AmongFlagged
     as_served: RealisedErrors | None = Field(
         None,

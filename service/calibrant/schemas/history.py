@@ -5,6 +5,7 @@ from datetime import datetime
 from pydantic import Field
 
 from calibrant.schemas.base import Reply
+from calibrant.schemas.classes import BY_ALIAS, ClassName
 from calibrant.schemas.health import Status
 from calibrant.schemas.reliability import BaseRate
 from calibrant.schemas.windows import CaseCounts, Duration, WindowQuery, WindowReport
@@ -35,11 +36,14 @@ class Period(Reply):
 class DriftEpisode(Reply):
     """Replayed from the labels known today. The times are prediction times."""
 
+    model_config = BY_ALIAS
+
     versions: list[int]
     since: datetime = Field(description="The likeliest beginning.")
     raised_at: datetime
     ended_at: datetime | None = Field(description="When it cleared or its version left service.")
     peak_evidence: float
+    class_name: ClassName = None
 
 
 class StatusChange(Reply):

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from calibrant.schemas.base import Reply
+from calibrant.schemas.classes import ClassMetrics
 from calibrant.schemas.stakes import Interval, StakeFigures
 from calibrant.schemas.windows import CaseCounts, WindowQuery, WindowReport
 
@@ -127,6 +128,9 @@ class Reliability(WindowReport, StakeFigures):
     versions: list[int] = Field(description="All the versions whose predictions are counted.")
     counts: CaseCounts
     metrics: Metrics
+    class_metrics: ClassMetrics | None = Field(
+        None, description="Of many classes. The other fields then ask whether the top class was right."
+    )
     decomposition: Decomposition
     ranked_rows: int = Field(description="The newest labelled rows behind AUC, precision and decomposition.")
     base_rate: BaseRate

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field, StringConstraints
 
 from calibrant.schemas.base import Line, ModelName, PastTime, Reply, Request, Time, VersionNumber
+from calibrant.schemas.classes import BY_ALIAS, ClassName
 
 MAX_LAST = 1_000_000
 
@@ -14,6 +15,8 @@ Duration = Annotated[str, StringConstraints(max_length=20)]
 
 class WindowQuery(Request):
     """Windows are half-open, over prediction time. Give one of `window`, `last`, and `since` with `until`."""
+
+    model_config = BY_ALIAS
 
     model: ModelName | None = Field(None, description="Without it, the default model.")
     window: Duration | None = Field(
@@ -31,12 +34,19 @@ class WindowQuery(Request):
         None, description="The default is the active one, with those that differ from it only in threshold."
     )
     segment: Line | None = Field(None, description="A monitored tag, such as region=eu.")
+    class_name: Annotated[
+        Line | None,
+        Field(alias="class", description="Of a model of many classes: this one against the rest."),
+    ] = None
 
 
 class WindowReport(Reply):
+    model_config = BY_ALIAS
+
     model: str
     version: int
     segment: str | None
+    class_name: ClassName = None
     since: datetime | None
     until: datetime | None
     provisional: bool = Field(description="No label is mature yet, so every label is used.")

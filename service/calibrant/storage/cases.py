@@ -92,7 +92,7 @@ def _shadowed(selection: Selection) -> ColumnElement[bool] | None:
 
 
 def as_scored(
-    selection: Selection, name: Literal["score", "probability", "action", "label"]
+    selection: Selection, name: Literal["score", "probability", "probabilities", "action", "label"]
 ) -> ColumnElement[Any]:
     """Returns what the selected versions made of a case, as the shadow or not, in the selected stream."""
     if (index := selection.class_index) is None:

@@ -24,21 +24,27 @@ def sum_from(
     conditions = [*matching(selection), probability.between(float(lowest), float(EDGES[cell + 1]))]
     if first is not None:
         conditions.append(starting_at(first))
-    # PostgreSQL refuses a product that underflows, and no sum that is kept has such small terms.
-    small, chance = (case((each < _TINY, 0.0), else_=each) for each in (amount, probability))
-    query = select(
+    groups = [
         cases.c.decision,
         as_scored(selection, "action").label("served_action"),
         state_of(selection).label("state"),
         cases.c.holdout_weight,
-        func.count(),
-        func.sum(probability),
-        func.count(amount),
-        *(func.coalesce(func.sum(each), 0.0) for each in (amount, small * chance, small * small)),
-    )
-    query = query.where(*conditions).group_by("decision", "served_action", "state", "holdout_weight")
+    ]
+    query = select(*groups, func.count()).where(*conditions)
+    query = query.group_by("decision", "served_action", "state", "holdout_weight")
+    if (
+        is_class := selection.class_index is not None
+    ):  # SQL cannot add up its probabilities; it has no amounts
+        query = query.add_columns(probability.label("chance")).group_by("chance")
+    else:
+        # PostgreSQL refuses a product that underflows, and no sum that is kept has such small terms.
+        small, chance = (case((each < _TINY, 0.0), else_=each) for each in (amount, probability))
+        amounts = (func.coalesce(func.sum(each), 0.0) for each in (amount, small * chance, small * small))
+        query = query.add_columns(func.sum(probability), func.count(amount), *amounts)
     sums, stakes = np.zeros(TALLY_SHAPE), np.zeros(STAKES_SHAPE)
     for decision, action, state, weight, count, total, *money in connection.execute(query):
+        if is_class:
+            total, money = count * total, [0.0] * 4
         sums[cell, decision, state, [Sum.COUNT, Sum.PROBABILITY]] += count, total
         values = np.array([count, total, count, *money], np.float64)
         arm = Arm(decision) if weight is None else Arm.HELD_OUT if weight else Arm.BLOCKED

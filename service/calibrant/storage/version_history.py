@@ -22,17 +22,21 @@ from calibrant.storage.tables import rollups, versions
 
 class _Document(BaseModel):
     reference: Reference
+    class_references: tuple[Reference, ...] = ()
     calibrator: Calibrator
     auc: float | None = Field(None, validation_alias=AliasPath("evaluation", "metrics", "roc_auc"))
     rows: float = Field(0, validation_alias=AliasPath("evaluation", "n_val"))
     rate: float | None = Field(None, validation_alias=AliasPath("evaluation", "positive_rate_val"))
 
     def fit(self) -> Fit:
-        reference = replace(self.reference, calibrated=self.calibrator.method != "none")
-        if self.auc is None or not self.rate:
-            return Fit(reference, self.calibrator, None)
-        classes = (self.rows * self.rate, self.rows * (1 - self.rate))
-        return Fit(reference, self.calibrator, FittedRanking(self.auc, classes))
+        reference, *of_classes = (
+            replace(each, calibrated=self.calibrator.method != "none")
+            for each in (self.reference, *self.class_references)
+        )
+        ranking = None
+        if self.auc is not None and self.rate:
+            ranking = FittedRanking(self.auc, (self.rows * self.rate, self.rows * (1 - self.rate)))
+        return Fit(reference, self.calibrator, ranking, tuple(of_classes))
 
 
 # By model, number and creation time, since a restored backup can give a number out again.

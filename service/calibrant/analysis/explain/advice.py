@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import expit, logit
 
 from calibrant.analysis.explain.columns import Cases
-from calibrant.analysis.explain.slices import quoted
 from calibrant.analysis.health.assessment import ModelAssessment
 from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.analysis.health.traffic_reasons import SegmentAlarm
@@ -22,6 +21,7 @@ from calibrant.stats.metrics import log_losses
 from calibrant.stats.ranking import ranking_of
 from calibrant.stats.slice_search import bin_column
 from calibrant.stats.slices import FEWEST_LABELS, FEWEST_OF_A_CLASS, Slice, has_enough
+from calibrant.values.subject import quoted
 
 _WORTH_RETRAINING = 0.005  # of the log loss: every model is a little wrong somewhere
 _MOSTLY = 2 / 3
@@ -92,20 +92,25 @@ def choose_repair(found: Findings) -> Repair:
             f"Mend the input {quoted(lasting[0].feature)}{others} where it is made: recalibrating would "
             "only learn the fault.",
         )
+    if drift.alarmed and found.assessment.is_due_to_unknown_class:
+        return Repair("retrain", "Retrain with the new class that outcomes name, unless it is misspelt.")
     if found.ranking_fell and _ranking_stays_down(found):
         return Repair("retrain", "Retrain, since the ranking fell, and no recalibration brings it back.")
     if drift.alarmed and drift.early_warning:
         return Repair("wait", "Wait until the labels that show the error are mature, then ask again.")
     if drift.state == "recovering":
         return Repair("wait", "Wait: the error has shrunk, so a repair may fit an episode that is over.")
+    subject = found.snapshot.subject
     if not has_enough(found.cases.labels) and not (drift.alarmed and not found.breaks):
+        each = f"{subject.positives} and as many others" if subject.many else "of each class"
         return Repair(
             "too_few_labels",
             f"Wait for more labels, or ask about a longer window: an explanation takes {FEWEST_LABELS}, "
-            f"with {FEWEST_OF_A_CLASS} of each class.",
+            f"with {FEWEST_OF_A_CLASS} {each}.",
         )
     if found.assessment.shortfall in ("labels_immature", "one_class_reported") and not drift.alarmed:
-        return Repair("too_few_labels", "Wait until there are mature labels of both classes.")
+        which = "every class" if subject.many else "both classes"
+        return Repair("too_few_labels", f"Wait until there are mature labels of {which}.")
     repair = _from_labels(found)
     if repair.code.startswith("recalibrate") and found.assessment.versions != found.snapshot.own:
         number = found.snapshot.version.number
@@ -116,7 +121,7 @@ def choose_repair(found: Findings) -> Repair:
 def _from_labels(found: Findings) -> Repair:
     drift = found.assessment.drift
     if found.by_segment:
-        return _by_segment(found.by_segment[0])
+        return _by_segment(found, found.by_segment[0])
     is_off = drift.deviation is not None and (drift.alarmed or drift.state == "small_fit")
     served, recalibrated, mended = map(
         found.loss, (found.cases.probability, found.recalibrated, found.mended)
@@ -142,14 +147,18 @@ def _from_labels(found: Findings) -> Repair:
         where = "most of the error is shared by all cases" if found.slices else "no kind of case stands out"
         return Repair("recalibrate", f"Recalibrate, since {where}.")
     if tag := (found.assessment.tag if is_off else found.drifting and found.drifting.tag):
-        return _by_segment(tag.partition("=")[0])
+        return _by_segment(found, tag.partition("=")[0])
     if drift.deviation is not None:
         return Repair("wait", "Wait: the error may still be chance, and further labels will settle it.")
     small = ", and no slice costs enough to be worth retraining" if found.slices else ""
     return Repair("nothing_to_repair", f"Nothing to repair: the probabilities hold overall{small}.")
 
 
-def _by_segment(key: str) -> Repair:
+def _by_segment(found: Findings, key: str) -> Repair:
+    if found.snapshot.subject.many:  # whose calibrator has no offsets by segment
+        return Repair(
+            "retrain", f"Retrain with the tag {quoted(key)} as a feature, since the error follows it."
+        )
     detail = f"Recalibrate by {quoted(key)}, since the error differs between the values of that tag."
     return Repair("recalibrate_by_segment", detail, key)
 

@@ -42,7 +42,7 @@ class DaySample:
 class Rescoring:
     """Both functions are called only for a feature that looks broken."""
 
-    decide: Callable[[list[Row]], Bools]
+    decide: Callable[[list[Row]], Bools | Ints]
     # Up to ROWS_TO_RESCORE rows from a given time to the start of the day, since a quiet day has too few.
     earlier_rows: Callable[[int], list[Row]]
     known: Sequence[Sighting] = ()  # from an earlier summary of the same day

@@ -11,7 +11,11 @@ from calibrant.stats.slices import has_enough
 
 def report_explanation(found: Findings, advice: Advice, window: Window, in_window: int) -> Explanation:
     """`in_window` is the number of labelled cases of which the searched ones are a sample."""
-    inputs, slices = list(map(describe_break, found.breaks)), list(map(report_slice, found.slices))
+    subject = found.snapshot.subject
+    inputs, slices = (
+        list(map(describe_break, found.breaks)),
+        [report_slice(each, subject) for each in found.slices],
+    )
     labels = counted(len(found.cases.labels), "label")
     if inputs and (inputs[0].until is None or not slices):
         finding = inputs[0].detail
@@ -20,12 +24,14 @@ def report_explanation(found: Findings, advice: Advice, window: Window, in_windo
     elif has_enough(found.cases.labels):
         finding = f"No slice was found in {labels}."
     else:
-        finding = f"The window has {labels} to search, {found.cases.labels.sum():,} of them positive."
+        kind = subject.positives if subject.many else "positive"
+        finding = f"The window has {labels} to search, {found.cases.labels.sum():,} of them {kind}."
     return Explanation(
         model=found.snapshot.model.name,
         version=found.snapshot.version.number,
         judged_versions=list(found.assessment.versions),
         segment=found.snapshot.tag,
+        class_name=subject.class_name,
         **window.bounds(),
         labelled=len(found.cases.labels),
         inputs=inputs,
@@ -48,6 +54,8 @@ def _notes(found: Findings, in_window: int) -> list[str]:
     elif not found.snapshot.policy.store_features or cases.lacking_features:
         left = "Only the cases that still have theirs were searched" if has_features else left
         notes.append(f"Features were not kept, or have been pruned. {left}.")
+    if found.snapshot.subject.many:
+        notes.append(f"The search is for errors in the {found.snapshot.subject.probabilities}.")
     if found.breaks:
         notes.append("Cases that were scored on a broken input are left out of the slices.")
     if len(cases.labels) < in_window:

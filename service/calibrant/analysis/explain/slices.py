@@ -6,11 +6,12 @@ from calibrant.analysis.health.wording import counted, seen_and_expected
 from calibrant.schemas.explanation import ErrorSlice, SliceCondition
 from calibrant.stats.slice_search import Condition
 from calibrant.stats.slices import Slice
+from calibrant.values.subject import TWO_CLASSES, Subject, quoted
 
-_VALUES_NAMED, _LONGEST_TEXT = 4, 40
+_VALUES_NAMED = 4
 
 
-def report_slice(found: Slice) -> ErrorSlice:
+def report_slice(found: Slice, subject: Subject = TWO_CLASSES) -> ErrorSlice:
     ratio = found.odds_ratio
     totals = seen_and_expected(found.observed, found.expected)
     return ErrorSlice(
@@ -30,13 +31,8 @@ def report_slice(found: Slice) -> ErrorSlice:
         expected=found.expected,
         odds_ratio=ratio,
         detail=f"Where {_all_of(found.where)}, the odds are {ratio:.{1 if ratio > 1 else 2}f} times those of "
-        f"like scores elsewhere (positives in {counted(found.labelled, 'label')}: {totals}).",
+        f"like scores elsewhere ({subject.positives} in {counted(found.labelled, 'label')}: {totals}).",
     )
-
-
-def quoted(text: str) -> str:
-    """Spells out control characters, so that a caller's text can pass for nothing but a value."""
-    return repr(text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…")
 
 
 def _all_of(conditions: Sequence[Condition]) -> str:

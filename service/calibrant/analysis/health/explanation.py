@@ -3,6 +3,7 @@
 from typing import Literal
 
 from calibrant.analysis.health.assessment import ModelAssessment
+from calibrant.analysis.health.classes import also_in_drift, classes_judged
 from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.analysis.health.wording import (
     counted,
@@ -43,40 +44,53 @@ def all_clear(snapshot: Snapshot, assessment: ModelAssessment) -> str:
     earlier = " An earlier drift had cleared by then." if episodes else ""
     return (
         f"No evidence of drift in {counted(judged.labelled.sum(), 'label')} for predictions of {span} "
-        f"(positives: {positives}).{earlier}{scope_of(snapshot, assessment)}"
+        f"({assessment.subject.positives}: {positives}).{classes_judged(assessment)}{earlier}"
+        + scope_of(snapshot, assessment)
     )
 
 
 def miscalibrated(snapshot: Snapshot, assessment: ModelAssessment, deviation: Deviation) -> Reason:
-    drift = assessment.drift
+    drift, subject = assessment.drift, assessment.subject
     when = f"Since {moment(deviation.since)}"
     if drift.state == "recovering":
         last_high = drift.days[drift.daily_evidence >= drift.alarm_at]
         when = f"From {moment(deviation.since)} to {date(last_high[-1])}" if len(last_high) else when
     elif len(drift.days) and deviation.since == drift.days[0] and not deviation.from_first_day:
         when += " or earlier"
-    detail = f"{when}, {describe(deviation, lower_bound=drift.early_warning)}."
+    detail = f"{when}, {describe(deviation, subject, lower_bound=drift.early_warning)}."
     if drift.state == "recovering":
         detail += " The error has clearly shrunk since; the alarm clears after a calm week of labels."
     else:
-        detail += f" The probabilities are {diagnose(deviation)}."
+        detail += f" The {subject.probabilities} are {diagnose(deviation)}."
     if deviation.from_first_day:
         detail += " They have been wrong from the first labelled day: the fit never matched live traffic."
     if drift.band > _WIDER * snapshot.policy.tolerance:
         detail += f" The fit was small, but that explains only an error of {drift.band:.2f} times the odds."
     if drift.early_warning:
-        detail += " These labels are not mature yet, but late ones can only add positives."
+        detail += f" These labels are not mature yet, but late ones can only add {subject.positives}."
     advice, action = _repair(snapshot, assessment, deviation)
-    detail += scope_of(snapshot, assessment)
+    detail += also_in_drift(assessment) + scope_of(snapshot, assessment)
     options = {"segment": assessment.tag} if assessment.tag else {}
-    return Actionable(code="miscalibrated", detail=detail, advice=advice, action=action, options=options)
+    if subject.class_name is not None and action == "report":
+        options["class"] = subject.class_name
+    return Actionable(
+        code="miscalibrated",
+        detail=detail,
+        advice=advice,
+        action=action,
+        options=options,
+        class_name=subject.class_name,
+    )
 
 
 def _repair(snapshot: Snapshot, assessment: ModelAssessment, deviation: Deviation) -> tuple[str, Action]:
     if assessment.tag is not None:
-        return "Check this segment's inputs, then recalibrate by its tag, or make that a feature.", "health"
+        repair = "make its tag" if assessment.subject.many else "recalibrate by its tag, or make that"
+        return f"Check this segment's inputs, then {repair} a feature.", "health"
     if assessment.drift.state == "recovering":
         return "Wait, since recalibrating now would fit an episode that may be over.", "report"
+    if assessment.is_due_to_unknown_class:
+        return "Outcomes of an unknown class explain much of this, so see to those first.", "report"
     if snapshot.policy.auto_recalibrate and not snapshot.is_pinned:
         advice = (
             "Tracking is on, and corrects this a step a day unless it is paused. Rule out broken inputs or "
@@ -115,12 +129,13 @@ def _repair(snapshot: Snapshot, assessment: ModelAssessment, deviation: Deviatio
 def small_fit(snapshot: Snapshot, assessment: ModelAssessment, deviation: Deviation) -> Reason:
     return Actionable(
         code="small_fit",
-        detail=f"Since {moment(deviation.since)}, {describe(deviation)}. That is beyond the tolerance of "
-        f"{snapshot.policy.tolerance:g}, but nothing need have drifted: the fit was small enough to be "
-        f"so far off. Its own error could be {assessment.drift.band:.2f} times the odds for a typical "
-        f"case, and more at unusual scores.{scope_of(snapshot, assessment)}",
+        detail=f"Since {moment(deviation.since)}, {describe(deviation, assessment.subject)}. That is beyond "
+        f"the tolerance of {snapshot.policy.tolerance:g}, but nothing need have drifted: the fit was small "
+        f"enough to be so far off. Its own error could be {assessment.drift.band:.2f} times the odds for a "
+        f"typical case, and more at unusual scores.{scope_of(snapshot, assessment)}",
         advice=f"Recalibrate on these labels. {_HARMLESS}",
         action="recalibrate",
+        class_name=assessment.subject.class_name,
     )
 
 
@@ -128,9 +143,11 @@ def suspected(snapshot: Snapshot, assessment: ModelAssessment, deviation: Deviat
     drift = assessment.drift
     return Reason(
         code="suspected",
-        detail=f"Since {moment(deviation.since)}, {describe(deviation)}. {may_be_chance(drift)}"
+        detail=f"Since {moment(deviation.since)}, {describe(deviation, assessment.subject)}. "
+        + may_be_chance(drift)
         + scope_of(snapshot, assessment),
         advice="Nothing to repair yet; further labels will settle it.",
+        class_name=assessment.subject.class_name,
     )
 
 
@@ -144,7 +161,8 @@ def unchecked_cases(assessment: ModelAssessment) -> str:
     else:
         side, reports = SIDES[unchecked.side], unchecked.reports
         why = {
-            "one_class": f"only one class is reported for {side}",
+            "one_class": f"only {'some outcomes are' if assessment.subject.many else 'one class is'} "
+            f"reported for {side}",
             "immature": f"the labels of {side} are not mature",
         }.get(
             assessment.maturity.sides[unchecked.side].state,

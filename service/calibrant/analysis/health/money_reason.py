@@ -34,7 +34,8 @@ def wrong_by_money(snapshot: Snapshot, assessment: ModelAssessment) -> Reason | 
             return Reason(
                 code="wrong_by_money",
                 detail=f"Since {date(since)} or earlier, the probabilities are too "
-                f"{'low' if excess > 0 else 'high'} for large amounts: labelled positives came to "
+                f"{'low' if excess > 0 else 'high'} for large amounts: labelled "
+                f"{assessment.subject.positives} came to "
                 f"{losses.loss:,.0f}, against {losses.expected_loss:,.0f} expected. By count the error is "
                 f"smaller ({seen_and_expected(losses.positives, losses.expected_positives)}).",
                 advice="Check that amounts keep their unit, then retrain with the amount as a feature. "

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from calibrant.analysis import figures
 from calibrant.analysis.explain.input_breaks import Inputs, input_broken
 from calibrant.analysis.health.assessment import ModelAssessment, assess_segment
+from calibrant.analysis.health.classes import class_health
 from calibrant.analysis.health.lineage import Versions
 from calibrant.analysis.health.snapshot import Segment, Snapshot
 from calibrant.analysis.health.traffic_reasons import cause_of, outcomes_stopped
@@ -29,17 +30,22 @@ def report_health(
     watched: Inputs,
 ) -> ModelHealth:
     inputs = watched.health()
-    broken = [] if snapshot.segment else list(map(input_broken, inputs.broken))
+    broken = [] if snapshot.tag else list(map(input_broken, inputs.broken))
     tracking, of_tracking = report_tracking(snapshot, watched)
     return ModelHealth(
         model=snapshot.model.name,
         version=snapshot.version.number,
         judged_versions=list(assessment.versions),
         segment=snapshot.tag,
+        class_name=snapshot.class_name,
+        many_classes=snapshot.subject.many,
+        classes=class_health(assessment),
         **dict(
             verdict_of(snapshot, assessment, [outcomes_stopped(snapshot), *broken, *warnings, *of_tracking])
         ),
-        base_rate=_base_rate(assessment, sums.base_rate(snapshot.reference.base_rate)),
+        base_rate=_base_rate(
+            snapshot, assessment, sums.base_rate(snapshot.reference_of(snapshot.segment).base_rate)
+        ),
         labels=_labels(assessment, snapshot.feed),
         tracking=tracking,
         inputs=inputs,
@@ -62,10 +68,10 @@ def report_segment(
     )
 
 
-def _base_rate(assessment: ModelAssessment, rates: BaseRate) -> BaseRateHealth:
+def _base_rate(snapshot: Snapshot, assessment: ModelAssessment, rates: BaseRate) -> BaseRateHealth:
     if shift := assessment.base_rate_shift:
         return BaseRateHealth(**dict(rates), status="shifted", cause=cause_of(shift))
-    known = assessment.tag is None and assessment.shortfall is None
+    known = snapshot.segment is None and assessment.shortfall is None
     return BaseRateHealth(**dict(rates), status="steady" if known else "unknown")
 
 

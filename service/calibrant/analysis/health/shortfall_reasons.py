@@ -68,6 +68,16 @@ def one_class_reported(snapshot: Snapshot, assessment: ModelAssessment) -> Reaso
     whose, reports = "The labels", coverage.reports
     if (unchecked := coverage.unchecked) and unchecked.side is not None:
         whose, reports = f"The latest month's labels of {SIDES[unchecked.side]}", unchecked.reports
+    if assessment.subject.many:
+        others = "of another class" if assessment.subject.class_name else "wrong ones"
+        return Reason(
+            code="one_class_reported",
+            detail=f"{whose} show {reports.positives:,.0f} {assessment.subject.positives} and "
+            f"{reports.negatives:,.0f} {others}, and other cases have none: whether a case gets a label "
+            "seems to depend on its class, or on whether the model was right.",
+            advice="Send the true class of every case or of a random sample, and not only corrections. If "
+            "the rest only come later, state how long with `label_maturity`.",
+        )
     detail = (
         f"{whose} are {counted(reports.positives, 'positive')} and {counted(reports.negatives, 'negative')}, "
         "and other cases have none: one class seems to be reported late or never."

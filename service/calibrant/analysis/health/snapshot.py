@@ -12,7 +12,9 @@ from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.model import Model, Policy
 from calibrant.domain.monitoring import Fit, Rollups
 from calibrant.domain.reference import Reference
-from calibrant.domain.tally import Feed, Series, Sum
+from calibrant.domain.selection import Selection
+from calibrant.domain.tally import Feed, Series, State, Sum
+from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY, floor_to
 from calibrant.domain.version import Version
 from calibrant.stats.drift.assessment import HISTORY_DAYS, labels_that_count
@@ -20,6 +22,7 @@ from calibrant.stats.drift.counts import Counts
 from calibrant.stats.drift.evidence import YEAR_DAYS
 from calibrant.stats.drift.maturity import Maturity, find_maturity, outside
 from calibrant.stats.drift.selection import at_one_rate, labels_follow_score
+from calibrant.values.subject import Subject
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,22 @@ class Record:
         """Returns the sums by decision and state, for each of `starts`."""
         return np.concatenate([self.days.sums.sum(axis=1), self.hours.sums.sum(axis=1)])
 
+    @property
+    def labelled_starts(self) -> Ints:
+        starts: Ints = self.starts[self.totals[:, :, LABELLED, Sum.COUNT].any(axis=(1, 2))]
+        return starts
+
 
 class Segment(NamedTuple):
-    tag: str
+    """A stream that has only days: the cases with one tag, or all cases as one class against the rest."""
+
+    tag: str  # or the class's name
     number: int
     days: Rollups
+
+    @property
+    def class_index(self) -> int | None:
+        return Selection(0, segment=self.number).class_index
 
 
 def history_length(policy: Policy) -> int:
@@ -65,7 +79,7 @@ class Snapshot:
     hours: Rollups  # the hours of the unfinished day
     feed: Feed
     segments: dict[str, int]  # the number of each monitored tag
-    segment: Segment | None = None  # the one that was asked for
+    segment: Segment | None = None  # the segment or class that was asked for
     _records: dict[Versions, Record] = field(default_factory=dict, init=False)
 
     @property
@@ -82,7 +96,50 @@ class Snapshot:
 
     @property
     def tag(self) -> str | None:
-        return self.segment.tag if self.segment else None
+        return self.segment.tag if self.segment and self.class_name is None else None
+
+    @property
+    def class_name(self) -> str | None:
+        return self.subject.class_name
+
+    @property
+    def subject(self) -> Subject:
+        return self.subject_of(self.segment)
+
+    @property
+    def rule(self) -> ThresholdRule:
+        """Returns the rule whose costs apply. The version's are of the top class, and none of one class."""
+        return self.version.rule if self.class_name is None else ThresholdRule()
+
+    def subject_of(self, segment: Segment | None) -> Subject:
+        if segment and segment.class_index is not None:
+            return Subject.of_class(segment.tag)
+        return Subject(bool(self.model.class_names))
+
+    def reference_of(self, segment: Segment | None) -> Reference:
+        """A class has its own, and a segment has that of all traffic."""
+        index = segment.class_index if segment else None
+        return self.fits[self.version.number].reference_of(index) or self.reference
+
+    def maturity_of(self, segment: Segment | None) -> Maturity:
+        """A rare class that is reported late hardly shows in all traffic, so each class is asked too."""
+        if segment is None or segment.class_index is None or self.maturity.stated or self._is_all_labelled:
+            return self.maturity
+        record = self.record(self._labelled_like, segment)
+        return self.maturity.or_slower(self._maturity_in(record, self.reference_of(segment)))
+
+    @cached_property
+    def _labelled_like(self) -> Versions:
+        """Returns the versions that show how labels arrive. A shadow has the active version's labels."""
+        lineage = self.lineage
+        return lineage.ancestry(lineage.activations[-1] if lineage.shadowing else self.version.number)
+
+    @cached_property
+    def _is_all_labelled(self) -> bool:
+        """Whether every mature case has its label, so that no class can be missing any."""
+        record = self.record(self._labelled_like)
+        newest = max(side.cutoff for side in self.maturity.sides)
+        return not record.totals[record.starts < newest][:, :, State.UNLABELLED].any()
 
     @cached_property
     def own(self) -> Versions:
@@ -101,7 +158,7 @@ class Snapshot:
         if inherited.stated and all(side.state == "fair" for side in inherited.sides):
             return inherited
         own = self.record(own_versions)
-        if own is ancestry or not own.totals[:, :, LABELLED, Sum.COUNT].any():
+        if own is ancestry or not len(own.labelled_starts):
             return inherited
         return inherited.or_quicker(self._maturity_in(own, reference))
 

@@ -8,7 +8,7 @@ from calibrant.analysis.health.assessment import ModelAssessment, assess_segment
 from calibrant.analysis.health.explanation import Actionable
 from calibrant.analysis.health.lineage import Versions
 from calibrant.analysis.health.snapshot import Segment, Snapshot
-from calibrant.analysis.health.wording import counted, date, describe, duration, percent
+from calibrant.analysis.health.wording import counted, date, describe, duration, listed, percent
 from calibrant.analysis.tracking.history import without_corrections
 from calibrant.domain.tally import Sum
 from calibrant.domain.times import DAY
@@ -19,10 +19,10 @@ from calibrant.stats.drift.base_rate import Shift
 from calibrant.stats.drift.deviation import Deviation
 from calibrant.stats.drift.feed import SHORTEST_PAUSE, find_stale, find_stopped, find_unmatched
 from calibrant.stats.drift.separation import FEWEST_PREDICTIONS, find_ranking_fall
+from calibrant.values.subject import Subject
 
 Cause = Literal["case_mix", "miscalibration", "both"]
 _MINOR = 1 / 3  # a part this much smaller than the other is not worth naming as a cause
-_SEGMENTS_NAMED = 3
 
 
 class SegmentAlarm(NamedTuple):
@@ -60,9 +60,9 @@ def find_warnings(
     return [
         _predictions_stopped(snapshot),
         ranking_fell(snapshot, assessment),
-        _base_rate_shift(assessment.base_rate_shift, snapshot.version),
-        _score_shift(assessment.score_shift),
-        _segment_drift(drifting),
+        _base_rate_shift(assessment.base_rate_shift, snapshot.version, snapshot.subject),
+        _score_shift(assessment.score_shift, snapshot.subject),
+        _segment_drift(drifting, snapshot.subject),
         _unmatched_outcomes(snapshot),
         _over_capacity(snapshot.version, week),
     ]
@@ -88,10 +88,11 @@ def ranking_fell(snapshot: Snapshot, assessment: ModelAssessment) -> Reason | No
     now = f"the labels show an AUC of {fall.auc:.2f}"
     if not fall.by_labels:
         now = f"the scores lie so close together that, if true, they have an AUC of {fall.auc:.2f}"
+    apart = "its right answers from its wrong ones" if snapshot.subject.many else "the classes apart"
     return Actionable(
         code="ranking_fell",
         detail=f"Since {date(fall.since)} or earlier, {now}, against {fall.fitted_auc:.2f} when fitted. "
-        "The model tells the classes apart less well, even if its probabilities are true.",
+        f"The model tells {apart} less well, even if its probabilities are true.",
         advice="Look for an input that has gone missing or constant; if there is none, retrain. "
         "Recalibrating cannot bring a ranking back.",
         action="report",
@@ -119,7 +120,7 @@ def cause_of(shift: Shift) -> Cause:
     return "case_mix" if error <= _MINOR * mix else "miscalibration" if mix <= _MINOR * error else "both"
 
 
-def _base_rate_shift(shift: Shift | None, version: Version) -> Reason | None:
+def _base_rate_shift(shift: Shift | None, version: Version, subject: Subject) -> Reason | None:
     if shift is None or shift.observed is None:
         return None
     if version.calibrator.correction and cause_of(shift) == "miscalibration":
@@ -133,36 +134,36 @@ def _base_rate_shift(shift: Shift | None, version: Version) -> Reason | None:
     harmless = "Nothing to repair; the number of flags moves with it."
     return Reason(
         code="base_rate_shift",
-        detail=f"Since {date(shift.since)}, the base rate has been {percent(shift.observed)}, against "
-        f"{percent(shift.fitted)} when fitted. {why}",
+        detail=f"Since {date(shift.since)}, the {subject.base_rate} has been {percent(shift.observed)}, "
+        f"against {percent(shift.fitted)} when fitted. {why}",
         advice=harmless if cause_of(shift) == "case_mix" else None,
     )
 
 
-def _score_shift(shift: Shift | None) -> Reason | None:
+def _score_shift(shift: Shift | None, subject: Subject) -> Reason | None:
     if shift is None:
         return None
     return Reason(
         code="score_shift",
-        detail=f"Since {date(shift.since)}, the mean probability has been {percent(shift.predicted)}, "
-        f"against {percent(shift.fitted)} when fitted. The cases have changed, or an input has broken.",
+        detail=f"Since {date(shift.since)}, the mean probability{' of the top class' * subject.many} has "
+        f"been {percent(shift.predicted)}, against {percent(shift.fitted)} when fitted. "
+        "The cases have changed, or an input has broken.",
         advice="If no change in traffic explains it, check the inputs. Only labels can show miscalibration.",
     )
 
 
-def _segment_drift(drifting: Drifting) -> Reason | None:
+def _segment_drift(drifting: Drifting, subject: Subject) -> Reason | None:
     """Names first the segment whose cases are furthest off, and last those that are recovering."""
     if not drifting:
         return None
     drifting = sorted(drifting, key=lambda alarm: (alarm.recovering, -alarm.chi_square, alarm.tag))
     worst, others = drifting[0], [alarm.tag + " (recovering)" * alarm.recovering for alarm in drifting[1:]]
-    since, what = date(worst.deviation.since), describe(worst.deviation)
+    since, what = date(worst.deviation.since), describe(worst.deviation, subject)
     detail = f"In {worst.tag}, since {since}, {what}."
     if worst.recovering:  # in the first sentence, which is all that a summary quotes
         detail = f"In {worst.tag}, in an episode from {since}, {what}; it is recovering."
     if others:
-        unnamed = f" and {len(others) - _SEGMENTS_NAMED} more" if len(others) > _SEGMENTS_NAMED else ""
-        detail += f" Also in drift: {', '.join(others[:_SEGMENTS_NAMED])}{unnamed}."
+        detail += f" Also in drift: {listed(others)}."
     advice, options = "Look at the segment.", {"segment": worst.tag}
     return Actionable(code="segment_drift", detail=detail, advice=advice, action="health", options=options)
 

@@ -5,10 +5,12 @@ from collections.abc import Iterable
 
 from calibrant.analysis.health import explanation, shadow_reasons, shortfall_reasons
 from calibrant.analysis.health.assessment import ModelAssessment
+from calibrant.analysis.health.classes import unknown_class
 from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.domain.times import to_datetime
 from calibrant.schemas.health import STATUS_OF_REASON, DriftReport, Reason, Verdict
 from calibrant.stats.drift.calibration import Drift
+from calibrant.values.subject import quoted
 
 _SHORTFALLS = {
     "few_labels": shortfall_reasons.few_labels,
@@ -20,7 +22,7 @@ _SHORTFALLS = {
 def verdict_of(snapshot: Snapshot, assessment: ModelAssessment, others: Iterable[Reason | None]) -> Verdict:
     """`others` are the reasons that do not come from the test of calibration."""
     drift, shortfall = assessment.drift, assessment.shortfall
-    reasons = list(filter(None, others))
+    reasons = list(filter(None, [*others, unknown_class(snapshot, assessment)]))
     if drift.deviation and drift.alarmed:
         reasons.append(explanation.miscalibrated(snapshot, assessment, drift.deviation))
     elif drift.deviation and drift.state == "small_fit":
@@ -49,7 +51,9 @@ def verdict_of(snapshot: Snapshot, assessment: ModelAssessment, others: Iterable
 
 def verdict_from(reasons: list[Reason], drift: DriftReport) -> Verdict:
     """The worst reason comes first, and its first sentence is the summary."""
-    summary = re.split(r"(?<=\.) (?=[A-Z])", reasons[0].detail, maxsplit=1)[0]
+    detail, name = reasons[0].detail, quoted(reasons[0].class_name or "")
+    masked = detail.replace(name, "_" * len(name))  # a full stop in a class's name ends no sentence
+    summary = detail[: len(re.split(r"(?<=\.) (?=[A-Z])", masked, maxsplit=1)[0])]
     if drift.recovering:
         summary += " It is recovering."
     return Verdict(status=STATUS_OF_REASON[reasons[0].code], summary=summary, reasons=reasons, drift=drift)

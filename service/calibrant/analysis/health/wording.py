@@ -7,8 +7,13 @@ from calibrant.domain.times import DAY, format_duration, to_datetime
 from calibrant.stats.drift.calibration import ENOUGH_INFORMATION, SUSPICION, Drift
 from calibrant.stats.drift.deviation import Deviation
 from calibrant.stats.drift.evidence import ALARM
+from calibrant.values.subject import TWO_CLASSES, Subject, quoted
 
 _NARROW = 1.5  # a range of scores whose ends are within this ratio is "near" its mean
+
+
+def listed(words: Sequence[str], most: int = 3) -> str:
+    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if len(words) > most else "")
 
 
 def percent(share: float) -> str:
@@ -46,7 +51,7 @@ def version_range(numbers: Sequence[int]) -> str:
     return f"versions {numbers[0]} {'and' if len(numbers) == 2 else 'to'} {numbers[-1]}"
 
 
-def describe(deviation: Deviation, *, lower_bound: bool = False) -> str:
+def describe(deviation: Deviation, subject: Subject = TWO_CLASSES, *, lower_bound: bool = False) -> str:
     """Returns a clause like "cases scored near 30% happened 11% of the time (212 seen, 570 expected)"."""
     lowest, highest = deviation.score_range
     mean = percent(deviation.mean_score)
@@ -62,9 +67,12 @@ def describe(deviation: Deviation, *, lower_bound: bool = False) -> str:
         scored = f"{percent(lowest)} to {percent(highest)} ({mean} on average)"
     rate = "at least " * lower_bound + percent(deviation.observed_rate)
     totals = seen_and_expected(deviation.observed, deviation.expected)
-    return (
-        f"{'flagged ' * deviation.flagged_only}cases scored {scored} happened {rate} of the time ({totals})"
-    )
+    what = f"cases scored {scored} happened"
+    if subject.class_name is not None:
+        what = f"cases in which {quoted(subject.class_name)} scored {scored} were of that class"
+    elif subject.many:
+        what = f"cases whose top class scored {scored} had it right"
+    return f"{'flagged ' * deviation.flagged_only}{what} {rate} of the time ({totals})"
 
 
 def diagnose(deviation: Deviation) -> str:

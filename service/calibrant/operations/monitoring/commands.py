@@ -28,7 +28,12 @@ def _spelled(reason: Reason, model: str) -> Reason:
         command = f"calibrant {reason.action} {_ARGUMENTS.get(reason.action, '{}').format(model)}"
         command += "".join(f" {_flag(name)} {shlex.quote(value)}" for name, value in reason.options.items())
     return Reason(
-        code=reason.code, detail=reason.detail, advice=advice, command=command, feature=reason.feature
+        code=reason.code,
+        detail=reason.detail,
+        advice=advice,
+        command=command,
+        feature=reason.feature,
+        class_name=reason.class_name,
     )
 
 

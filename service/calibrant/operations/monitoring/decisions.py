@@ -34,6 +34,8 @@ _MOST_ROWS = 200_000
 def read_decided(connection: Connection, snapshot: Snapshot, window: Window, sums: Sums) -> Decided:
     """Returns exactly what the version's rule does. Rows are read only if some were served with another."""
     version, others = snapshot.version, _served_otherwise(snapshot, window, sums)
+    if snapshot.class_name is not None:  # a case's own decision is about its top class, whichever that is
+        return read_cut(connection, window, sums, version.threshold)
     others = tuple(number for number in others if not _decides_alike(connection, snapshot, number))
     if not others:
         return sums.as_served
@@ -102,7 +104,8 @@ def read_among_flagged(
     connection: Connection, snapshot: Snapshot, window: Window, sums: Sums
 ) -> AmongFlagged:
     """Sets the flagged cases' labels against their probabilities, in bounded time."""
-    if not snapshot.version.rule.has_one_threshold or not _served_otherwise(snapshot, window, sums):
+    is_recut = snapshot.version.rule.has_one_threshold and _served_otherwise(snapshot, window, sums)
+    if not is_recut and snapshot.class_name is None:
         return among_flagged(sums.as_served)
     cell = cell_holding(threshold := snapshot.version.threshold)
     limit = _MOST_ROWS if sums.values[cell][:, LABELLED].any() else 0
@@ -111,7 +114,9 @@ def read_among_flagged(
 
 
 def read_stakes(connection: Connection, snapshot: Snapshot, window: Window, sums: Sums) -> StakeFigures:
-    """A shadow lets no case through, so it has no hold-out of its own."""
+    """A shadow lets no case through, so it has no hold-out of its own. A class has no stakes of its own."""
+    if snapshot.class_name is not None:
+        return StakeFigures()
     holdout = None
     if snapshot.policy.holdout and min(window.selection.versions or (0,)) >= 0:
         holdout = report_holdout(snapshot, sums, days_covered(connection, window.selection))

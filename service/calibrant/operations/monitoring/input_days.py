@@ -17,7 +17,7 @@ from calibrant.analysis.explain.input_days import (
     profiles_of,
     summarise_day,
 )
-from calibrant.domain.arrays import Bools
+from calibrant.domain.arrays import Bools, Ints
 from calibrant.domain.estimator import EstimatorSpec, Scorer
 from calibrant.domain.features import Row
 from calibrant.domain.inputs import FeatureProfile, InputDay
@@ -110,7 +110,14 @@ class DayReader:
         earlier = self._traffic.during(since, day)
         return self._bind(sampling.newest_cases(self._connection, earlier, ROWS_TO_RESCORE))[1]
 
-    def _decide(self, number: int, rows: list[Row]) -> Bools:
-        """Where each amount has a threshold of its own, this takes that of a typical amount."""
+    def _decide(self, number: int, rows: list[Row]) -> Bools | Ints:
+        """Where each amount has a threshold of its own, this takes that of a typical amount.
+
+        With many classes, acting on another class is another decision.
+        """
         version = registry.get_version(self._connection, self._traffic.model_id, number)
-        return decide(version.calibrator(scores_or_nan(self._scorer, rows)), version.threshold)
+        probabilities = version.calibrator(scores_or_nan(self._scorer, rows, len(version.class_names)))
+        if not version.class_names:
+            return decide(probabilities, version.threshold)
+        top, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
+        return np.where(decide(confidence, version.threshold), top, -1)

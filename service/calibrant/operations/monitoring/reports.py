@@ -9,7 +9,7 @@ from calibrant.analysis.decisions import GRID, Pricing, threshold_row, threshold
 from calibrant.analysis.health.assessment import assess_model
 from calibrant.analysis.health.report import report_segment
 from calibrant.analysis.health.traffic_reasons import outcomes_stopped
-from calibrant.analysis.history import report_history
+from calibrant.analysis.history import assess_history, report_history
 from calibrant.analysis.reliability import report_reliability
 from calibrant.analysis.review import SAMPLE_ROWS, review_teams
 from calibrant.analysis.windows import Part, Sums, Window, positive_duration
@@ -20,9 +20,10 @@ from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY, HOUR, floor_to, period_of, to_datetime, to_micros
 from calibrant.errors import refusal
 from calibrant.operations.monitoring.capacity import days_covered
+from calibrant.operations.monitoring.classes import judge_classes, read_class_metrics
 from calibrant.operations.monitoring.commands import with_commands
 from calibrant.operations.monitoring.decisions import read_cut, read_decided, read_stakes
-from calibrant.operations.monitoring.snapshot import open_snapshot, read_segment
+from calibrant.operations.monitoring.snapshot import no_class_in_segments, open_snapshot, read_segment
 from calibrant.operations.monitoring.windows import find_window, labelled_in, read_sums
 from calibrant.schemas.health import STATUSES, Segments
 from calibrant.schemas.history import MAX_PERIODS, History, HistoryQuery, Period, StatusChange
@@ -50,7 +51,9 @@ def read_reliability(database: Database, query: ReliabilityQuery) -> Reliability
         newest = labelled.read_newest(connection, rows, min(sums.counts().labelled, MAX_RANKED_ROWS))
         decided = read_decided(connection, snapshot, window, sums)
         stakes = read_stakes(connection, snapshot, window, sums)
-    return report_reliability(snapshot, window, sums, decided, stakes, bins, newest)
+        of_classes = read_class_metrics(connection, snapshot, window, sums)
+    report = report_reliability(snapshot, window, sums, decided, stakes, bins, newest)
+    return report.model_copy(update={"class_metrics": of_classes})
 
 
 def _bins(connection: Connection, rows: labelled.Labelled, sums: Sums, query: ReliabilityQuery) -> Bins:
@@ -73,15 +76,15 @@ def read_thresholds(database: Database, query: ThresholdsQuery) -> Thresholds:
     with open_snapshot(database, query) as (connection, snapshot):
         window = find_window(connection, snapshot, snapshot.own, query)
         sums, version = read_sums(connection, window), snapshot.version
-        own, is_single = read_decided(connection, snapshot, window, sums), version.rule.has_one_threshold
+        rule, own = snapshot.rule, read_decided(connection, snapshot, window, sums)
+        is_single = rule.has_one_threshold
         exact = {version.threshold: own} if is_single else {}
         if wanted is not None and wanted not in (*exact, *GRID):
             exact[wanted] = read_cut(connection, window, sums, wanted)
         days = days_covered(connection, window.selection)
         sample = None
-        if version.rule.review_cost is not None:
+        if rule.review_cost is not None:
             sample = score_range.read_newest_amounts(connection, window.selection, SAMPLE_ROWS)
-    rule = version.rule
     if costs is not None:
         rule = ThresholdRule(fp_cost=costs[0], fn_cost=costs[1], review_cost=rule.review_cost)
     pricing = Pricing(sums, rule)
@@ -94,6 +97,7 @@ def read_thresholds(database: Database, query: ThresholdsQuery) -> Thresholds:
         version=snapshot.version.number,
         versions=list(snapshot.own),
         segment=snapshot.tag,
+        class_name=snapshot.class_name,
         **window.bounds(),
         days=days,
         counts=sums.counts(),
@@ -141,10 +145,14 @@ def read_history(database: Database, query: HistoryQuery) -> History:
                 at=to_datetime(each.at), version=each.version, status=each.status, summary=each.summary
             )
             for each in seen
-            if snapshot.tag is None and (not snapshot.is_pinned or each.version in versions)
+            if snapshot.segment is None and (not snapshot.is_pinned or each.version in versions)
         ]
         bounds = asked.during(since, asked.selection.until).bounds()
-        history = report_history(snapshot, window, length, stored, serving, changes, bounds)
+        served = set().union(*(numbers for start, numbers in serving.items() if start + span > since))
+        assessments = list(assess_history(snapshot, served))
+        if snapshot.segment is None:
+            assessments = judge_classes(connection, snapshot, assessments)
+        history = report_history(snapshot, window, length, stored, serving, changes, bounds, assessments)
         for period in history.periods:
             if period.counts.labelled and stored[to_micros(period.since)][..., 1, State.TREATED, :].any():
                 _weigh_holdout(connection, window, period)
@@ -161,8 +169,9 @@ def _weigh_holdout(connection: Connection, window: Window, period: Period) -> No
 
 def _interval(query: HistoryQuery) -> int:
     length = positive_duration(query.interval, "interval")
-    if query.segment is not None and length % DAY:
-        raise refusal("interval", "A segment's interval must be whole days, such as 1d.")
+    if (query.segment is not None or query.class_name is not None) and length % DAY:
+        whose = "segment" if query.class_name is None else "class"
+        raise refusal("interval", f"A {whose}'s interval must be whole days, such as 1d.")
     if length % HOUR:
         raise refusal("interval", "interval must be whole hours, days or weeks, such as 6h.")
     return length
@@ -187,6 +196,8 @@ def _extent(connection: Connection, window: Window, length: int, *, whole_period
 
 def read_segments(database: Database, query: WindowQuery) -> Segments:
     with open_snapshot(database, query) as (connection, snapshot):
+        if snapshot.class_name is not None:
+            raise no_class_in_segments()
         versions, stale, reports = assess_model(snapshot).versions, outcomes_stopped(snapshot), []
         # Segments have daily rollups only, and a ragged edge would be read again for each of them.
         window = find_window(connection, snapshot, versions, query).in_whole_days()

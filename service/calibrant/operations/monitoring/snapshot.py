@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from calibrant.analysis.health.assessment import UsableLabels, usable_labels
+from calibrant.analysis.health.assessment import UsableLabels, assess_model, usable_labels
 from calibrant.analysis.health.lineage import Activations, Lineage, Shadowing, Versions, activations_at
 from calibrant.analysis.health.snapshot import Segment, Snapshot, history_length
 from calibrant.domain import times
 from calibrant.domain.model import Model
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import DAY, HOUR, floor_to, to_micros
-from calibrant.errors import NotFound, refusal
+from calibrant.errors import InvalidInput, NotFound, refusal
+from calibrant.operations.monitoring.classes import read_class, read_stream, with_classes
 from calibrant.schemas.base import MAX_MONITORED_SEGMENTS
 from calibrant.schemas.windows import WindowQuery
 from calibrant.storage import registry, segments, version_history
@@ -70,13 +71,23 @@ def read_snapshot(
         feed=read_feed(connection, model.id),
         segments=segments.monitored(connection, model.id),
     )
+    if query.class_name is not None:
+        stream = read_class(connection, snapshot, query.class_name)
+        if query.segment is not None:
+            raise no_class_in_segments()
+        return replace(snapshot, segment=stream)
     if query.segment is None:
         return snapshot
     return replace(snapshot, segment=read_segment(connection, snapshot, query.segment))
 
 
+def no_class_in_segments() -> InvalidInput:
+    return refusal(
+        "class", "A segment is monitored on its top class only. Leave out `class`, or the segment."
+    )
+
+
 def read_segment(connection: Connection, snapshot: Snapshot, tag: str) -> Segment:
-    """A snapshot does not hold every segment's days, since a hundred of them would fill the memory."""
     if "=" not in tag:
         raise refusal("segment", "segment must be key=value, such as region=eu.", value=tag)
     if (number := snapshot.segments.get(tag)) is None:
@@ -86,21 +97,12 @@ def read_segment(connection: Connection, snapshot: Snapshot, tag: str) -> Segmen
             code="segment_not_found",
             value=tag,
         )
-    lineage = snapshot.lineage
-    days = Selection(
-        snapshot.model.id,
-        lineage.shadowing and (*lineage.summaries, -lineage.shadowing.number),
-        number,
-        snapshot.since,
-        snapshot.today + DAY,
-        snapshot.policy.flagged_are_treated,
-    )
-    return Segment(tag, number, version_history.read_rollups(connection, days, DAY))
+    return read_stream(connection, snapshot, tag, number)
 
 
 def read_usable_labels(database: Database, model_name: str | None) -> UsableLabels:
-    with open_snapshot(database, WindowQuery(model=model_name)) as (_, snapshot):
-        return usable_labels(snapshot)
+    with open_snapshot(database, WindowQuery(model=model_name)) as (connection, snapshot):
+        return usable_labels(snapshot, with_classes(connection, snapshot, assess_model(snapshot)))
 
 
 def _past_activations(connection: Connection, model: Model, lineage: Lineage, as_of: int) -> Versions:

@@ -28,7 +28,7 @@ def read_sums(connection: Connection, window: Window) -> Sums:
 def find_window(connection: Connection, snapshot: Snapshot, versions: Versions, query: WindowQuery) -> Window:
     """A window ends at the newest label that counts. While none is mature, all count provisionally."""
     check_window(query)
-    segment, maturity, now = snapshot.segment, snapshot.maturity, snapshot.now
+    segment, maturity, now = snapshot.segment, snapshot.maturity_of(snapshot.segment), snapshot.now
     number, end = segment.number if segment else ALL_TRAFFIC, now if snapshot.is_past else None
     everything, record = (
         Selection(snapshot.model.id, snapshot.lineage.stored_as(versions), number, until=end),

@@ -53,6 +53,7 @@ def assess(
     as_of: int,
     *,
     segments: int | None = None,
+    sharers: int = 1,
     feed: Feed | None = None,
     maturity: Maturity | None = None,
     pool: Sequence[ServingPeriod] = (),
@@ -67,6 +68,7 @@ def assess(
 
     - `segments`: how many segments are monitored, when judging one. The alarm line is that many times 20.
       A segment has no fitted base rate to shift from.
+    - `sharers`: for all traffic, how many times higher its line is because other streams share its risk.
     - `feed`: the model's outcomes, so that a dead feed under `missing_label=negative` is not read as a run of
       negatives. Leave it out only when the labels are known to be complete, as in a file.
     - `maturity`: one found before, such as the whole model's for a segment.
@@ -90,7 +92,7 @@ def assess(
     since = _replay_start(mature if len(mature) else counts)
     judged, replayed = mature.between(since, None), slice(counts.starts.searchsorted(since or 0), None)
 
-    schedule = Schedule(floor_to(as_of, DAY), segments=segments or 1)
+    schedule = Schedule(floor_to(as_of, DAY), segments=segments or sharers)
     earlier = both_sides.between(None, since or 0)
     if predecessors is not None and len(counts):
         days_before = predecessors.between(None, floor_to(int(counts.starts[0]), DAY))

@@ -149,7 +149,7 @@ class _Labels:
             band=self._typical_band(deviation),
             deviation=deviation,
             early_warning=False,
-            episodes=tuple(span.episode(replay) for span in spans),
+            episodes=tuple(self._episode(replay, span) for span in spans),
             days=days[day_ends],
             daily_evidence=replay.evidence[day_ends],
             overlap=self.overlap.possible,
@@ -202,6 +202,10 @@ class _Labels:
         by_band = np.argsort(band := self.band[-len(weights) :].ravel())
         running = weights.ravel()[by_band].cumsum()
         return math.exp(band[by_band[running.searchsorted(running[-1] / 2)]])
+
+    def _episode(self, replay: Replay, span: EpisodeSpan) -> Episode:
+        at_its_height = self._of_episode(replay, replace(span, recovering=span.cleared is not None))
+        return replace(span.episode(replay), score_statistic=at_its_height.score_statistic)
 
     def _of_episode(self, replay: Replay, span: EpisodeSpan) -> Deviation:
         last = span.last_high if span.recovering else len(self.counts) - 1

@@ -1,7 +1,7 @@
 """When an alarm starts and when it ends."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class Episode:
     since: int  # the likeliest beginning of the drift
     end: int | None  # the day that cleared it; None while it lasts
     peak: float
+    score_statistic: float = field(default=0.0, compare=False)  # as in `Deviation`
+    class_name: str | None = None  # of many classes, the one that moved
 
 
 @dataclass(frozen=True)

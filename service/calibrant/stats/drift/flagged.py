@@ -16,9 +16,9 @@ from calibrant.domain.reference import Reference
 from calibrant.stats.drift.bets import LEVEL_STAKES, RISES, bet_weights, gain, shifted
 from calibrant.stats.drift.calibration import WORST_FIRST, CalibrationTest, Drift
 from calibrant.stats.drift.counts import Counts
-from calibrant.stats.drift.episodes import Episode
 from calibrant.stats.drift.evidence import ALARM, YEAR_DAYS
 from calibrant.stats.drift.reference import cell_band
+from calibrant.stats.drift.streams import joined
 
 TESTS = 2
 
@@ -56,27 +56,7 @@ def _worse_of(whole: Drift, flagged: Drift) -> Drift:
     if WORST_FIRST.index(flagged.state) < WORST_FIRST.index(whole.state):
         assert flagged.deviation is not None
         worst = replace(flagged, deviation=replace(flagged.deviation, flagged_only=True))
-    daily = whole.daily_evidence.copy()
-    np.maximum.at(daily, whole.days.searchsorted(flagged.days), flagged.daily_evidence)
-    return replace(
-        worst,
-        evidence=max(whole.evidence, flagged.evidence),
-        episodes=_merged(whole.episodes + flagged.episodes),
-        days=whole.days,
-        daily_evidence=daily,
-        overlap=whole.overlap,
-    )
-
-
-def _merged(episodes: tuple[Episode, ...]) -> tuple[Episode, ...]:
-    merged: list[Episode] = []
-    for each in sorted(episodes, key=lambda each: each.start):
-        if not merged or ((end := merged[-1].end) is not None and end < each.start):
-            merged.append(each)
-        else:
-            end = None if end is None or each.end is None else max(end, each.end)
-            merged[-1] = replace(merged[-1], end=end, peak=max(merged[-1].peak, each.peak))
-    return tuple(merged)
+    return joined(worst, [whole, flagged])
 
 
 def days_to_detect(labels: Floats, expected: Floats, reference: Reference, tolerance: float) -> int | None:

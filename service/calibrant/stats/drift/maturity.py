@@ -78,6 +78,12 @@ class Maturity:
         )
         return replace(self, sides=(unflagged, flagged))
 
+    def or_slower(self, other: Self) -> Self:
+        unflagged, flagged = (
+            min(pair, key=lambda side: side.cutoff) for pair in zip(self.sides, other.sides, strict=True)
+        )
+        return replace(self, sides=(unflagged, flagged))
+
     def in_whole_days(self, as_of: int) -> Self:
         unflagged, flagged = (
             side if side.cutoff >= as_of else replace(side, cutoff=floor_to(side.cutoff, DAY))

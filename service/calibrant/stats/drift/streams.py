@@ -1,11 +1,15 @@
-"""How the K + 1 streams of a model of K classes share one risk of a false alarm, and which is named first.
+"""Several tests that share one risk of a false alarm, and give one verdict.
 
-The top class's stream has half of the risk, since the decisions rest on it, and the classes share the rest.
+With many classes, the top class has half of the risk, since decisions rest on it. The classes share the rest.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from calibrant.stats.drift.calibration import WORST_FIRST, Drift
+from calibrant.stats.drift.episodes import Episode
 
 TOP_CLASS_SHARERS = 2  # as `Schedule.segments`: the top class's stream alarms at this many times 20
 
@@ -27,3 +31,34 @@ def worst_first(drifts: Sequence[Drift]) -> list[int]:
         return WORST_FIRST.index(drift.state), -drift.deviation.score_statistic if drift.deviation else 0.0
 
     return sorted(range(len(drifts)), key=rank)
+
+
+def joined(worst: Drift, drifts: Sequence[Drift]) -> Drift:
+    """Returns `worst` with the episodes of all `drifts`, and their highest evidence on the first's scale."""
+    whole, days = drifts[0], np.unique(np.concatenate([each.days for each in drifts]))
+    scaled = [(each, whole.alarm_at / each.alarm_at) for each in drifts]
+    daily = np.zeros(len(days))
+    for each, scale in scaled:
+        np.maximum.at(daily, days.searchsorted(each.days), scale * each.daily_evidence)
+    return replace(
+        worst,
+        evidence=max(scale * each.evidence for each, scale in scaled),
+        alarm_at=whole.alarm_at,
+        episodes=_merged(replace(e, peak=scale * e.peak) for each, scale in scaled for e in each.episodes),
+        days=days,
+        daily_evidence=daily,
+        overlap=whole.overlap,
+    )
+
+
+def _merged(episodes: Iterable[Episode]) -> tuple[Episode, ...]:
+    """Episodes that overlap become one, with the class of the clearest."""
+    merged: list[Episode] = []
+    for each in sorted(episodes, key=lambda each: each.start):
+        if not merged or ((end := merged[-1].end) is not None and end < each.start):
+            merged.append(each)
+        else:
+            first, end = merged[-1], None if end is None or each.end is None else max(end, each.end)
+            clearest, peak = max(first, each, key=lambda one: one.score_statistic), max(first.peak, each.peak)
+            merged[-1] = replace(clearest, start=first.start, since=first.since, end=end, peak=peak)
+    return tuple(merged)

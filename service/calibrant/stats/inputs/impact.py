@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from calibrant.domain.arrays import Bools
+from calibrant.domain.arrays import Bools, Ints
 from calibrant.domain.features import Feature, Row, Value
 from calibrant.domain.inputs import Symptom
 from calibrant.stats.inputs.symptoms import Values
@@ -18,7 +18,7 @@ def share_moved(
     feature: Feature,
     symptom: Symptom,
     draws: Sequence[Value],
-    decide: Callable[[list[Row]], Bools],
+    decide: Callable[[list[Row]], Bools | Ints],
 ) -> float:
     """The share of `rows` whose decision changes when the broken values are drawn from the fit rows."""
     values = Values(feature, [row[position] for row in rows])
