@@ -11,12 +11,13 @@ import xgboost
 from scipy.special import logit, softmax
 from skl2onnx import to_onnx
 from sklearn import ensemble, linear_model
+from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import log_loss
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.svm import SVC, LinearSVC
 
 from calibrant.errors import InvalidInput
@@ -25,7 +26,7 @@ from calibrant.estimators.formats import trial
 from calibrant.estimators.order import likelier_order
 from calibrant.estimators.schema import infer_schema, rows_of
 from calibrant.estimators.stored import scorer_of_arrays
-from tests.support import array_reader
+from tests.support import array_reader, estimators
 from tests.support.model_files import load_in_this_process
 
 RANDOM = np.random.default_rng(0)
@@ -191,8 +192,21 @@ def test_numbered_classes_meet_names_only_through_a_list(loaded):
             loading.match_classes(estimator, "y", labels, listed)
 
 
-def test_columns_in_another_order_are_noticed():
-    model = linear_model.LogisticRegression().fit(FRAME.to_numpy(), CODES)
+def test_a_target_encoder_with_a_column_for_each_class_compiles():
+    frame, _ = estimators.customers()
+    encode = make_column_transformer((TargetEncoder(), ["plan", "branch"]), remainder="passthrough")
+    model = make_pipeline(encode, forest()).fit(frame, NAMES)
+    schema, scorer = estimators.served(model, frame, ORDER)
+    scores = scorer.score(rows_of(estimators.typed(frame), schema))
+    assert scorer.path == "compiled"
+    np.testing.assert_allclose(scores, model.predict_proba(frame)[:, ORDER], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "model", [linear_model.LogisticRegression(), xgb(multi_strategy="multi_output_tree")], ids=["lr", "xgb"]
+)
+def test_columns_in_another_order_are_noticed(model):
+    model.fit(FRAME.to_numpy(), CODES)
     spec, scorer, rows = served(model, (0, 1, 2))
     assert likelier_order(model, spec.schema, scorer, rows, CODES) is None
     assert likelier_order(model, spec.schema, scorer, [row[::-1] for row in rows], CODES)[0] == list("cba")

@@ -15,6 +15,7 @@ from calibrant.domain.estimator import Scorer
 from calibrant.domain.features import FeatureSchema, Row
 from calibrant.errors import InvalidInput
 from calibrant.estimators.columns import ColumnUse, booster_of, column_uses, library_of
+from calibrant.estimators.formats.xgboost import has_vector_leaves, learner_of
 from calibrant.estimators.parts import parts_of
 
 _ROWS_A_CLASS = 1000
@@ -105,8 +106,8 @@ def _summaries(step: Any) -> dict[int, Summary]:
 def _split_points(step: Any) -> Iterator[tuple[int, float]]:
     if (booster := booster_of(step)) is not None:
         is_xgboost = library_of(step) == "xgboost"
-        if is_xgboost and "gblinear" in booster.save_config():
-            return
+        if is_xgboost and ("gblinear" in booster.save_config() or has_vector_leaves(learner_of(booster))):
+            return  # XGBoost lists the nodes of neither
         nodes = booster.trees_to_dataframe()
         names, points = ("Feature", "Split") if is_xgboost else ("split_feature", "threshold")
         places = nodes[names].astype(str).str.extract(r"(\d+)$")[0]

@@ -129,6 +129,8 @@ def _max_abs_scaler(scaler: Any, table: Table) -> Table:
 
 def _code_encoder(encoder: Any, table: Table) -> Table:
     choices, encoded = _encode_every_value(encoder, table)
+    # A target encoder of many classes writes a column for each class of each feature.
+    choices = [choice for choice in choices for _ in range(encoded.shape[1] // len(choices))]
     return Table([Choice(c.code, encoded[: len(c.values), i].astype(object)) for i, c in enumerate(choices)])
 
 
