@@ -8,7 +8,7 @@ import numpy as np
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.calibrator import Calibrator
 from calibrant.domain.decision import Action
-from calibrant.domain.rows import ScoredRows, StoredRows, WeightedCases
+from calibrant.domain.rows import ScoredRows, StoredRows, WeightedCases, confidence
 from calibrant.domain.times import to_datetime
 from calibrant.domain.version import Version
 from calibrant.stats.weights import count_strata, stratum_of, weigh
@@ -29,7 +29,7 @@ class Traffic:
     def cases(self, calibrator: Calibrator) -> WeightedCases:
         """Their labels mean nothing, since most are still to come."""
         return WeightedCases(
-            self.rows.labels, calibrator(self.rows.scores, self.rows.tags()), amounts=self.rows.amounts
+            self.rows.labels, confidence(self.rows.calibrated(calibrator)), amounts=self.rows.amounts
         )
 
     def shares(self, version: Version) -> list[float]:
@@ -63,14 +63,11 @@ class WeightedRows(Generic[Rows_co]):
 
     def cases(self, calibrator: Calibrator) -> WeightedCases:
         """An unchecked case counts as positive and as negative, each by its probability."""
-        probability, labels, amounts = (
-            calibrator(self.rows.scores, self.rows.tags()),
-            self.rows.labels,
-            self.rows.amounts,
-        )
+        given, amounts = self.rows.calibrated(calibrator), self.rows.amounts
+        probability, labels = confidence(given), self.rows.judged_by(given).labels
         if self.weights is None:
             return WeightedCases(labels, probability, amounts=amounts)
-        others, each = calibrator(self.unchecked.scores, self.unchecked.tags()), self.unchecked_weight
+        others, each = confidence(self.unchecked.calibrated(calibrator)), self.unchecked_weight
         weights = np.concatenate([self.weights, each * others, each * (1 - others)])
         return WeightedCases(
             np.concatenate([labels, np.repeat([True, False], len(others))]),

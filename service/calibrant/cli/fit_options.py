@@ -1,5 +1,6 @@
 """Options that several of the commands that make a version share."""
 
+import csv
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -14,9 +15,13 @@ from calibrant.operations.registry.options import FitOptions
 from calibrant.schemas.fitting import Method
 
 DataArgument = Annotated[Path, Argument(metavar="DATA", help=f"Labelled rows: {file.FORMATS}")]
-TargetOption = Annotated[str, Option("--target", metavar="COL", help="The column with the two classes.")]
+TargetOption = Annotated[str, Option("--target", metavar="COL", help="The column with the classes.")]
 PositiveOption = Annotated[
-    str | None, Option(metavar="CLASS", help="The class to predict. Inferred for 1, true and yes.")
+    str | None,
+    Option(metavar="CLASS", help="The class to predict, against the rest. Inferred for 1, true and yes."),
+]
+ScoreColumnsOption = Annotated[
+    str | None, Option(metavar="A,B,C", help="With many classes, a column of scores named for each.")
 ]
 GroupColumnOption = Annotated[
     str | None,
@@ -35,6 +40,11 @@ OutOption = Annotated[
     Path | None, Option("--out", metavar="DIR", help="A folder for report.html and run_metrics.json.")
 ]
 ReasonOption = Annotated[str | None, Option("--reason", metavar="TEXT", help="Why, for the audit trail.")]
+
+
+def listed(names: str | None) -> tuple[str, ...]:
+    """Splits an option's A,B,C. A name that has a comma goes in double quotes."""
+    return tuple(name.strip() for name in next(csv.reader([names], skipinitialspace=True))) if names else ()
 
 
 def _rule(
@@ -96,7 +106,10 @@ def _fit(
     weight_column: WeightColumnOption = None,
     amount_column: AmountColumnOption = None,
     calibration: Annotated[
-        Method | None, Option(help="The default is beta; sigmoid for unbounded scores.")
+        Method | None,
+        Option(
+            help="The default is beta; sigmoid for unbounded scores; temperature or vector for many classes."
+        ),
     ] = None,
     true_base_rate: Annotated[
         float | None, Option(metavar="R", help="The real share of positives, if the rows were resampled.")

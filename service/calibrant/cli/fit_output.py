@@ -11,7 +11,15 @@ _MEASURES = (
     ("", "ECE", "ece_15_bins"),
     ("", "Mean probability", "mean_probability"),
 )
+_CLASS_MEASURES = (
+    ("Decisions", "Accuracy", "accuracy"),
+    ("Probabilities", "Brier score", "brier"),
+    ("", "Log loss", "log_loss"),
+    ("", "Top-label ECE", "top_label_ece"),
+    ("", "Classwise ECE", "classwise_ece"),
+)
 _SHOWN_FLAG_RATES = (0.75, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.002)
+_SHOWN_COVERAGES = (1.0, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.3, 0.1)
 
 
 def show_fit(report: FitReport) -> None:
@@ -35,7 +43,11 @@ def show_evaluation(report: RunMetrics, title: str, estimator: str | None, featu
     weighted = data.weight_column is not None and data.base_rate != data.positives / data.rows
     corrected = f", corrected to {data.base_rate:.2%}" if data.true_base_rate or weighted else ""
     share = f"{data.positives / data.rows:.2%}{corrected}"
-    tell(f"Fitted on {data.rows:,} rows{span}; {data.positives:,} positive ({share}).")
+    if data.classes:
+        right = f"the top class is right in {data.positives:,} ({share})"
+        tell(f"Fitted on {data.rows:,} rows{span}, of {len(data.classes)} classes; {right}.")
+    else:
+        tell(f"Fitted on {data.rows:,} rows{span}; {data.positives:,} positive ({share}).")
     if note := data.in_words(data.rows):
         tell(note)
     if data.left_out:
@@ -76,7 +88,13 @@ def show_threshold(report: RunMetrics) -> None:
         errors = (
             f"false positives {chosen.false_positives:,.0f}, false negatives {chosen.false_negatives:,.0f}"
         )
-        sentence += f" Of the held-out rows the rule flagged {chosen.flag_rate:.1%}"
+        acted = "flagged"
+        if report.data.classes:
+            acted = "acted on"
+            errors = (
+                f"{chosen.false_positives:,.0f} of those wrong, {chosen.false_negatives:,.0f} right ones left"
+            )
+        sentence += f" Of the held-out rows the rule {acted} {chosen.flag_rate:.1%}"
         if chosen.reviews is not None:
             sentence += f" and sent {chosen.review_rate:.1%} to review"
             errors += f", reviews {chosen.reviews:,.0f}"
@@ -96,15 +114,23 @@ def _show_sweep(report: RunMetrics) -> None:
     marks = [(own, "chosen" if own.threshold == threshold else "nearest")] if own else []
     if priced:
         marks.append((min(reversed(sweep), key=lambda point: point.expected_cost or 0), "cheapest"))
-    spread = [min(sweep, key=lambda point: abs(point.flag_rate - rate)) for rate in _SHOWN_FLAG_RATES]
+    is_many = bool(report.data.classes)
+    rates = _SHOWN_COVERAGES if is_many else _SHOWN_FLAG_RATES
+    spread = [min(sweep, key=lambda point: abs(point.flag_rate - rate)) for rate in rates]
     costs = [">Cost per case"] * priced
-    rows = table(">Threshold", ">Flagged", ">False positives", ">False negatives", *costs, "")
+    counts = [">Flagged", ">False positives", ">False negatives"]
+    if is_many:
+        counts = [">Coverage", ">Accuracy", ">Wrong, acted on", ">Right, left"]
+    rows = table(">Threshold", *counts, *costs, "")
+    cases = sweep[0].false_positives + sweep[-1].false_negatives
     for point in sweep:
         remark = ", ".join(mark for marked, mark in marks if marked is point)
         if remark or point in spread:
+            acted_on = point.flag_rate * cases
             rows.add_row(
                 figure(point.threshold),
                 f"{point.flag_rate:.1%}",
+                *[f"{1 - point.false_positives / acted_on:.1%}" if acted_on else ""] * is_many,
                 f"{point.false_positives:,.0f}",
                 f"{point.false_negatives:,.0f}",
                 *[figure((point.expected_cost or 0) / report.data.rows)] * priced,
@@ -122,9 +148,13 @@ def _show_quality(report: RunMetrics) -> None:
         "ece_15_bins": f"noise alone gives {figure(report.metrics.ece_noise_floor)}",
         "mean_probability": f"observed {figure(report.positive_rate_val)}",
     }
+    measured = (report.class_metrics_before or report.metrics_before, report.class_metrics or report.metrics)
+    if found := report.class_metrics:
+        remarks["top_label_ece"] = remarks["ece_15_bins"]
+        remarks["classwise_ece"] = f"noise alone gives {figure(found.classwise_ece_noise_floor)}"
     rows = table("", "", ">Before", ">Calibrated", "")
-    for kind, title, name in _MEASURES:
-        before, after = (figure(getattr(each, name)) for each in (report.metrics_before, report.metrics))
+    for kind, title, name in _CLASS_MEASURES if found else _MEASURES:
+        before, after = (figure(getattr(each, name)) for each in measured)
         rows.add_row(kind, title, before, after, remarks.get(name, ""))
     show_table(rows)
 

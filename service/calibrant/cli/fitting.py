@@ -1,6 +1,6 @@
 """`calibrant train` and `calibrant register`."""
 
-import csv
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -27,6 +27,9 @@ def train(
     estimator: Annotated[
         Literal["boosting", "forest", "logistic"], typer.Option(help="What to fit.")
     ] = "boosting",
+    classes: Annotated[
+        str | None, typer.Option(metavar="A,B,C", help="The target's many classes, if it leaves a doubt.")
+    ] = None,
     options: fit.FitGroup,
     out: fit.OutOption = None,
     reason: fit.ReasonOption = None,
@@ -41,6 +44,7 @@ def train(
     from calibrant.operations.registry.train import train as train_version
 
     with opened_store() as store, progress_bar() as progress:
+        options = replace(options, classes=fit.listed(classes))
         report = train_version(store, data, options, author, estimator, progress)
     _finish(report, out, as_json)
 
@@ -53,6 +57,7 @@ def register(
     score_column: Annotated[
         str | None, typer.Option(metavar="COL", help="Scores from a model that runs elsewhere.")
     ] = None,
+    score_columns: fit.ScoreColumnsOption = None,
     estimator: Annotated[
         Path | None,
         typer.Option(
@@ -85,8 +90,11 @@ def register(
     DATA must be rows that the model did not train on. Give --fp-cost and --fn-cost, --max-flag-rate or
     --threshold: there is no default threshold.
     """
-    if (estimator is None) == (score_column is None):
-        raise InvalidInput("Give either --estimator FILE, to serve the model here, or --score-column COL.")
+    if (estimator is not None) + (score_column is not None) + bool(score_columns) != 1:
+        raise InvalidInput(
+            "Give either --estimator FILE, to serve the model here, or --score-column COL, or with many "
+            "classes --score-columns A,B,C."
+        )
     if estimator is None and (trust_pickle or train_data or columns or categories):
         raise InvalidInput(
             "--trust-pickle, --train-data, --columns and --categories go with --estimator, not with "
@@ -98,13 +106,13 @@ def register(
         if estimator is not None:
             from calibrant.operations.registry.register_estimator import EstimatorFile, register_estimator
 
-            order = tuple(next(csv.reader([columns], skipinitialspace=True))) if columns else ()
-            source = EstimatorFile(estimator, trust_pickle, train_data, order, categories)
+            source = EstimatorFile(estimator, trust_pickle, train_data, fit.listed(columns), categories)
             report = register_estimator(store, data, source, options, author, progress)
-        elif score_column is not None:
+        else:
             from calibrant.operations.registry.register import register_scores
 
-            report = register_scores(store, data, score_column, options, author, progress)
+            scores = fit.listed(score_columns) if score_column is None else score_column
+            report = register_scores(store, data, scores, options, author, progress)
     _finish(report, out, as_json)
 
 

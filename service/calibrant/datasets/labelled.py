@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from calibrant.datafiles.column import Column
 from calibrant.datafiles.labels import find_classes as two_classes
+from calibrant.datafiles.labels import read_class_labels
 from calibrant.datafiles.table import Table
 from calibrant.datasets import roles
+from calibrant.datasets.class_scores import read_class_scores
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.errors import InvalidInput
 from calibrant.stats.design import repeat_one_case
-from calibrant.values.labels import Classes
+from calibrant.values.labels import Classes, ClassNames
 
 NO_LABEL, NO_SCORE, NO_WEIGHT, REPEATED = (
     "with no label",
@@ -33,14 +35,18 @@ def find_classes(table: Table, target: str, positive: str | None) -> Classes:
 
 
 def classes_in(written: Column, positive: str | None) -> Classes:
-    """A word such as `None` is a gap in the target, unless it has to be one of the two classes."""
+    return two_classes(without_gaps(written), positive)
+
+
+def without_gaps(written: Column) -> Column:
+    """A word such as `None` is a gap in the target, unless it has to be one of two classes."""
     plain = written.without_gap_words()
     if plain.gaps.all():
         raise InvalidInput(
             f"Column {written.name!r} holds no label; name the column of outcomes with `target`."
         )
     kept = ~(plain if len({text.casefold() for text in plain.counts()}) > 1 else written).gaps
-    return two_classes(replace(written, cells=written.cells.filter(kept), rows=written.rows[kept]), positive)
+    return replace(written, cells=written.cells.filter(kept), rows=written.rows[kept])
 
 
 def none_left(reason: str) -> InvalidInput:
@@ -59,12 +65,23 @@ class Labelled:
     group_column: str | None = None  # None also where groups were found with no id to name them
     share: float = 1.0  # of all labelled rows, where these are a random sample
     skipped: dict[str, int] = field(default_factory=dict)  # rows, by a phrase that says why
+    # With many classes, each row's index and all its scores. `scores` and `labels` are then the top class's.
+    classes: Ints | None = None
+    class_scores: Floats | None = None
 
     @classmethod
-    def of(cls, table: Table, target: str, classes: Classes) -> Self:
+    def of(cls, table: Table, target: str, classes: Classes | ClassNames) -> Self:
+        if isinstance(classes, ClassNames):
+            indexes = read_class_labels(table.column(target), classes)
+            found = np.array([-1 if each is None else each for each in indexes], np.int64)
+            return cls(table, np.zeros(len(found), np.bool_), classes=found).without(found < 0, NO_LABEL)
         read = table.optional_labels(target, classes)
         labels, gaps = (np.array([each is value for each in read], np.bool_) for value in (True, None))
         return cls(table, labels).without(gaps, NO_LABEL)
+
+    @property
+    def outcomes(self) -> Bools | Ints:
+        return self.labels if self.classes is None else self.classes
 
     @property
     def size(self) -> int:
@@ -72,12 +89,10 @@ class Labelled:
         return round(self.weights.sum()) if self.counted and self.weights is not None else len(self.labels)
 
     def take(self, rows: Ints) -> Self:
-        scores, weights = (None if each is None else each[rows] for each in (self.scores, self.weights))
-        groups = None if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]
-        table = self.table.take(rows)
-        return replace(
-            self, table=table, labels=self.labels[rows], scores=scores, weights=weights, groups=groups
-        )
+        taken: dict[str, Any] = {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        if self.groups is not None:
+            taken["groups"] = np.unique(self.groups[rows], return_inverse=True)[1]
+        return replace(self, table=self.table.take(rows), **taken)
 
     def without(self, rows: Bools, reason: str) -> Self:
         if not rows.any():
@@ -90,15 +105,22 @@ class Labelled:
         scores = self.table.scores(column)
         return replace(self, scores=scores).without(np.isnan(scores), NO_SCORE)
 
+    def scored_by_class(self, columns: Sequence[str]) -> Self:
+        """`columns` are in the order of the classes."""
+        scores = read_class_scores(self.table, columns)
+        top, labels = scores.max(axis=1), scores.argmax(axis=1) == self.classes
+        return replace(self, labels=labels, scores=top, class_scores=scores).without(np.isnan(top), NO_SCORE)
+
     def weighted(self, option: str | None, spare: Sequence[str], describing: Sequence[str]) -> Self:
         """`spare` columns have no role yet. Rows that are equal in the `describing` ones are like cases."""
         if option is None:
-            roles.ask_about_weights(self.table, spare, self.labels, self.scores, describing, self.share)
+            scores = self.scores if self.classes is None else None
+            roles.ask_about_weights(self.table, spare, self.outcomes, scores, describing, self.share)
         if (name := roles.named(self.table, option)) is None:
             return self
         weights = roles.read_weights(self.table, name)
         others = [each for each in describing if each != name]
-        counted = roles.are_counts(self.table, name, weights, self.labels, others, self.share)
+        counted = roles.are_counts(self.table, name, weights, self.outcomes, others, self.share)
         weighted = replace(self, weights=weights, counted=counted, weight_column=name)
         return weighted.without(weights == 0, NO_WEIGHT)
 
@@ -119,7 +141,7 @@ class Labelled:
         if self.groups is None or self.counted or (self.group_column is None and self.scores is None):
             return self
         first = np.unique(self.groups, return_index=True)[1][self.groups]
-        for values in (self.labels, self.weights, self.scores):
+        for values in (self.outcomes, self.weights, self.scores, self.class_scores):
             if values is not None and (values != values[first]).any():
                 return self
         if ((pattern := roles.patterns(self.table, inputs)) != pattern[first]).any():
@@ -137,7 +159,8 @@ class Labelled:
         """The columns whose values mark repeated cases. None stands for equal scores or equal features."""
         if self.scores is None:
             copies, alike = self._groups_by(None, inputs), np.zeros(len(self.labels))
-            agree = repeat_one_case(copies, alike, self.labels, agreement=_AGREEMENT_OF_COPIES)
+            # Copies agree on every class, so any split of the classes shows them.
+            agree = repeat_one_case(copies, alike, self.outcomes % 2 == 1, agreement=_AGREEMENT_OF_COPIES)
             if agree and not roles.repeat_by_chance(self.table, inputs, copies):
                 yield None
             return

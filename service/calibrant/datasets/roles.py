@@ -152,7 +152,7 @@ def read_weights(table: Table, name: str) -> Floats:
 
 
 def are_counts(
-    table: Table, name: str, weights: Floats, labels: Bools, others: Sequence[str], share: float
+    table: Table, name: str, weights: Floats, labels: Bools | Ints, others: Sequence[str], share: float
 ) -> bool:
     """Whether the cases that a row stands for were all seen, as after GROUP BY, and not sampled."""
     if (weights != np.floor(weights)).any():
@@ -160,10 +160,10 @@ def are_counts(
     return bool(_COUNT.fullmatch(name_key(name))) or _is_tally(table, labels, others, share)
 
 
-def _is_tally(table: Table, labels: Bools, others: Sequence[str], share: float) -> bool:
+def _is_tally(table: Table, labels: Bools | Ints, others: Sequence[str], share: float) -> bool:
     """No row repeats, while many differ from another only in their label."""
     pattern = patterns(table, others)
-    distinct = len(np.unique(2 * pattern + labels))
+    distinct = len(np.unique((int(labels.max()) + 1) * pattern + labels))
     # A sample holds both rows of a pair only by chance.
     fewest_pairs = len(table) / 10 if share == 1 else max(share * len(table) / 10, _MANY)
     return distinct == len(table) and len(table) - (pattern.max() + 1) > fewest_pairs
@@ -172,7 +172,7 @@ def _is_tally(table: Table, labels: Bools, others: Sequence[str], share: float) 
 def ask_about_weights(
     table: Table,
     candidates: Sequence[str],
-    labels: Bools,
+    labels: Bools | Ints,
     scores: Floats | None,
     inputs: Sequence[str],
     share: float,
@@ -208,9 +208,9 @@ def may_be_weights(name: str) -> bool:
     return bool(_ANY_WEIGHT.fullmatch(name_key(name)))
 
 
-def _look_like_weights(values: Floats, labels: Bools, scores: Floats | None) -> bool:
+def _look_like_weights(values: Floats, labels: Bools | Ints, scores: Floats | None) -> bool:
     """A body's or a parcel's weight takes the same values in both classes, and does not mend the scores."""
-    for side in (labels, ~labels):
+    for side in (labels == each for each in np.unique(labels)):
         own = np.unique(values[side])
         # Were the column a feature, this many rows of the class would have the values that it lacks.
         if len(own) <= _FEW_WEIGHTS and (~np.isin(values, own)).mean() * side.sum() >= _ROWS_MISSED:

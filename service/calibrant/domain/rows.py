@@ -9,15 +9,34 @@ from numpy.typing import NDArray
 from pydantic_core import from_json
 
 from calibrant.domain.arrays import Bools, Floats, Ints
+from calibrant.domain.calibrator import Calibrator
 
 
 def _empty(dtype: type) -> Callable[[], Any]:
     return lambda: np.empty(0, dtype)
 
 
+def confidence(probability: Floats) -> Floats:
+    """Returns what a threshold is applied to, which with many classes is the top class's probability."""
+    return probability if probability.ndim == 1 else probability.max(axis=1)
+
+
 @dataclass(frozen=True)
 class Rows:
     labels: Bools = field(default_factory=_empty(np.bool_))
+    # With many classes, the index of each row's, or -1 for an unknown one. A label then says that the top
+    # class was right, which depends on the version: see `judged_by`.
+    classes: Ints | None = field(default=None, kw_only=True)
+
+    @property
+    def outcomes(self) -> Bools | Ints:
+        return self.labels if self.classes is None else self.classes
+
+    def judged_by(self, probability: Floats) -> Self:
+        """Returns the rows with the labels that go with the `confidence` of these probabilities."""
+        if self.classes is None or not len(self):
+            return self
+        return replace(self, labels=probability.argmax(axis=1) == self.classes)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -69,7 +88,10 @@ class WeightedCases(StakedRows):
 
 @dataclass(frozen=True)
 class ScoredRows(StakedRows):
-    """Rows with the raw scores of the active version and of a candidate. A missing label reads as False."""
+    """Rows with the raw scores of the active version and of a candidate. A missing label reads as False.
+
+    With many classes, the scores have a column for each class of their version.
+    """
 
     scores: Floats = field(default_factory=_empty(np.float64))
     candidate_scores: Floats = field(default_factory=_empty(np.float64))  # NaN if it would refuse the row
@@ -85,14 +107,19 @@ class ScoredRows(StakedRows):
         """They are read only as they are asked for, so a calibrator that needs none pays nothing."""
         return (from_json(text) if text else {} for text in self.segments)
 
+    def calibrated(self, calibrator: Calibrator, *, as_candidate: bool = False) -> Floats:
+        scores = self.candidate_scores if as_candidate else self.scores
+        return calibrator(scores, self.tags()) if len(self) else np.empty(0)
+
     def values_of(self, key: str) -> list[str | None]:
         return [tags.get(key) for tags in self.tags()]
 
     @classmethod
     def join(cls, parts: Iterable[Self]) -> Self:
-        listed = [cls(), *parts]
-        names = [each.name for each in fields(cls)]
-        return cls(**{name: np.concatenate([getattr(part, name) for part in listed]) for name in names})
+        if not (listed := [part for part in parts if len(part)]):
+            return cls()
+        columns = {each.name: [getattr(part, each.name) for part in listed] for each in fields(cls)}
+        return cls(**{name: np.concatenate(each) for name, each in columns.items() if each[0] is not None})
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from calibrant.schemas.base import Reply
+from calibrant.schemas.classes import ClassMetrics
 from calibrant.schemas.reliability import Bin
 
-Method = Literal["beta", "sigmoid", "isotonic", "temperature", "none"]
+Method = Literal["beta", "sigmoid", "isotonic", "temperature", "vector", "none"]
 Origin = Literal["train", "register", "recalibrate", "threshold", "track"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
@@ -17,7 +18,10 @@ RULE_CODES = ("flags_nothing", "flags_everything", "review_never_pays", "no_amou
 
 
 class FitMetrics(Reply):
-    """Null where undefined: with no held-out rows, with one class among them, or for unbounded scores."""
+    """Null where undefined: with no held-out rows, with one class among them, or for unbounded scores.
+
+    With many classes, `brier` and `log_loss` are over all of them, and the others are of the top class.
+    """
 
     roc_auc: float | None = None
     average_precision: float | None = None
@@ -134,6 +138,10 @@ class FitData(Design):
     until: datetime | None = None
     target: str | None = None
     score_column: str | None = None
+    score_columns: list[str] = Field([], description="With many classes, in their order.")
+    classes: dict[str, int] = Field(
+        {}, description="With many classes, the rows of each. A positive is then a right top class."
+    )
     amount_column: str | None = None
     left_out: dict[str, str] = Field(
         {}, description="Each unused column, with a phrase that follows its name."
@@ -157,6 +165,8 @@ class RunMetrics(Reply):
     metrics_before: FitMetrics = Field(
         description="Of the raw score; for a recalibration, of the old version."
     )
+    class_metrics: ClassMetrics | None = Field(None, description="With many classes.")
+    class_metrics_before: ClassMetrics | None = None
     threshold: ThresholdReport
     n_val: int
     positive_rate_val: float | None

@@ -21,7 +21,7 @@ def scrambled(values: Ints) -> Ints:
     return (bits >> np.uint64(32)).astype(np.int64)
 
 
-def fingerprint_of(scores: Floats, labels: Bools) -> Fingerprint:
+def fingerprint_of(scores: Floats, labels: Bools | Ints) -> Fingerprint:
     """Keeps only rows that have no duplicate, since a row that repeats by nature proves no overlap."""
     hashes, counts = np.unique(_hashes(scores, labels), return_counts=True)
     singles, in_pairs = hashes[counts == 1], 2 * int((counts == 2).sum())
@@ -29,7 +29,7 @@ def fingerprint_of(scores: Floats, labels: Bools) -> Fingerprint:
     return Fingerprint(tuple(singles[:_KEPT].tolist()), in_pairs / max(len(singles) + in_pairs, 1))
 
 
-def recognises(fingerprint: Fingerprint, scores: Floats, labels: Bools) -> bool:
+def recognises(fingerprint: Fingerprint, scores: Floats, labels: Bools | Ints) -> bool:
     """Whether more of these rows equal fit rows than chance explains."""
     hashes = np.unique(_hashes(scores, labels))
     if fingerprint.smallest_hashes:
@@ -39,7 +39,9 @@ def recognises(fingerprint: Fingerprint, scores: Floats, labels: Bools) -> bool:
     return matched > 0 and bool(bdtrc(matched - 1, len(hashes), chance) < _SIGNIFICANCE)
 
 
-def _hashes(scores: Floats, labels: Bools) -> Ints:
+def _hashes(scores: Floats, labels: Bools | Ints) -> Ints:
+    if scores.ndim > 1:
+        scores = scores @ np.sqrt(np.arange(scores.shape[1]) + 1)
     # Without the last 20 bits, a score is the same on either scoring path.
     rounded = (np.ascontiguousarray(scores).view(np.int64) + (1 << 19)) >> 20
-    return scrambled(2 * rounded + labels)
+    return scrambled(2 * rounded + labels.astype(np.int64))

@@ -17,8 +17,11 @@ class Holdout:
     is_newest: bool
 
 
-def deal_folds(labels: Bools, groups: Ints | None, seed: int) -> Ints:
-    """Deals groups, numbered from 0, in order of their positives, which spreads both classes however few."""
+def deal_folds(labels: Bools | Ints, groups: Ints | None, seed: int) -> Ints:
+    """Deals groups, numbered from 0, in order of their positives, which spreads both classes however few.
+
+    With many classes, a label is a class's index, and that order spreads them too.
+    """
     group = np.arange(len(labels)) if groups is None else groups
     sizes, positives = np.bincount(group), np.bincount(group, weights=labels)
     order = np.lexsort((np.random.default_rng(seed).random(len(sizes)), -sizes, -positives))
@@ -28,15 +31,15 @@ def deal_folds(labels: Bools, groups: Ints | None, seed: int) -> Ints:
     return folds
 
 
-def hold_out(labels: Bools, times: Ints | None, groups: Ints | None, seed: int) -> Holdout | None:
+def hold_out(labels: Bools | Ints, times: Ints | None, groups: Ints | None, seed: int) -> Holdout | None:
     """Picks about a fifth of the rows in whole groups, the newest if there are times.
 
-    Returns None if the rest would lack a class.
+    Returns None if the rest would not have two classes.
     """
     choices = [Holdout(deal_folds(labels, groups, seed) == 0, is_newest=False)]
     if times is not None and (newest := _newest(times, groups)) is not None:
         choices.insert(0, Holdout(newest, is_newest=True))
-    return next((each for each in choices if 0 < labels[~each.rows].sum() < (~each.rows).sum()), None)
+    return next((each for each in choices if len(np.unique(labels[~each.rows])) > 1), None)
 
 
 def _newest(times: Ints, groups: Ints | None) -> Bools | None:

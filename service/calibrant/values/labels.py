@@ -67,13 +67,15 @@ def evident_positive(first: str, second: str) -> str | None:
 class Classes:
     positive: str
     negative: str
+    rest: tuple[str, ...] = ()  # where the positive is one of many classes, the others, which are negative
 
     @cached_property
     def _readings(self) -> dict[str, bool]:
         positive, negative = label_key(self.positive), label_key(self.negative)
-        readings: dict[str, bool] = {}
+        readings, rest = dict[str, bool](), [label_key(name) for name in self.rest]
+        is_plain = TRUE_WORDS.isdisjoint(rest) and not _numbered_otherwise(positive, negative, *rest)
         # With a positive class of "0" or "no", a label of true could mean either class.
-        if positive not in _NO and negative not in _YES and not _numbered_otherwise(positive, negative):
+        if positive not in _NO and negative not in _YES and is_plain:
             readings = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
             # Likewise, with a positive class of "fraud", an F could be short for that or for false.
             for yes, no in _PAIRS:
@@ -82,7 +84,7 @@ class Classes:
                 ):
                     readings |= {yes: True, no: False}
         if positive != negative:
-            readings |= {positive: True, negative: False}
+            readings |= dict.fromkeys([*rest, negative], False) | {positive: True}
         return readings | {self.positive: True, self.negative: False}
 
     def read(self, label: str) -> bool | None:
@@ -91,7 +93,7 @@ class Classes:
         return self._readings.get(label_key(label)) if reading is None else reading
 
     def accepted(self) -> str:
-        names = f"{self.positive!r} or {self.negative!r}"
+        names = " or ".join(map(repr, (self.positive, *(self.rest or [self.negative]))))
         if not self._readings.keys() >= _YES:
             return names
         words = "1/0, true/false or yes/no"

@@ -5,16 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from calibrant.analysis.class_metrics import class_metrics_of
 from calibrant.analysis.figures import listed_bins
-from calibrant.analysis.fit.calibration import FitResult
+from calibrant.analysis.fit.calibration import FitResult, compare_methods
 from calibrant.analysis.fit.sample import Sample
 from calibrant.analysis.fit.warnings import warnings_for
 from calibrant.domain.arrays import Floats
 from calibrant.domain.decision import Action, Choice
 from calibrant.domain.estimator import EstimatorSpec
-from calibrant.domain.rows import WeightedCases
+from calibrant.domain.rows import WeightedCases, confidence
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import to_datetime
+from calibrant.schemas.classes import ClassMetrics
 from calibrant.schemas.fitting import (
     CalibrationReport,
     FitData,
@@ -28,10 +30,8 @@ from calibrant.schemas.fitting import (
     ThresholdReport,
 )
 from calibrant.schemas.reliability import Bin
-from calibrant.stats.calibrators import compare_calibrators
 from calibrant.stats.design import measure
 from calibrant.stats.ranking import ranking_of
-from calibrant.stats.splits import deal_folds
 from calibrant.stats.thresholds import Sweep
 
 
@@ -73,6 +73,7 @@ class _Measured(NamedTuple):
     metrics: FitMetrics
     bins: list[Bin]
     cells: list[Bin]
+    classes: ClassMetrics | None = None
 
 
 def evaluate(fit: FitResult, held: HeldOut | None, provenance: Provenance) -> RunMetrics:
@@ -83,16 +84,21 @@ def evaluate(fit: FitResult, held: HeldOut | None, provenance: Provenance) -> Ru
         before = _measure(held.before, held.sample, is_probability=held.before_is_probability)
     costs = fit.sweep.priced(rule)
     cheapest = [] if costs is None else [float(fit.sweep.thresholds[::-1][costs[::-1].argmin()])]
+    compared = fit.compared or compare_methods(
+        fit.sample, fit.scores, provenance.seed, bounded=fit.calibrator.bounded
+    )
     evaluation = RunMetrics(
         metrics=after.metrics,
         metrics_before=before.metrics,
+        class_metrics=after.classes,
+        class_metrics_before=before.classes,
         threshold=report_threshold(choice, held),
         n_val=len(held.sample) if held else 0,
         positive_rate_val=held.sample.base_rate if held else None,
         held_out=held.description if held else "none, because the rest would have lacked a class",
         dataset_hash=provenance.dataset_hash,
         seed=provenance.seed,
-        calibration=_compare(fit, provenance.seed),
+        calibration=CalibrationReport(method=fit.calibrator.method, comparison=compared),
         data=_describe(fit.sample, provenance.columns),
         scoring=provenance.scoring,
         bins=after.bins,
@@ -172,6 +178,8 @@ def stored_sweep(points: list[SweepPoint]) -> Sweep:
 
 
 def _measure(values: Floats, sample: Sample, *, is_probability: bool) -> _Measured:
+    if values.ndim > 1:
+        return _measure_classes(values, sample)
     ranking = ranking_of(values, sample.labels, sample.weights)
     metrics = FitMetrics(roc_auc=ranking.roc_auc, average_precision=ranking.average_precision)
     if not is_probability:
@@ -184,19 +192,13 @@ def _measure(values: Floats, sample: Sample, *, is_probability: bool) -> _Measur
     return _Measured(metrics, listed_bins(measures.bins), listed_bins(measures.cells))
 
 
-def _compare(fit: FitResult, seed: int) -> CalibrationReport:
-    sample, calibrator = fit.sample, fit.calibrator
-    folds = deal_folds(sample.labels, sample.groups, seed)
-    compared = compare_calibrators(
-        fit.scores,
-        sample.labels,
-        folds,
-        bounded=calibrator.bounded,
-        shift=sample.shift,
-        weights=sample.weights,
-        fit_weights=sample.fit_weights,
+def _measure_classes(probability: Floats, sample: Sample) -> _Measured:
+    top = _measure(confidence(probability), sample.judged_by(probability), is_probability=True)
+    found = class_metrics_of(
+        sample.class_names, probability, sample.outcomes.astype(np.int64), sample.weights
     )
-    return CalibrationReport(method=calibrator.method, comparison=compared)
+    top.metrics.brier, top.metrics.log_loss = found.brier, found.log_loss
+    return top._replace(classes=found)
 
 
 def _describe(sample: Sample, columns: dict[str, Any]) -> FitData:
@@ -205,6 +207,7 @@ def _describe(sample: Sample, columns: dict[str, Any]) -> FitData:
         rows=len(sample),
         effective_rows=round(sample.fit_weights.sum()),
         positives=sample.positives,
+        classes=sample.class_sizes,
         base_rate=sample.base_rate,
         true_base_rate=sample.true_base_rate,
         since=None if times is None else to_datetime(times.min()),

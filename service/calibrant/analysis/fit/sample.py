@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from calibrant.domain.arrays import Bools, Floats, Ints
-from calibrant.domain.rows import StakedRows, WeightedCases
+from calibrant.domain.rows import StakedRows, WeightedCases, confidence
 from calibrant.stats.design import as_independent, design_effect
 
 
@@ -20,6 +20,7 @@ class Sample(StakedRows):
     class_weights: tuple[float, float] = (1.0, 1.0)  # of a negative and a positive
     row_weights: Floats | None = None
     design_effect: float = 1.0  # of the groups
+    class_names: tuple[str, ...] = ()  # empty for two classes
 
     @classmethod
     def of(
@@ -38,15 +39,38 @@ class Sample(StakedRows):
             weights = weights / np.where(labels, weights[labels].mean(), weights[~labels].mean())
         return cls(labels, times, groups, true_base_rate, ((1 - rate) / (1 - seen), rate / seen), weights)
 
+    @classmethod
+    def of_classes(
+        cls,
+        names: tuple[str, ...],
+        classes: Ints,
+        times: Ints | None,
+        groups: Ints | None,
+        weights: Floats | None = None,
+    ) -> Self:
+        """Its labels mean nothing until it is `judged_by` some scores."""
+        labels, weights = (
+            np.zeros(len(classes), np.bool_),
+            None if weights is None else weights / weights.mean(),
+        )
+        return cls(labels, times, groups, row_weights=weights, class_names=names, classes=classes)
+
     def with_design_effect(self, scores: Floats) -> Self:
-        return replace(self, design_effect=design_effect(scores, self.labels, self.weights, self.groups))
+        judged = self.judged_by(scores)
+        effect = design_effect(confidence(scores), judged.labels, self.weights, self.groups)
+        return replace(judged, design_effect=effect)
 
     def cases(self, probability: Floats) -> WeightedCases:
-        return WeightedCases(self.labels, probability, self.weights, amounts=self.amounts)
+        labels = self.judged_by(probability).labels
+        return WeightedCases(labels, confidence(probability), self.weights, amounts=self.amounts)
 
     @property
     def positives(self) -> int:
         return int(self.labels.sum())
+
+    @property
+    def class_sizes(self) -> dict[str, int]:
+        return {name: int((self.outcomes == index).sum()) for index, name in enumerate(self.class_names)}
 
     @property
     def rarer_class(self) -> int:

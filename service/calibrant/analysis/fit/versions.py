@@ -20,7 +20,8 @@ from calibrant.analysis.fit.evaluation import (
 from calibrant.analysis.fit.sample import Sample
 from calibrant.analysis.fit.warnings import needless_review
 from calibrant.analysis.traffic import Traffic
-from calibrant.domain.arrays import Floats, Ints
+from calibrant.domain.arrays import Bools, Floats, Ints
+from calibrant.domain.class_map import log_probabilities
 from calibrant.domain.reference import Reference
 from calibrant.domain.rows import ScoredRows
 from calibrant.domain.threshold import ThresholdRule
@@ -46,7 +47,7 @@ class FitScores:
 
     @classmethod
     def of_unseen_rows(cls, scores: Floats, sample: Sample, seed: int) -> Self:
-        return cls(scores, scores, scores, hold_out(sample.labels, sample.times, sample.groups, seed))
+        return cls(scores, scores, scores, hold_out(sample.outcomes, sample.times, sample.groups, seed))
 
 
 def fit_version(
@@ -68,11 +69,12 @@ def fit_version(
     fit = fit_scores(sample, scores.for_calibrator, method, rule, traffic, bounded=bounded)
     held_out: HeldOut | None
     if provenance.origin != "train" and method == "none" and rule.fixed is not None:
-        held_out = HeldOut(sample, "all, since nothing was fitted", fit.scores, fit.scores, fit.choice)
+        given = fit.calibrator(fit.scores)
+        held_out = HeldOut(fit.sample, "all, since nothing was fitted", given, given, fit.choice)
         fit_rows = FitRows()
     else:
         held_out = _hold_out(fit, scores.for_evaluation, scores.holdout, traffic) if scores.holdout else None
-        fingerprint = fingerprint_of(scores.as_served, sample.labels)
+        fingerprint = fingerprint_of(scores.as_served, sample.outcomes)
         fit_rows = FitRows(_end_of(sample.times), fingerprints=(fingerprint,))
     return draft_version(fit, evaluate(fit, held_out, provenance), provenance, fit_rows)
 
@@ -94,8 +96,13 @@ def with_threshold(active: Version, rule: ThresholdRule, traffic: Traffic | None
 
 
 def draft_version(
-    fit: FitResult, evaluation: RunMetrics, provenance: Provenance, fit_rows: FitRows
+    fit: FitResult,
+    evaluation: RunMetrics,
+    provenance: Provenance,
+    fit_rows: FitRows,
+    class_rates: Floats | None = None,
 ) -> Version:
+    """`class_rates` are the shares of many classes in all traffic, where the rows do not show them."""
     packages = {name: metadata.version(name) for name in ("calibrant", "numpy", "scipy")}
     return Version(
         number=_UNSET,
@@ -106,7 +113,10 @@ def draft_version(
         estimator=provenance.estimator,
         calibrator=fit.calibrator,
         **fit.choice._asdict(),
-        reference=_reference(fit, evaluation.data.base_rate),
+        reference=_reference(
+            fit.sample, fit.cases.probability[: len(fit.scores)], fit.sample.labels, evaluation.data.base_rate
+        ),
+        class_references=_class_references(fit, class_rates),
         evaluation=evaluation.model_dump(mode="json"),
         dataset_hash=provenance.dataset_hash,
         packages={"python": platform.python_version()}
@@ -116,12 +126,20 @@ def draft_version(
     )
 
 
-def _reference(fit: FitResult, base_rate: float) -> Reference:
-    """Grouped rows pin the calibrator only as well as their effective number would."""
-    sample, effect = fit.sample, fit.sample.design_effect
-    of_rows = fit_reference(
-        fit.cases.probability[: len(fit.scores)], sample.labels, sample.times, sample.weights
+def _class_references(fit: FitResult, rates: Floats | None) -> tuple[Reference, ...]:
+    sample = fit.sample
+    return tuple(
+        _reference(sample, column, sample.outcomes == index, None if rates is None else float(rates[index]))
+        for index, column in enumerate(fit.calibrator(fit.scores).T if sample.class_names else ())
     )
+
+
+def _reference(sample: Sample, probability: Floats, labels: Bools, base_rate: float | None) -> Reference:
+    """Grouped rows pin the calibrator only as well as their effective number would."""
+    effect, of_rows = sample.design_effect, fit_reference(probability, labels, sample.times, sample.weights)
+    base_rate = of_rows.base_rate if base_rate is None else base_rate
+    if labels.all() or not labels.any():  # a class may have no row, and every top class may be right
+        base_rate = float(np.clip(base_rate, 0.5 / len(labels), 1 - 0.5 / len(labels)))
     return replace(
         of_rows,
         base_rate=base_rate,
@@ -138,13 +156,16 @@ def _hold_out(fit: FitResult, scores: Floats, holdout: Holdout, traffic: Traffic
     without = fit_scores(
         fit.sample.take(~rows), scores[~rows], method, fit.choice.rule, traffic, bounded=bounded
     )
-    held = fit.sample.take(rows)
+    before, after = scores[rows], without.calibrator(scores[rows])
+    if fit.sample.class_names:  # logits, too, say what the model itself expects
+        before, bounded = np.exp(log_probabilities(before, bounded=bounded)), True
+    held = fit.sample.take(rows).judged_by(after)
     unit = "rows" if held.groups is None else "whole groups"
     if held.times is not None and holdout.is_newest:
         which = f"the newest {unit}, from {to_datetime(held.times.min()):%Y-%m-%d}"
     else:
         which = f"{unit} drawn at random" + ", since time could not split them" * (held.times is not None)
-    return HeldOut(held, which, scores[rows], without.calibrator(scores[rows]), without.choice, bounded)
+    return HeldOut(held, which, before, after, without.choice, bounded)
 
 
 def _end_of(times: Ints | None) -> int | None:

@@ -19,16 +19,24 @@ _FEW_FOR_ISOTONIC = 1000
 _FEW_TO_EVALUATE = 20
 _AUC_LOSS = 0.002  # more than clipping at the ends can cause
 _AUC_NO_USE = 0.53
+_ACCURACY_NO_USE = 0.02  # above that of always naming the commonest class
 _AUC_TOO_GOOD = 0.999
 _MOST_UNSEEN = 0.05
+_FEW_OF_A_CLASS = 20
+_CLASSES_NAMED = 10
 
 _Found = tuple[str, str]  # a warning's code and detail
+_NOT_EVALUATED = "not_evaluated", "No rows could be held out, so nothing is known of this version's quality."
 
 
 def warnings_for(
     fit: FitResult, held_out: Sample | None, evaluation: RunMetrics, on_fit_rows: ThresholdReport
 ) -> list[FitWarning]:
-    found = (*_of_rows(fit, held_out), *_of_ranking(fit, held_out, evaluation), *_of_actions(on_fit_rows))
+    if fit.sample.class_names:
+        found = [*_of_classes(fit, held_out, evaluation)]
+    else:
+        found = [*_of_rows(fit, held_out), *_of_ranking(fit, held_out, evaluation)]
+    found += _of_actions(on_fit_rows)
     return [*(FitWarning(code=code, detail=detail) for code, detail in found), *needless_review(fit.choice)]
 
 
@@ -80,6 +88,39 @@ def _of_actions(on_fit_rows: ThresholdReport) -> Iterator[_Found]:
         yield "flags_everything", "Every row reaches the threshold, so expect every case to be flagged."
 
 
+def _of_classes(fit: FitResult, held_out: Sample | None, evaluation: RunMetrics) -> Iterator[_Found]:
+    sample, sizes = fit.sample, evaluation.data.classes
+    if few := [f"{name!r} has {size}" for name, size in sizes.items() if size < _FEW_OF_A_CLASS]:
+        yield (
+            "few_of_a_class",
+            f"Some classes have too few rows to check their probabilities: {', '.join(few[:_CLASSES_NAMED])}"
+            f"{', and others' * (len(few) > _CLASSES_NAMED)}. Recalibrate once more labels have come.",
+        )
+    if unknown := len(sample) - sum(sizes.values()):
+        yield (
+            "unknown_classes",
+            f"{unknown:,} of the labels name a class that this version has no score for, which no calibrator "
+            "can repair. Train or register a version that has it.",
+        )
+    shares = np.bincount(sample.outcomes + 1, sample.weights)
+    if sample.base_rate < shares.max() / shares.sum() + _ACCURACY_NO_USE:
+        yield (
+            "weak_ranking",
+            "The top class is right hardly more often than the commonest class would be. Check that each "
+            "score belongs to its class.",
+        )
+    if sample.labels.all() and len(sample) >= _FEW_OF_A_CLASS * _FEW_TO_EVALUATE:
+        yield (
+            "suspiciously_good",
+            "The top class is right in every row. Check that no input gives the outcome away, and that the "
+            "estimator was not trained on these rows.",
+        )
+    if held_out is None:
+        yield _NOT_EVALUATED
+    elif len(held_out) < _FEW:
+        yield "few_held_out", f"Only {len(held_out)} rows were held out, so their figures are mostly noise."
+
+
 def _of_rows(fit: FitResult, held_out: Sample | None) -> Iterator[_Found]:
     method, rarer = fit.calibrator.method, fit.sample.rarer_class
     if method == "isotonic" and rarer < _FEW_FOR_ISOTONIC:
@@ -95,7 +136,7 @@ def _of_rows(fit: FitResult, held_out: Sample | None) -> Iterator[_Found]:
             "must be large to show. Recalibrate once more labels have come.",
         )
     if held_out is None:
-        yield "not_evaluated", "No rows could be held out, so nothing is known of this version's quality."
+        yield _NOT_EVALUATED
     elif held_out.rarer_class == 0:
         yield (
             "one_class_held_out",

@@ -1,6 +1,6 @@
 """A user's table as a fit sees it: its labels, times and groups, and the columns that are left."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,23 +9,29 @@ import numpy as np
 
 from calibrant.analysis.fit.sample import Sample
 from calibrant.datafiles.amounts import read_amounts
+from calibrant.datafiles.column import Column
+from calibrant.datafiles.labels import spellings_in
 from calibrant.datafiles.reading import read_table
 from calibrant.datafiles.table import Table
 from calibrant.datasets import roles
-from calibrant.datasets.labelled import Labelled, find_classes
+from calibrant.datasets.class_scores import classes_of_columns, read_class_scores
+from calibrant.datasets.labelled import Labelled
 from calibrant.domain.estimator import Unloadable
 from calibrant.domain.times import HOUR
 from calibrant.errors import InvalidInput
 from calibrant.operations.registry.options import FitOptions
 from calibrant.operations.registry.production import recent_traffic
+from calibrant.operations.registry.target import classes_differ, version_classes
 from calibrant.operations.remote import Store, call
 from calibrant.schemas.fitting import FitWarning
 from calibrant.stats.capacity import days_spanned
 from calibrant.storage import registry
 from calibrant.storage.database import Database
-from calibrant.values.labels import Classes
+from calibrant.values.labels import Classes, ClassNames
 
 Data = Path | Table  # datafiles.memory.table_of makes a Table of a data frame
+# Given the target and the model's classes, it returns those that each have a score; none if one score is all.
+Naming = Callable[[Column, Classes | ClassNames | None], tuple[str, ...]]
 
 _MOST_COUNTED = 2_000_000  # cases that a file of counts may stand for, since a fit spells them out
 
@@ -33,7 +39,7 @@ _MOST_COUNTED = 2_000_000  # cases that a file of counts may stand for, since a 
 @dataclass(frozen=True)
 class Dataset:
     rows: Labelled
-    classes: Classes
+    classes: Classes | ClassNames
     sample: Sample
     target: str  # as the file spells it
     score_column: str | None
@@ -41,6 +47,7 @@ class Dataset:
     amount_column: str | None = None  # it is not set aside, since an estimator may read it too
     per_day: float | None = None  # how many cases come in a day, if the rule has a daily cap
     warnings: tuple[FitWarning, ...] = ()
+    score_columns: Sequence[str] = ()  # with many classes, in their order
 
     @property
     def table(self) -> Table:
@@ -57,32 +64,42 @@ def read_dataset(
     options: FitOptions,
     *,
     score_column: str | None = None,
+    score_columns: Sequence[str] = (),
     inputs: Sequence[str] = (),
+    naming: Naming | None = None,
 ) -> Dataset:
     """`inputs` are the columns that an estimator is known to read, which are therefore no weights."""
     asked = (options.target, score_column, options.time_column, options.group_column, options.weight_column)
-    expected = [*filter(None, (*asked, options.amount_column)), *options.drop]
+    expected = [*filter(None, (*asked, options.amount_column)), *score_columns, *options.drop]
     table = read_table(data, options.reading, expected) if isinstance(data, Path) else data
     target, score = table.find(options.target), score_column and table.find(score_column)
-    if score == target:
-        raise InvalidInput("`score_column` and `target` must name different columns.")
+    scores = [score] if score else [table.find(name) for name in score_columns]
+    if target in scores:
+        raise InvalidInput(f"`score_column{'s' * (not score)}` and `target` must name different columns.")
     dropped = [table.find(name) for name in options.drop]
     set_aside = dict.fromkeys(dropped, "was dropped") | _roles(table, options)
     if target in set_aside:
         raise InvalidInput(f"Column {target!r} is the target, but it also {set_aside[target]}; choose one.")
     amount = options.amount_column and table.find(options.amount_column)
-    if amount and amount in (target, score, *_roles(table, options)):
+    if amount and amount in (target, *scores, *_roles(table, options)):
         raise InvalidInput(f"Column {amount!r} has another role; name the amounts with `amount_column`.")
 
-    classes, rows = _labelled(store, table, options)
-    rows = rows.scored(score) if score else rows
-    spare = [name for name in table.columns if name not in (target, score, *set_aside)]
+    model, labels = call(store, read_classes, options.model), table.column(target)
+    scored = naming(labels, model) if naming else ()
+    if score_columns:
+        scored = classes_of_columns(scores, [*getattr(model, "names", ()), *spellings_in(labels)])
+    classes = version_classes(labels, scored, options.positive, model)
+    rows = _labelled(table, target, classes, model)
+    rows, by_class = rows.scored(score) if score else rows, list[str]()
+    if score_columns:
+        rows, score, by_class = _with_scores(rows, classes, dict(zip(scored, scores, strict=True)))
+    spare = [name for name in table.columns if name not in (target, *scores, *set_aside)]
     known = {*map(table.find_optional, inputs), amount}
     describing = [name for name in table.columns if name != target]
     rows = rows.weighted(options.weight_column, [name for name in spare if name not in known], describing)
     # Leaving a customer's id out does not make that customer's rows independent.
     wanted = {*map(table.find, options.reading.categories), amount}
-    features = [] if score else spare
+    features = [] if scores else spare
     rows = rows.grouped(
         options.group_column, [name for name in spare + dropped if name not in wanted], features
     )
@@ -90,20 +107,33 @@ def read_dataset(
         rows = _spelt_out(rows)
     elif options.time_column is None:
         rows = rows.each_case_once([*features, amount] if amount else features)
-    if rows.labels.all() or not rows.labels.any():
-        raise InvalidInput(f"Column {target!r} must hold both classes; add rows of the other one.")
-    times = None if options.time_column is None else rows.table.times(options.time_column)
-    sample = Sample.of(rows.labels, times, rows.groups, options.true_base_rate, rows.weights)
+    sample = _sample(rows, classes, target, options)
     if amount:
         sample = replace(sample, amounts=read_amounts(rows.table, amount))
     per_day, warnings = _cases_per_day(store, options, sample)
-    return Dataset(rows, classes, sample, target, score, set_aside, amount, per_day, warnings)
+    return Dataset(rows, classes, sample, target, score, set_aside, amount, per_day, warnings, by_class)
 
 
-def read_classes(database: Database, name: str) -> Classes | None:
+def _sample(rows: Labelled, classes: Classes | ClassNames, target: str, options: FitOptions) -> Sample:
+    if len(np.unique(rows.outcomes)) < 2:
+        wanted = "both classes; add rows of the other one" if rows.classes is None else "more than one class"
+        raise InvalidInput(f"Column {target!r} must hold {wanted}.")
+    times = None if options.time_column is None else rows.table.times(options.time_column)
+    if isinstance(classes, Classes):
+        return Sample.of(rows.labels, times, rows.groups, options.true_base_rate, rows.weights)
+    if options.true_base_rate is not None:
+        raise InvalidInput(
+            "`true_base_rate` is for two classes. If the classes were resampled, say how many cases each row "
+            "stands for with `weight_column`."
+        )
+    assert rows.classes is not None
+    return Sample.of_classes(classes.names, rows.classes, times, rows.groups, rows.weights)
+
+
+def read_classes(database: Database, name: str) -> Classes | ClassNames | None:
     with database.read() as connection:
         model = registry.find_model(connection, name)
-    return model.classes if model else None
+    return model.label_reader if model else None
 
 
 def read_cases_per_day(database: Database, name: str) -> float | None:
@@ -145,21 +175,35 @@ def _roles(table: Table, options: FitOptions) -> dict[str, str]:
     return {name: role for role, name in found.items() if name}
 
 
-def _labelled(store: Store, table: Table, options: FitOptions) -> tuple[Classes, Labelled]:
-    classes = call(store, read_classes, options.model)
-    if classes is None:
-        classes = find_classes(table, options.target, options.positive)
-        return classes, Labelled.of(table, options.target, classes)
-    rule = (
-        f"A later version must have the model's classes, {classes.positive!r} (positive) and "
-        f"{classes.negative!r}; for others, make a model with another name."
-    )
-    if options.positive is not None and not classes.read(options.positive):
-        raise InvalidInput(rule, code="classes_differ", value=options.positive)
+def _labelled(
+    table: Table, target: str, classes: Classes | ClassNames, model: Classes | ClassNames | None
+) -> Labelled:
     try:
-        return classes, Labelled.of(table, options.target, classes)
+        return Labelled.of(table, target, classes)
     except InvalidInput as error:
-        raise InvalidInput(f"{error.detail} {rule}", code="classes_differ", value=error.value) from None
+        if not isinstance(model, Classes):
+            raise
+        raise classes_differ(model, error.detail, error.value) from None
+
+
+def _with_scores(
+    rows: Labelled, classes: Classes | ClassNames, columns: dict[str, str]
+) -> tuple[Labelled, str | None, list[str]]:
+    """Takes each class's column. Returns the rows, and the one column or the many that were used."""
+    if isinstance(classes, ClassNames):
+        places = {classes.index(name): column for name, column in columns.items()}
+        ordered = [places[index] for index in range(len(classes.names))]
+        return rows.scored_by_class(ordered), None, ordered
+    positives = [column for name, column in columns.items() if classes.read(name)]
+    if len(positives) != 1:
+        raise InvalidInput(
+            f"One of `score_columns` must be that of the positive class, {classes.positive!r}."
+        )
+    if (np.abs(read_class_scores(rows.table, list(columns.values())) - 0.5) > 0.5).any():
+        raise InvalidInput(
+            "One class's logit says little without the others. Give its probability with `score_column`."
+        )
+    return rows.scored(positives[0]), positives[0], []
 
 
 def _spelt_out(rows: Labelled) -> Labelled:

@@ -33,6 +33,7 @@ class FitOptions:
     target: str
     rule: ThresholdRule
     positive: str | None = None
+    classes: tuple[str, ...] = ()  # for `train`, where the target does not plainly show them
     drop: tuple[str, ...] = ()
     time_column: str | None = None
     group_column: str | None = None  # these two are looked for if None, and not if "none"

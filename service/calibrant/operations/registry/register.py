@@ -1,6 +1,7 @@
-"""Storing a fit as a version, and `register --score-column`, which calibrates a model that runs elsewhere."""
+"""Storing a fit as a version, and `register` with scores, which calibrates a model that runs elsewhere."""
 
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from calibrant.analysis.fit.evaluation import Provenance
@@ -12,6 +13,7 @@ from calibrant.operations.registry.options import Author, FitOptions
 from calibrant.operations.registry.upload import store_upload, store_version
 from calibrant.operations.remote import Remote, Store, call
 from calibrant.schemas.fitting import FitReport, FitWarning, Origin
+from calibrant.values.labels import TOP_CLASS, Classes
 
 
 @dataclass(frozen=True)
@@ -27,16 +29,21 @@ class FittedEstimator:
 def register_scores(
     store: Store,
     data: Data,
-    score_column: str,
+    score_column: str | Sequence[str],
     options: FitOptions,
     author: Author,
     progress: Progress = silently,
 ) -> FitReport:
+    """Takes one column of scores, or one for each class."""
     progress("Reading", None)
-    dataset = read_dataset(store, data, options, score_column=score_column)
-    assert dataset.rows.scores is not None
+    if isinstance(score_column, str):
+        dataset = read_dataset(store, data, options, score_column=score_column)
+    else:
+        dataset = read_dataset(store, data, options, score_columns=score_column)
+    given = dataset.rows.class_scores if dataset.score_columns else dataset.rows.scores
+    assert given is not None
     progress("Calibrating", None)
-    scores = FitScores.of_unseen_rows(dataset.rows.scores, dataset.sample, options.seed)
+    scores = FitScores.of_unseen_rows(given, dataset.sample, options.seed)
     return store_fit(store, "register", dataset, scores, options, author)
 
 
@@ -54,6 +61,7 @@ def store_fit(
     columns = {
         "target": dataset.target,
         "score_column": dataset.score_column,
+        "score_columns": list(dataset.score_columns),
         "amount_column": dataset.amount_column,
         "weight_column": rows.weight_column,
         "group_column": rows.group_column,
@@ -69,7 +77,8 @@ def store_fit(
     if estimator and estimator.other_release:
         draft.packages["scikit-learn (fitted with)"] = estimator.other_release
 
-    fitted = (options.model, dataset.classes, draft, files, author)
+    classes = dataset.classes if isinstance(dataset.classes, Classes) else TOP_CLASS
+    fitted = (options.model, classes, draft, files, author)
     if isinstance(store, Remote):
         return call(store, store_upload, *fitted, uuid.uuid4().hex)
     return store_version(store, *fitted)

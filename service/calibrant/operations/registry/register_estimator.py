@@ -8,8 +8,11 @@ import pandas as pd
 
 from calibrant.analysis.fit.versions import FitScores
 from calibrant.analysis.fit.warnings import saved_by_other_release, unseen_categories
+from calibrant.datafiles.column import Column
+from calibrant.datafiles.labels import spellings_in
 from calibrant.datafiles.reading import read_table
-from calibrant.datasets.labelled import Labelled
+from calibrant.datasets.labelled import Labelled, without_gaps
+from calibrant.domain.estimator import Outputs
 from calibrant.domain.features import FeatureSchema
 from calibrant.errors import InvalidInput
 from calibrant.estimators import artifacts, declared, loading, releases
@@ -26,7 +29,7 @@ from calibrant.operations.registry.register import FittedEstimator, store_fit
 from calibrant.operations.remote import Store
 from calibrant.schemas.fitting import FitReport
 from calibrant.stats.inputs.profile import profile_of
-from calibrant.values.labels import Classes
+from calibrant.values.labels import Classes, ClassNames
 
 
 @dataclass(frozen=True)
@@ -50,20 +53,30 @@ def register_estimator(
     estimator, release, signature = loading.read_estimator(file.path, file.trust_pickle)
     if input_names(estimator) is None and not file.columns:
         file = replace(file, columns=signature)
-    dataset = read_dataset(store, data, options, inputs=input_names(estimator) or file.columns)
-    positive_index = _positive_index(estimator, dataset.classes)
+    given = {} if file.categories is None else declared.read_categories(file.categories)
+    own = list(loading.class_names(estimator))
+
+    def naming(target: Column, model: Classes | ClassNames | None) -> tuple[str, ...]:
+        if len(own) <= 2:
+            return ()
+        labels = spellings_in(without_gaps(target))
+        own[:] = loading.match_classes(estimator, target.name, labels, given.pop(target.name, None))
+        return tuple(own)
+
+    dataset = read_dataset(store, data, options, inputs=input_names(estimator) or file.columns, naming=naming)
+    outputs = _outputs(own, dataset.classes)
     with releases.blaming(release):
-        schema = loading.schema_of(estimator, _first_reading(estimator, dataset, file, options))
+        schema = loading.schema_of(estimator, _first_reading(estimator, dataset, file, given, options))
     frame = dataset.table.frame(schema)
     if file.train_data is not None:
         _refuse_overlap(dataset, frame, schema, file.train_data, options)
     progress("Scoring", None)
-    spec, skops = artifacts.pack(estimator, schema, positive_index, frame)
+    spec, skops = artifacts.pack(estimator, schema, outputs, frame)
     scorer = artifacts.load_scorer(spec, skops)
     rows = rows_of(frame, schema)
     scores = score_rows(scorer, rows, dataset.table.rows)
     if input_names(estimator) is None and not file.columns:
-        _refuse_other_order(likelier_order(estimator, schema, scorer, rows, dataset.sample.labels))
+        _refuse_other_order(likelier_order(estimator, schema, scorer, rows, dataset.sample.outcomes))
     progress("Calibrating", None)
     used = {dataset.target, *map(dataset.table.find, schema.names)}
     left_out = {
@@ -78,12 +91,15 @@ def register_estimator(
     return store_fit(store, "register", dataset, unseen, options, author, fitted)
 
 
-def _positive_index(estimator: Any, classes: Classes) -> int:
-    names = loading.class_names(estimator)
+def _outputs(names: list[str], classes: Classes | ClassNames) -> Outputs:
+    """Returns the place among the estimator's classes of the positive one, or of each of many."""
+    if isinstance(classes, ClassNames):
+        places = {classes.index(name): place for place, name in enumerate(names)}
+        return tuple(places[index] for index in range(len(classes.names)))
     readings = [classes.read(name) for name in names]
-    if set(readings) != {True, False}:
+    if set(readings) != {True, False} or readings.count(True) > 1:
         raise InvalidInput(
-            f"The estimator's classes are {names[0]!r} and {names[1]!r}, but the target's are "
+            f"The estimator's classes are {' and '.join(map(repr, names))}, but the target's are "
             f"{classes.positive!r} and {classes.negative!r}. Write the target as the estimator knows it.",
             code="classes_differ",
         )
@@ -101,7 +117,7 @@ def _refuse_other_order(likelier: tuple[list[str], str] | None) -> None:
 
 
 def _first_reading(
-    estimator: Any, dataset: Dataset, file: EstimatorFile, options: FitOptions
+    estimator: Any, dataset: Dataset, file: EstimatorFile, given: dict[str, Any], options: FitOptions
 ) -> pd.DataFrame:
     """Returns the estimator's columns under its own names, typed well enough to work out its schema."""
     table, available = dataset.table, dataset.other_columns
@@ -117,8 +133,7 @@ def _first_reading(
         own_name = {table.find_optional(name): name for name in names}
         available = [own_name.get(column, column) for column in table.columns if column not in barred]
     loading.name_own_inputs(estimator, available)
-    if file.categories is not None:
-        given = declared.read_categories(file.categories)
+    if given:
         declared.declare(estimator, loading.feature_columns(estimator, available), given)
     as_text = loading.text_columns(estimator, available)
     frame = pd.DataFrame(
@@ -146,7 +161,7 @@ def _refuse_overlap(
         labels = None
         if table.find_optional(dataset.target) is not None:
             known = Labelled.of(table, dataset.target, dataset.classes)
-            table, labels = known.table, (dataset.sample.labels, known.labels)
+            table, labels = known.table, (dataset.sample.outcomes, known.outcomes)
         training = table.frame(lenient(schema))
     except InvalidInput as error:
         raise InvalidInput(f"In `train_data`: {error.detail}", value=error.value) from None

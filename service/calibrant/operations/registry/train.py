@@ -19,6 +19,7 @@ from calibrant.operations.progress import Progress, silently
 from calibrant.operations.registry.dataset import Data, Dataset, read_dataset
 from calibrant.operations.registry.options import Author, FitOptions
 from calibrant.operations.registry.register import FittedEstimator, store_fit
+from calibrant.operations.registry.target import classes_to_train
 from calibrant.operations.remote import Store
 from calibrant.schemas.fitting import FitReport, FitWarning
 from calibrant.stats.design import as_independent
@@ -36,13 +37,19 @@ def train(
 ) -> FitReport:
     """Runs the whole recipe twice: without the held-out rows to evaluate it, then on all rows to keep."""
     progress("Reading", None)
-    dataset = read_dataset(store, data, options)
-    sample, given = dataset.sample, dataset.rows.weights
+    dataset = read_dataset(
+        store,
+        data,
+        options,
+        naming=lambda target, model: classes_to_train(target, options.classes, options.positive, model),
+    )
+    sample, given, many = dataset.sample, dataset.rows.weights, len(dataset.sample.class_names)
+    outputs, classes = tuple(range(many)) or training.POSITIVE_INDEX, many or 2
     unfit = _unfit_columns(dataset, options)
     frame = dataset.table.infer_frame([name for name in dataset.other_columns if name not in unfit])
     schema, left_out = infer_schema(frame, unfit)
     rows = rows_of(frame, schema)
-    holdout = hold_out(sample.labels, sample.times, sample.groups, options.seed)
+    holdout = hold_out(sample.outcomes, sample.times, sample.groups, options.seed)
     done, fits = count(1), (FOLDS + 1) * (2 if holdout else 1)
 
     def step() -> None:
@@ -50,25 +57,25 @@ def train(
 
     def fit(kept: Bools) -> tuple[object, Floats]:
         part, known, seed = frame[kept], sample.take(kept), options.seed
-        folds = deal_folds(known.labels, known.groups, seed)
+        labels, folds = known.outcomes, deal_folds(known.outcomes, known.groups, seed)
         weights = None if given is None else as_independent(given[kept], known.labels)
-        tuned = training.tune(recipe, part, schema, known.labels, folds, seed, weights)
-        scores = training.out_of_fold_scores(tuned, part, schema, known.labels, folds, seed, step, weights)
-        estimator = training.fit_estimator(tuned, part, schema, known.labels, seed, weights)
+        tuned = training.tune(recipe, part, schema, labels, folds, seed, weights, classes=classes)
+        scores = training.out_of_fold_scores(
+            tuned, part, schema, labels, folds, seed, step, weights, classes=classes
+        )
+        estimator = training.fit_estimator(tuned, part, schema, labels, seed, weights, classes=classes)
         step()
         return estimator, scores
 
     progress("Training", 0)
-    for_evaluation = np.empty(len(sample))
+    for_evaluation = np.empty((len(sample), many) if many else len(sample))
     if holdout is not None:
         earlier, for_evaluation[~holdout.rows] = fit(~holdout.rows)
         held_rows = [rows[index] for index in np.flatnonzero(holdout.rows)]
-        for_evaluation[holdout.rows] = LibraryScorer(earlier, schema, training.POSITIVE_INDEX).score(
-            held_rows
-        )
+        for_evaluation[holdout.rows] = LibraryScorer(earlier, schema, outputs).score(held_rows)
     estimator, out_of_fold = fit(np.ones(len(sample), np.bool_))
     progress("Calibrating", None)
-    spec, skops = artifacts.pack(estimator, schema, training.POSITIVE_INDEX, frame)
+    spec, skops = artifacts.pack(estimator, schema, outputs, frame)
     scorer = artifacts.load_scorer(spec, skops)
     warnings = _weights_as_features(schema) if options.weight_column is None else ()
     spec = replace(spec, profiles=profile_of(schema, rows, sample.times))

@@ -1,6 +1,6 @@
 """Storing a version that was fitted elsewhere. Nothing in it is trusted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Annotated, Any
@@ -23,7 +23,7 @@ from calibrant.schemas.base import ModelName
 from calibrant.schemas.fitting import FitReport, RunMetrics
 from calibrant.storage import idempotency, registry
 from calibrant.storage.database import Connection, Database
-from calibrant.values.labels import Classes, label_key
+from calibrant.values.labels import MAX_CLASSES, TOP_CLASS, Classes, label_key
 
 _VERSION = TypeAdapter(Version)
 _LARGEST = 1e100  # products and sums of such numbers stay finite
@@ -49,7 +49,9 @@ def store_version(
         if registry.find_model(connection, name) is None:
             registry.create_model(connection, name, classes, times.now())
         model = registry.get_model(connection, name, lock=True)
-        if model.classes != classes:
+        is_many = bool(model.class_names) or not model.latest_version
+        known = draft.class_names[: len(model.class_names)] if is_many else draft.class_names
+        if (model.classes, model.class_names) != (classes, known):
             raise Conflict(
                 "A model of this name but with other classes was made meanwhile; choose another name.",
                 code="classes_differ",
@@ -59,7 +61,10 @@ def store_version(
                 raise Conflict("This key was used for another upload.", code="idempotency_conflict")
             return fit_report(model, registry.get_version(connection, model.id, int(earlier[1])))
         data = draft.evaluation["data"]
-        summary = f"Fitted on {data['rows']:,} rows with {data['positives']:,} positives."
+        what = (
+            f"{len(draft.class_names)} classes" if draft.class_names else f"{data['positives']:,} positives"
+        )
+        summary = f"Fitted on {data['rows']:,} rows with {what}."
         version = add_version(connection, model, draft, author, summary, files=files)
         if key:
             idempotency.remember(connection, model.id, key, digest, str(version.number), times.now())
@@ -87,6 +92,9 @@ def store_upload(
     _require(_class_rules(classes) | _lineage_rules(draft) | _calibrator_rules(draft.calibrator))
     _require(_decision_rules(draft) | _reference_rules(draft.reference) | _fit_row_rules(draft.fit_rows))
     _require(_evaluation_rules(evaluation))
+    _require(_many_class_rules(classes, draft, evaluation))
+    for reference in draft.class_references:
+        _require(_reference_rules(reference))
     _require({"an estimator and its file, or neither": (draft.estimator is None) == (files is None)})
     scorer = None
     if draft.estimator is not None and files is not None:
@@ -133,9 +141,39 @@ def _are_shares(*values: float | None) -> bool:
 
 
 def _class_rules(classes: Classes) -> Rules:
-    names = (classes.positive, classes.negative)
+    names = (classes.positive, *(classes.rest or [classes.negative]))
+    return {"two classes with different names": _are_names(names) and _are_names([classes.negative])}
+
+
+def _are_names(names: Sequence[str]) -> bool:
     is_text = all(each.strip() and "\0" not in each and _is_tame(each) for each in names)
-    return {"two classes with different names": is_text and len(set(map(label_key, names))) == 2}
+    return is_text and len(set(map(label_key, names))) == len(names) <= MAX_CLASSES
+
+
+def _many_class_rules(classes: Classes, draft: Version, evaluation: RunMetrics) -> Rules:
+    names, fitted, method = draft.class_names, draft.calibrator.classes, draft.calibrator.method
+    rules = {
+        "a reference and a count of rows for each of many classes": len(draft.class_references) == len(names)
+        and tuple(evaluation.data.classes) == names,
+        "a score for each of many classes": len(draft.estimator.class_order) == len(names)
+        if draft.estimator
+        else len(evaluation.data.score_columns) == len(names),
+        "a method that suits its classes": method in ("temperature", "vector", "none")
+        if fitted
+        else method != "vector",
+    }
+    if fitted is None:
+        return rules
+    return rules | {
+        f"3 to {MAX_CLASSES} classes with different names": classes == TOP_CLASS
+        and len(names) > 2
+        and _are_names(names),
+        "a temperature and scales above 0, and a floor from 0 to 1": _are_shares(fitted.floor)
+        and min((fitted.temperature, *fitted.scales)) > 1 / _LARGEST,
+        "a scale and an offset for each class or for none": {len(fitted.scales), len(fitted.offsets)}
+        <= {0, len(names)},
+        "no correction from tracking": not fitted.corrections,
+    }
 
 
 def _lineage_rules(draft: Version) -> Rules:
@@ -154,7 +192,9 @@ def _calibrator_rules(calibrator: Calibrator) -> Rules:
     return {
         "a calibrator that clips scores inside 0 and 1": 0 < calibrator.clip[0] <= calibrator.clip[1] < 1,
         "a calibrator with an offset from 0 to 1": _are_shares(calibrator.offset),
-        "scores from 0 to 1, if it has no calibrator": calibrator.method != "none" or calibrator.bounded,
+        "scores from 0 to 1, if it has no calibrator": calibrator.method != "none"
+        or calibrator.bounded
+        or calibrator.classes is not None,
         "knots, if its calibrator is isotonic": calibrator.method != "isotonic" or bool(scores),
         "rising knots, each with a probability": len(scores) == len(probabilities)
         and all(0 <= each <= 1 for each in probabilities)
@@ -202,7 +242,8 @@ def _evaluation_rules(found: RunMetrics) -> Rules:
     data, sweep = found.data, found.sweep
     bins = (*found.bins, *found.bins_before, *found.cells, *found.cells_before)
     return {
-        "an evaluation with counts of its rows": 0 < data.positives < data.rows <= _MOST_ROWS
+        "an evaluation with counts of its rows": 0 < data.rows <= _MOST_ROWS
+        and (0 <= data.positives <= data.rows if data.classes else 0 < data.positives < data.rows)
         and 0 <= found.n_val <= _MOST_ROWS
         and 0 <= (data.effective_rows or 0) <= _MOST_ROWS,
         "an evaluation with rates from 0 to 1": _are_shares(
