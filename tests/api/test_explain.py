@@ -38,7 +38,7 @@ def payloads(database):
 
 
 def alert(database):
-    record_statuses(database, lambda _, compute: compute(), announce=True)
+    record_statuses(database, announce=True)
     return json.loads(payloads(database)[-1])
 
 

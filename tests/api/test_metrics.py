@@ -56,7 +56,7 @@ def test_the_band_and_the_reason_of_an_ok_verdict_are_shown(api, database, monke
     (model,) = health.models
     model.status, model.drift.band = "ok", 1.6
     model.reasons = [Reason(code="one_class_reported", detail="")]
-    monkeypatch.setattr("calibrant.operations.monitoring.metrics.read_health", lambda *_: health)
+    monkeypatch.setattr("calibrant.operations.monitoring.results.judge_model", lambda *_: model)
     found = scrape(api)
     assert found["calibrant_drift_band", "m"] == 1.6
     raised = [

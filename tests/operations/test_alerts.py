@@ -1,5 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import text
@@ -7,6 +8,7 @@ from sqlalchemy import text
 from calibrant.domain import times
 from calibrant.operations.alerts.status import record_status
 from calibrant.operations.monitoring.health import read_health
+from calibrant.operations.monitoring.results import refresh_result
 from calibrant.runtime.alerts import record_statuses
 from calibrant.schemas.health import HealthQuery, Reason
 from calibrant.storage.status_changes import read_changes
@@ -15,12 +17,8 @@ from tests.support.drift import add_labelled_days
 from tests.support.models import store_model
 
 
-def uncached(_, compute):
-    return compute()
-
-
-def look(database, cache=uncached, announce=True):
-    record_statuses(database, cache, announce=announce)
+def look(database, announce=True, max_age=0):
+    record_statuses(database, announce=announce, max_age=max_age)
 
 
 def statuses(database, served):
@@ -85,8 +83,8 @@ def verdicts(database, monkeypatch):
         reasons = [Reason(code=code, detail=f"About {code}.") for code in codes]
         health = real.models[0].model_copy(update={"status": status, "reasons": reasons})
         monkeypatch.setattr(
-            "calibrant.operations.alerts.status.read_health",
-            lambda *_: real.model_copy(update={"models": [health]}),
+            "calibrant.operations.alerts.status.refresh_result",
+            lambda *_: SimpleNamespace(health=health),
         )
         with ThreadPoolExecutor(replicas) as pool:
             list(pool.map(look, [database] * replicas))
@@ -144,31 +142,27 @@ def test_a_slow_replica_does_not_undo_a_newer_verdict(database, monkeypatch):
 
     def overtaken(*arguments):
         monkeypatch.undo()
-        older = read_health(*arguments)
+        older = refresh_result(*arguments)
         add_labelled_days(database, served, positives_in_100=60)
         look(database)
         return older
 
-    monkeypatch.setattr("calibrant.operations.alerts.status.read_health", overtaken)
-    record_status(database, served.model, uncached, announce=True)
+    monkeypatch.setattr("calibrant.operations.alerts.status.refresh_result", overtaken)
+    record_status(database, served.model, announce=True)
     assert statuses(database, served) == ["drift"]
 
 
-def test_an_old_segment_cache_does_not_undo_a_warning(database):
-    served, kept = store_model(database), []
-
-    def never_refreshed(_, compute):
-        kept.append(compute())
-        return kept[0]
-
+def test_a_recent_result_spares_a_look_but_never_makes_an_alert(database):
+    served = store_model(database)
     add_labelled_days(database, served, positives_in_100=10)
-    look(database, never_refreshed)
-    look(database, never_refreshed)
+    look(database)
     # One segment's excess is the other's shortfall, so the whole stays calibrated.
     add_labelled_days(database, served, positives_in_100=0, segments={"shop": "<!channel> @everyone"})
     add_labelled_days(database, served, positives_in_100=20)
-    for cache in (uncached, never_refreshed, uncached):
-        look(database, cache)
+    look(database, max_age=times.HOUR)
+    assert statuses(database, served) == ["ok"]
+    refresh_result(database, served.model)  # as a scrape does
+    look(database, max_age=times.HOUR)
     assert statuses(database, served) == ["ok", "warning"]
     warning = events(database)[-1]
     assert "<!channel> @everyone" in warning["data"]["summary"]

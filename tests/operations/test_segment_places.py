@@ -163,7 +163,7 @@ def test_a_name_goes_everywhere_with_its_last_case(database, name):
     # One segment's excess is the other's shortfall, so the whole stays calibrated.
     add_labelled_days(database, served, positives_in_100=0, segments={"who": name})
     add_labelled_days(database, served, positives_in_100=20)
-    record_statuses(database, lambda _, compute: compute(), announce=True)
+    record_statuses(database, announce=True)
     *others, last = [f"0/{ago}/{n}" for ago in range(2, 8) for n in range(100)]
 
     def erase_others(connection):
@@ -188,7 +188,7 @@ def test_erasing_one_name_leaves_another_that_starts_with_it(database):
     tag_each(database, served, "shop", ["1"])
     add_labelled_days(database, served, positives_in_100=0, segments={"shop": "1.5"})
     add_labelled_days(database, served, positives_in_100=20)
-    record_statuses(database, lambda _, compute: compute(), announce=True)
+    record_statuses(database, announce=True)
     erase_prediction(database, "m", "shop0")
     assert "In shop=1.5, " in everything_stored(database)
     assert "erased" not in everything_stored(database)

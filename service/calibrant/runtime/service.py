@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 from calibrant.errors import CalibrantError, Unavailable, database_unavailable
 from calibrant.operations.predictions.predict import Answer, Result, predict_together
 from calibrant.operations.registry.serving import Served
+from calibrant.runtime import case_keeper
 from calibrant.runtime.alerts import alert_loops
 from calibrant.runtime.catalog import Catalog
 from calibrant.runtime.input_keeper import InputKeeper
 from calibrant.runtime.keyring import Keyring
 from calibrant.runtime.meters import Meters
 from calibrant.runtime.repeater import Repeater
-from calibrant.runtime.segment_cache import SegmentCache
 from calibrant.runtime.segment_keeper import SegmentKeeper
 from calibrant.runtime.write_monitor import WriteMonitor
 from calibrant.runtime.write_queue import WriteQueue
@@ -43,7 +43,6 @@ class Service:
         self.catalog = Catalog(self.database)
         self.keyring = Keyring(self.database, settings)
         self.meters = Meters()
-        self.segment_cache = SegmentCache()
         self.opened = False  # the schema is checked and the keys are known
         self._answered_at: float | None = None
         self._last_refresh_failed = False
@@ -64,10 +63,12 @@ class Service:
         prober = service._once_opened("writes", service._writes.check, _PROBE_SECONDS)
         for repeater in (refresher, prober):
             await asyncio.to_thread(repeater.run_once)
-        alerts = alert_loops(service.database, settings, service.segment_cache.drifting)
+        alerts = alert_loops(service.database, settings)
         keeper = service._once_opened("segments", SegmentKeeper(service.database).run_once, _SEGMENTS_SECONDS)
         inputs = service._once_opened("inputs", InputKeeper(service.database).take_turn, _INPUTS_SECONDS)
-        repeaters = [refresher, prober, keeper, inputs, *alerts]
+        remove = case_keeper.CaseKeeper(service.database).take_turn
+        remover = service._once_opened("old cases", remove, case_keeper.PAUSE_SECONDS)
+        repeaters = [refresher, prober, keeper, inputs, remover, *alerts]
         for repeater in repeaters:
             repeater.start()
         try:

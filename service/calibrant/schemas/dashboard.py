@@ -1,13 +1,14 @@
 """A page's address, and the reports that a page is drawn from."""
 
 import re
+from datetime import datetime
 from typing import Any
 
 from pydantic import field_validator, model_validator
 
 from calibrant.schemas.base import Reply
 from calibrant.schemas.explanation import Explanation
-from calibrant.schemas.health import ModelHealth, Segments
+from calibrant.schemas.health import Health, ModelHealth, Segments
 from calibrant.schemas.history import History
 from calibrant.schemas.models import ModelDetail, VersionDetail
 from calibrant.schemas.reliability import Reliability
@@ -34,6 +35,12 @@ class PageQuery(WindowQuery):
     def _read_date(cls, value: Any) -> Any:
         is_date = isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value)
         return f"{value}T00:00:00Z" if is_date else value
+
+
+class Overview(Health):
+    """Its `as_of` is that of the oldest result."""
+
+    judged_at: dict[str, datetime] | None = None  # by model, if these are stored results, which cover 30 days
 
 
 class ModelPage(Reply):

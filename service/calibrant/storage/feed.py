@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 
 from calibrant.domain.tally import Feed
 from calibrant.domain.times import DAY
-from calibrant.storage import bulk
+from calibrant.storage import bulk, results
 from calibrant.storage.database import Connection, shard_of
 from calibrant.storage.tables import feed_days
 
@@ -32,6 +32,7 @@ def apply(connection: Connection, model_id: int, changes: Iterable[FeedChange]) 
 
 def add_counts(connection: Connection, model_id: int, days: dict[int, list[int]]) -> None:
     """Adds each day's matched and pending counts and its newest time. This empties part of `days`."""
+    results.note_change(connection, model_id)
     shard = shard_of(connection)
     keys = [(model_id, shard, day) for day in sorted(days)]
     updates = []

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import delete, select
 
 from calibrant.domain.inputs import FeatureSummary, InputDay, Sighting
-from calibrant.storage import bulk
+from calibrant.storage import bulk, results
 from calibrant.storage.database import Connection
 from calibrant.storage.tables import input_days
 
@@ -58,4 +58,5 @@ def put_day(
 
 def drop_days(connection: Connection, watched: Watched, days: Iterable[int]) -> None:
     for day in days:
+        results.note_change(connection, watched.model_id)
         connection.execute(delete(input_days).filter_by(day=day, **watched._asdict()))

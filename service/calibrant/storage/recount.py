@@ -21,6 +21,7 @@ from calibrant.domain.times import DAY, floor_to
 from calibrant.storage import bulk, ledger, rollups, tables
 from calibrant.storage.cases import CHUNK_ROWS, in_order, matching
 from calibrant.storage.database import Connection, shard_of
+from calibrant.storage.results import note_change
 from calibrant.storage.rollups import Bucket
 from calibrant.storage.tables import REMOVED_SHARD, cases, feed_days
 
@@ -102,6 +103,7 @@ def mend_rollups(connection: Connection, model_id: int, gaps: list[RollupGap]) -
     """
     table, shard = tables.rollups, shard_of(connection)
     for bucket, missing in gaps:
+        note_change(connection, model_id)
         rows = delete(table).filter_by(model_id=model_id, **bucket._asdict())
         found = connection.execute(rows.returning(table.c.shard, table.c.slots)).all()
         held = {number: sums for number, packed in found if (sums := _readable(packed)) is not None}

@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement
 from calibrant.domain.arrays import Ints
 from calibrant.domain.selection import Selection
 from calibrant.domain.tally import ALL_SLOTS, slots_as_read
-from calibrant.storage import bulk
+from calibrant.storage import bulk, results
 from calibrant.storage.database import Connection, shard_of
 from calibrant.storage.tables import rollups
 
@@ -71,6 +71,7 @@ def _runs(places: Ints, buckets: int) -> Iterator[tuple[int, int]]:
 
 def apply(connection: Connection, model_id: int, change: Change) -> None:
     """Call last in a transaction: these rows are the hottest, and stay locked until the commit."""
+    results.note_change(connection, model_id)
     shard = shard_of(connection)
     keys = [(model_id, shard, *bucket) for bucket in change.buckets]
     found = bulk.select_locked(connection, rollups, _KEY, keys, (*_KEY, "slots"))

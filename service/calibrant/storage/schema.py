@@ -10,7 +10,7 @@ from calibrant.errors import Conflict, InvalidInput, NotFound
 from calibrant.storage.database import Connection, Database
 from calibrant.storage.engines import parse_url
 
-REVISION = "0007"
+REVISION = "0008"
 # Its own name, so that a database shared with another Alembic project works.
 VERSION_TABLE = "calibrant_revision"
 _MIGRATION_LOCK = 0x43414C4942  # any number that other users of advisory locks will not pick

@@ -1,4 +1,4 @@
-"""Rewording the stored sentences that can quote a caller's values: summaries, gates and unsent webhooks."""
+"""Rewording the stored sentences that can quote a caller's values: results, gates and unsent webhooks."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 from sqlalchemy import select, update
 
+from calibrant.storage import results
 from calibrant.storage.database import Connection
 from calibrant.storage.tables import audit_trail, outbox, status_changes
 
@@ -15,6 +16,11 @@ _GATES = select(audit_trail.c.seq, audit_trail.c.details).where(audit_trail.c.de
 
 
 def reword(connection: Connection, model_id: int, change: Callable[[str], str]) -> None:
+    """Call it in a write that runs alone. A result that would change is dropped, to be judged again."""
+    results.note_change(connection, model_id, erasure=True)
+    for result in map(from_json, results.read_documents(connection, model_id).values()):
+        if _throughout(result, change) != result:
+            results.drop(connection, model_id)
     summaries = select(status_changes.c.number, status_changes.c.summary).filter_by(model_id=model_id)
     for number, summary in connection.execute(summaries).all():
         if (changed := change(summary)) != summary:

@@ -219,6 +219,36 @@ idempotency_keys = Table(
     Column("created_at", BigInteger, nullable=False),
 )
 
+# The steps of a large request of outcomes that SQLite has yet to take. `Database.read` sees it empty.
+staged_outcomes = Table(
+    "staged_outcomes",
+    metadata,
+    _of_model(key=True),
+    Column("received_at", BigInteger, primary_key=True),
+    Column("step", Integer, primary_key=True),
+    Column("key", Text, nullable=False),  # the idempotency key, under which the steps' counts add up
+    Column("observations", Text, nullable=False),
+)
+
+change_counts = Table(
+    "change_counts",
+    metadata,
+    _of_model(key=True),
+    Column("shard", Integer, primary_key=True),
+    Column("changes", BigInteger, nullable=False),
+    Column("erasures", BigInteger, nullable=False),
+)
+
+# Each model's latest health, which can always be computed again.
+results = Table(
+    "results",
+    metadata,
+    _of_model(key=True),
+    Column("changes", BigInteger, nullable=False),
+    Column("judged_at", BigInteger, nullable=False),
+    Column("document", Text, nullable=False),
+)
+
 api_keys = Table(
     "api_keys",
     metadata,

@@ -120,7 +120,7 @@ def test_summaries_hold_no_value_and_follow_erasure_pruning_and_deletion(databas
     (alone,) = serve(database, served, 0, a_day=1, age=43.21, plan="private")
     ids = serve(database, served, 1, age=56.78, plan="private")
     prune(database, "m", DAY)
-    record_statuses(database, lambda _, compute: compute(), announce=True)
+    record_statuses(database, announce=True)
     kept = str([stored(database, each) for each in ("input_days", "status_changes", "outbox", "cases")])
     assert not any(value in kept for value in ("43.21", "56.78", "private"))
 
@@ -144,7 +144,7 @@ def test_a_damaged_summary_is_made_again(database, served):
 def test_each_broken_input_is_announced_once(database, served):
     for changes in ({"age": None}, {"age": None}, {"age": None, "plan": "gold"}):
         serve(database, served, None, **changes)
-        record_statuses(database, lambda _, compute: compute(), announce=True)
+        record_statuses(database, announce=True)
 
     events = [json.loads(each.payload) for each in stored(database, "outbox")]
     first, second = (each for each in events if "input_broken" in each["data"]["new_reasons"])

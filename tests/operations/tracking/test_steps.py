@@ -69,9 +69,7 @@ class Site:
         change_policy(self.database, "m", PolicyChange(auto_recalibrate=on), PERSON.actor)
 
     def look(self, tracker=None):
-        record_statuses(
-            self.database, lambda _, compute: compute(), announce=True, tracker=tracker or self.tracker
-        )
+        record_statuses(self.database, announce=True, tracker=tracker or self.tracker)
 
     def load(self, days, per_day=300, spoil=lambda batch: batch, **options):
         """Adds days of history at once, with no look between them."""

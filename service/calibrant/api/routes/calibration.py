@@ -32,7 +32,7 @@ def health(service: Running, query: Annotated[HealthQuery, Query()], response: R
     The answer is 200 whatever the status, unless `fail_on` is given. `window`, `last`, `since` and `until`
     change the counts and metrics, never the verdict.
     """
-    reply = read_health(service.database, query, service.segment_cache.drifting)
+    reply = read_health(service.database, query)
     if query.fail_on is not None and is_at_least(reply.status, query.fail_on):
         response.status_code = 503
     return reply
@@ -44,7 +44,7 @@ def explain(service: Running, query: Annotated[WindowQuery, Query()]) -> Explana
 
     Without a window, it looks at the cases since the drift began, or else at 30 days.
     """
-    return read_explanation(service.database, query, service.segment_cache.drifting)
+    return read_explanation(service.database, query)
 
 
 @router.get("/reliability")

@@ -32,10 +32,9 @@ def dashboard(request: Request, service: Running) -> HTMLResponse:
 
 
 def _render(service: Service, query: PageQuery) -> str:
-    database, segment_drift = service.database, service.segment_cache.drifting
     if query.model is None:
-        return pages.render_overview(read_overview(database, query, segment_drift), query)
-    return pages.render_model(read_model_page(database, query, segment_drift))
+        return pages.render_overview(read_overview(service.database, query), query)
+    return pages.render_model(read_model_page(service.database, query))
 
 
 @router.get("/docs")

@@ -44,9 +44,7 @@ async def metrics(request: Request, service: Running) -> PlainTextResponse:
     readings = None
     if service.database_answers:  # otherwise every thread may be stuck waiting for it
         with suppress(Unavailable):
-            readings = await run_in_threadpool(
-                take_readings, service.database, service.segment_cache.drifting
-            )
+            readings = await run_in_threadpool(take_readings, service.database)
     refused, writable = service.catalog.refused(), service.database_takes_writes
     body = await asyncio.to_thread(render, service.meters, readings, refused, writable=writable)
     return PlainTextResponse(body, media_type=CONTENT_TYPE_PLAIN_0_0_4)

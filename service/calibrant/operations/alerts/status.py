@@ -7,10 +7,10 @@ from calibrant.domain import times
 from calibrant.domain.model import Model
 from calibrant.operations.alerts.chat import inert
 from calibrant.operations.monitoring.explain import read_explanation
-from calibrant.operations.monitoring.health import SegmentDrift, read_health
+from calibrant.operations.monitoring.results import refresh_result
 from calibrant.schemas.alerts import StatusChanged, StatusEvent
 from calibrant.schemas.explanation import EXPLAINED_REASONS
-from calibrant.schemas.health import HealthQuery, ModelHealth, Reason, ReasonCode, Status
+from calibrant.schemas.health import ModelHealth, Reason, ReasonCode, Status
 from calibrant.schemas.windows import WindowQuery
 from calibrant.storage import outbox, status_changes
 from calibrant.storage.database import Connection, Database
@@ -26,7 +26,7 @@ _AWAITING_LABELS: tuple[ReasonCode, ...] = ("few_labels", "labels_immature")
 
 
 def record_status(
-    database: Database, model: Model, segment_drift: SegmentDrift, *, announce: bool
+    database: Database, model: Model, *, announce: bool, max_age: int = 0
 ) -> ModelHealth | None:
     """Returns the health that it read.
 
@@ -37,10 +37,11 @@ def record_status(
     if last and 0 < last.at - times.now() < _CLOCK_SKEW:
         return None  # a replica whose clock runs ahead may have judged an hour that has not begun here
     previous, known = (last.status, _remembered(last.reasons)) if last else (_AT_BIRTH, {})
-    query = HealthQuery(model=model.name)
-    # Replicas' caches differ in age. One may say that nothing changed, but never that something did.
-    for cache in (segment_drift, None) if last else (None,):
-        (health,) = read_health(database, query, cache).models
+    # A result that another worker stored lately may say that nothing changed, but never that something did.
+    for age in (max_age, 0) if last and max_age else (0,):
+        found = refresh_result(database, model, age).health
+        assert found is not None  # a failure is raised
+        health = found
         reasons = _updated(known, health)
         if last and health.status == previous and reasons == known:
             return health

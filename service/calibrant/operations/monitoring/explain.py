@@ -14,9 +14,10 @@ from calibrant.analysis.health.traffic_reasons import furthest_off, ranking_fell
 from calibrant.analysis.windows import Part, Window
 from calibrant.domain.tally import Sum
 from calibrant.domain.times import DAY, to_datetime
-from calibrant.operations.monitoring.health import SegmentDrift, read_drifting
+from calibrant.operations.monitoring.health import read_drifting
 from calibrant.operations.monitoring.inputs import inputs_at
 from calibrant.operations.monitoring.snapshot import open_snapshot
+from calibrant.operations.monitoring.stored_result import read_stored
 from calibrant.operations.monitoring.windows import find_window, labelled_in
 from calibrant.schemas.explanation import Advice, Explanation
 from calibrant.schemas.windows import WindowQuery
@@ -35,16 +36,19 @@ _THINNEST = 1 / 16  # an index is read no further than this takes, so a very bus
 _Days = dict[tuple[int, int], int]  # labels, by the start and end of a day or a part of one
 
 
-def read_explanation(
-    database: Database, query: WindowQuery, segment_drift: SegmentDrift | None = None
-) -> Explanation:
-    """Without a window, it looks at the cases since the drift began, which sound ones would only dilute."""
+def read_explanation(database: Database, query: WindowQuery, *, segment_drift: bool = True) -> Explanation:
+    """Without a window, it looks at the cases since the drift began, which sound ones would only dilute.
+
+    A caller who has just found that no segment drifts saves judging them all again with `segment_drift`.
+    """
     with open_snapshot(database, query) as (connection, snapshot):
         assessment, drifting, fell = assess_model(snapshot), None, False
         if snapshot.segment:
             assessment = assess_segment(snapshot, assessment.versions, snapshot.segment)
         else:
-            drifting = furthest_off(read_drifting(connection, snapshot, assessment.versions, segment_drift))
+            if segment_drift:
+                alarms = read_stored(connection, snapshot.model.id)[snapshot.model.id].segment_alarms()
+                drifting = furthest_off(read_drifting(connection, snapshot, assessment.versions, alarms))
             fell = ranking_fell(snapshot, assessment) is not None
         inputs = inputs_at(connection, snapshot)
         window = find_window(connection, snapshot, assessment.versions, query)

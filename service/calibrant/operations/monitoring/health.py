@@ -1,33 +1,32 @@
 """Whether each model's probabilities still hold."""
 
-from collections.abc import Callable, Hashable
+from datetime import datetime
 
 from calibrant.analysis.health.assessment import assess_model, assess_segment
 from calibrant.analysis.health.lineage import Versions
 from calibrant.analysis.health.money_reason import wrong_by_money
 from calibrant.analysis.health.report import report_health
 from calibrant.analysis.health.snapshot import Snapshot
-from calibrant.analysis.health.traffic_reasons import Drifting, find_warnings, segment_alarm
+from calibrant.analysis.health.traffic_reasons import Drifting, SegmentAlarm, find_warnings, segment_alarm
 from calibrant.analysis.stakes import errors_as_served
 from calibrant.analysis.windows import check_window
 from calibrant.domain import times
 from calibrant.domain.estimator import Unloadable
+from calibrant.domain.model import Model
 from calibrant.domain.times import to_datetime
 from calibrant.operations.monitoring.capacity import read_flagging
 from calibrant.operations.monitoring.commands import with_commands
 from calibrant.operations.monitoring.decisions import read_among_flagged, read_stakes
 from calibrant.operations.monitoring.inputs import Backlog, inputs_at
 from calibrant.operations.monitoring.snapshot import read_segment, read_snapshot
+from calibrant.operations.monitoring.stored_result import SegmentAlarms, read_stored, segment_digest
 from calibrant.operations.monitoring.windows import find_window, read_sums
 from calibrant.schemas.health import Health, HealthQuery, ModelHealth, worst
 from calibrant.storage import registry
 from calibrant.storage.database import Connection, Database
 
-# Given what the answer depends on besides the data, and the way to compute it, may return a recent one.
-SegmentDrift = Callable[[Hashable, Callable[[], Drifting]], Drifting]
 
-
-def read_health(database: Database, query: HealthQuery, segment_drift: SegmentDrift | None = None) -> Health:
+def read_health(database: Database, query: HealthQuery) -> Health:
     """Reports on every model, unless the query names one, or a version or segment of the default one."""
     check_window(query)
     backlog = Backlog()
@@ -37,19 +36,22 @@ def read_health(database: Database, query: HealthQuery, segment_drift: SegmentDr
         now, reports, unreadable = times.now(), [], []
         for model in models:
             try:
-                snapshot = read_snapshot(connection, model, query, now)
-                reports.append(_read_model_health(connection, snapshot, query, segment_drift, backlog))
+                reports.append(_read_model_health(connection, model, query, now, backlog))
             except Unloadable:
                 if not of_all:
                     raise
                 unreadable.append(model.name)
     backlog.store(database)
+    return health_of_all(reports, unreadable, query.as_of or to_datetime(now))
+
+
+def health_of_all(reports: list[ModelHealth], unreadable: list[str], as_of: datetime) -> Health:
     summaries = [(report.status, f"{report.model}: {report.summary}") for report in reports]
     summaries += [("warning", f"{name}: Its active version cannot be read.") for name in unreadable]
     status = worst(status for status, _ in summaries)
     return Health(
         status=status,
-        as_of=query.as_of or to_datetime(now),
+        as_of=as_of,
         summary=next(
             (text for each, text in summaries if each == status), registry.no_such_model(None).detail
         ),
@@ -59,17 +61,24 @@ def read_health(database: Database, query: HealthQuery, segment_drift: SegmentDr
 
 
 def _read_model_health(
-    connection: Connection,
-    snapshot: Snapshot,
-    query: HealthQuery,
-    segment_drift: SegmentDrift | None,
-    backlog: Backlog,
+    connection: Connection, model: Model, query: HealthQuery, now: int, backlog: Backlog
+) -> ModelHealth:
+    stored = read_stored(connection, model.id)[model.id]
+    is_plain = not query.model_dump(exclude={"model", "fail_on"}, exclude_none=True)
+    if is_plain and (current := stored.current(now)) and current.health:
+        return current.health
+    snapshot = read_snapshot(connection, model, query, now)
+    return judge_model(connection, snapshot, query, stored.segment_alarms(), backlog)
+
+
+def judge_model(
+    connection: Connection, snapshot: Snapshot, query: HealthQuery, alarms: SegmentAlarms, backlog: Backlog
 ) -> ModelHealth:
     assessment, warnings = assess_model(snapshot), []
     if snapshot.segment:
         assessment = assess_segment(snapshot, assessment.versions, snapshot.segment)
     else:
-        drifting = read_drifting(connection, snapshot, assessment.versions, segment_drift)
+        drifting = read_drifting(connection, snapshot, assessment.versions, alarms)
         warnings = find_warnings(snapshot, assessment, drifting, read_flagging(connection, snapshot))
         warnings.append(wrong_by_money(snapshot, assessment))
     window = find_window(connection, snapshot, assessment.versions, query)
@@ -82,11 +91,17 @@ def _read_model_health(
 
 
 def read_drifting(
-    connection: Connection, snapshot: Snapshot, versions: Versions, segment_drift: SegmentDrift | None
+    connection: Connection, snapshot: Snapshot, versions: Versions, alarms: SegmentAlarms
 ) -> Drifting:
-    def compute() -> Drifting:
-        each = (read_segment(connection, snapshot, tag) for tag in snapshot.segments)
-        return [alarm for segment in each if (alarm := segment_alarm(snapshot, versions, segment))]
-
-    key = (snapshot.model.id, snapshot.version.number, versions, snapshot.policy, tuple(snapshot.segments))
-    return compute() if segment_drift is None or snapshot.is_past else segment_drift(key, compute)
+    """Judges only the segments that `alarms` does not know as they are now, and brings it up to date."""
+    known, drifting = alarms.copy(), []
+    alarms.clear()
+    for tag in snapshot.segments:
+        segment = read_segment(connection, snapshot, tag)
+        if (digest := segment_digest(snapshot, versions, segment)) not in known:
+            alarm = segment_alarm(snapshot, versions, segment)
+            known[digest] = (alarm.deviation, alarm.recovering) if alarm else None
+        alarms[digest] = found = known[digest]
+        if found:
+            drifting.append(SegmentAlarm(tag, *found))
+    return drifting

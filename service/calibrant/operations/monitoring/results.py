@@ -1,0 +1,94 @@
+"""Keeping each model's stored result up to date, and reading them all for a scrape or the overview."""
+
+import logging
+import time
+from contextlib import suppress
+
+from calibrant.domain import times
+from calibrant.domain.estimator import Unloadable
+from calibrant.domain.model import Model
+from calibrant.errors import NotFound, Unavailable
+from calibrant.operations.monitoring.health import judge_model
+from calibrant.operations.monitoring.inputs import Backlog
+from calibrant.operations.monitoring.shadow import read_shadow_readings
+from calibrant.operations.monitoring.snapshot import read_snapshot
+from calibrant.operations.monitoring.stored_result import RESULT, Result, Stored, expiry, read_stored
+from calibrant.schemas.health import HealthQuery
+from calibrant.storage import registry, results
+from calibrant.storage.database import Database
+
+_log = logging.getLogger(__name__)
+
+# Work is counted in days of one stream, about 0.06 ms each. A count, unlike a clock, is the same on a busy
+# machine, so whether a scrape is fresh does not depend on luck.
+_WORK_OF_A_READ = 5000
+_WORK_TO_SHOW_A_MODEL, _WORK_TO_START_A_STREAM = 20, 100
+_SECONDS_AFTER_A_FAILED_WRITE = 10  # a reader does not wait for a locked database again and again
+
+
+def read_results(database: Database) -> dict[str, Result]:
+    """Returns each model's result by its name, in order of creation.
+
+    It first judges the models that have no result. Then, as far as a fixed budget goes, it judges those that
+    have changed, oldest result first. The rest are left to the alert loop.
+    """
+    with database.read() as connection:
+        models, stored, now = registry.list_models(connection), read_stored(connection), times.now()
+    found = {key: each.current(now) or each.result for key, each in stored.items()}
+    budget = _WORK_OF_A_READ - _WORK_TO_SHOW_A_MODEL * len(models)
+    for model in sorted(models, key=lambda model: getattr(found[model.id], "judged_at", 0)):
+        result = found[model.id]
+        if result is stored[model.id].result and (result is None or result.work <= max(budget, 0)):
+            budget -= result.work if result else 0
+            found[model.id] = _refreshed_or_failed(database, model, stored[model.id])
+    return {model.name: result for model in models if (result := found[model.id])}
+
+
+def refresh_result(database: Database, model: Model, max_age: int = 0) -> Result:
+    """Returns the model's current result, or the stored one if that is younger than `max_age`."""
+    backlog, stored, now = Backlog(), None, times.now()
+    try:
+        with database.read() as connection:
+            model = registry.get_model(connection, model.name)
+            stored, now = read_stored(connection, model.id)[model.id], times.now()
+            registry.get_version(connection, model.id, model.active_version)  # damage counts as no change
+            if current := stored.current(now):
+                return current
+            if (last := stored.result) and last.health and 0 <= now - last.judged_at < max_age:
+                return last
+            snapshot, alarms = read_snapshot(connection, model, HealthQuery(), now), stored.segment_alarms()
+            health = judge_model(connection, snapshot, HealthQuery(), alarms, backlog)
+            shadow = read_shadow_readings(connection, model)
+    except Exception as error:
+        if stored and (isinstance(error, Unloadable) or not isinstance(error, Unavailable)):
+            _store(database, model, Result(stored.state, now, now))  # or scrapes would show the last verdict
+        raise
+    streams = 2 + len(snapshot.segments) + len(model.class_names)  # all traffic takes twice the work
+    work = streams * (_WORK_TO_START_A_STREAM + len(set(snapshot.days.starts.tolist())))
+    result = Result(stored.state, now, expiry(snapshot, health), work, health, shadow, alarms)
+    backlog.store(database)
+    _store(database, model, result)
+    return result
+
+
+def _refreshed_or_failed(database: Database, model: Model, stored: Stored) -> Result | None:
+    """One model's failure must not silence the alerts of the rest."""
+    try:
+        return refresh_result(database, model)
+    except Unloadable:
+        pass  # the log has said why, when the version was refused
+    except Unavailable:
+        raise
+    except NotFound:
+        return None  # deleted a moment ago
+    except Exception:
+        _log.exception("Cannot compute the health of %s.", model.name)
+    return Result(stored.state, times.now(), times.now())
+
+
+def _store(database: Database, model: Model, result: Result) -> None:
+    failure = database.write_failure
+    if failure is None or time.monotonic() - failure.at > _SECONDS_AFTER_A_FAILED_WRITE:
+        row = (model.id, result.state, result.judged_at, RESULT.dump_json(result).decode())
+        with suppress(Unavailable, NotFound):  # the caller has its answer, whether or not this works
+            database.write(lambda connection: results.put(connection, *row))
