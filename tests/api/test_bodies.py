@@ -128,7 +128,7 @@ def test_a_preview_has_the_first_item_and_the_fields_after_the_last(note):
 )
 def test_a_large_batch_that_starts_badly_is_refused_unparsed(api, database, monkeypatch, body, cause):
     store_model(database)
-    monkeypatch.delattr("calibrant.api.routes.scoring.parse")
+    monkeypatch.delattr("calibrant.api.routes.scoring.read_json_batch")
     reply = api.post("/predict/batch", content=body)
     assert (reply.status_code, cause in reply.json()["detail"]) == (422, True)
 

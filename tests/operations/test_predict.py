@@ -9,6 +9,7 @@ from calibrant.domain.features import Feature, FeatureSchema
 from calibrant.errors import InvalidInput
 from calibrant.operations.predictions import predict_file
 from calibrant.operations.predictions.file_items import ItemColumns
+from calibrant.operations.predictions.items import Items
 from calibrant.operations.predictions.predict import predict, predict_together
 from calibrant.operations.predictions.stored import list_predictions
 from calibrant.schemas.base import MAX_MONITORED_SEGMENTS
@@ -16,6 +17,10 @@ from calibrant.schemas.predictions import PredictItem
 from calibrant.storage import segments
 from tests.support.databases import on_both
 from tests.support.models import store_model
+
+
+def together(database, served, requests):
+    return predict_together(database, served, list(map(Items.of, requests)))
 
 
 def outcomes_of(results):
@@ -31,7 +36,7 @@ def test_a_bad_or_conflicting_request_fails_alone(database):
         [PredictItem(id="d", score=0.1), PredictItem(id="a", score=0.2)],
         [PredictItem(id="a", score=0.1), PredictItem(id="b", score=0.9)],
     ]
-    assert outcomes_of(predict_together(database, served, requests)) == [1, "invalid_input", "id_conflict", 2]
+    assert outcomes_of(together(database, served, requests)) == [1, "invalid_input", "id_conflict", 2]
     stored = list_predictions(database, None, labelled=None, limit=10, cursor=None).predictions
     assert {each.id: each.score for each in stored} == {"a": 0.1, "b": 0.9}
 
@@ -78,7 +83,7 @@ def test_retries_that_this_version_cannot_read_stand_beside_new_items(database, 
     old = PredictItem(id="old", score=0.3)
     predict(database, store_model(database), [old])
     new, bad = PredictItem(id="new", features={"x": 0.5}), PredictItem(id="bad", features={})
-    refused, answers = predict_together(database, served, [[old, new, bad], [old, new]])
+    refused, answers = together(database, served, [[old, new, bad], [old, new]])
     assert refused.extra["item"] == 2
     assert [(each["version"], each["probability"]) for each in answers] == [(2, 0.3), (1, 0.5)]
 
@@ -107,7 +112,7 @@ def test_a_file_with_an_unscorable_row_stores_nothing(database, served, tmp_path
 
 def test_a_row_that_the_estimator_cannot_score_fails_alone(database, served):
     requests = [[PredictItem(features={"x": x})] for x in (0.1, 0.2, -1, 0.4)]
-    results = predict_together(database, served, requests)
+    results = together(database, served, requests)
     assert outcomes_of(results) == [1, 1, "unscorable_features", 1]
     assert results[3][0]["probability"] == 0.4
 

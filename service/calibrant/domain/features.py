@@ -2,10 +2,12 @@
 
 import math
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from operator import itemgetter
+from types import NoneType
+from typing import Any, Literal, NamedTuple
 
 from calibrant.errors import FieldProblem, InvalidInput, pointer_to
 
@@ -15,6 +17,7 @@ Row = list[Value]  # in schema order: a float or a category's text, and None for
 # Trees compare in float32, and scikit-learn refuses what overflows it.
 LARGEST_NUMBER = 3.4e38
 UNSEEN = "(a category never seen)"
+_PLAIN_NUMBERS = {float, int, NoneType}
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,11 @@ class Bound(NamedTuple):
     row: Row
     unseen: list[str]  # features whose category the estimator never saw
     extra: list[str]  # keys that are no feature
+
+
+class BoundRows(NamedTuple):
+    rows: list[Row]
+    unseen: dict[int, list[str]]  # by row, for those that have any
 
 
 def category_text(value: object) -> str:
@@ -130,7 +138,7 @@ class FeatureSchema:
         lowest, highest = -LARGEST_NUMBER, LARGEST_NUMBER
         for name, spellings, feature in self._plan:
             value = values.get(name)
-            # The usual values are taken inline: this loop runs for every feature of every request.
+            # The usual values are taken inline: the gate runs this loop for every stored case.
             if spellings is None:
                 if (type(value) is float or type(value) is int) and lowest <= value <= highest:
                     row.append(value * 1.0)
@@ -147,14 +155,87 @@ class FeatureSchema:
                 problems.append(FieldProblem(pointer_to("features", name), f"Feature {name!r} {broken}."))
         if problems:
             raise InvalidInput(problems[0].detail, errors=problems)
-        extra = [key for key in values if key not in self._name_set] if len(values) > len(row) else []
-        return Bound(row, unseen, extra)
+        return Bound(row, unseen, self.extra_keys(values) if len(values) > len(row) else [])
+
+    def extra_keys(self, keys: Iterable[str]) -> list[str]:
+        return [key for key in keys if key not in self._name_set]
+
+    def bind_all(self, records: Sequence[Mapping[str, object]]) -> BoundRows:
+        """Binds a feature at a time. Raises KeyError if a record lacks one.
+
+        Otherwise it raises what `bind` does for the first record at fault, whose index is `extra["item"]`.
+        """
+        # With one name alone, itemgetter would give no tuple.
+        cells = zip(*map(itemgetter(*self.names, self.names[0]), records), strict=True)
+        columns, faults = [], []
+        unseen: dict[int, list[str]] = {}
+        for feature, given in zip(self.features, cells, strict=False):
+            try:
+                columns.append(_read_column(feature, given, unseen))
+            except _BadCell as bad:
+                faults.append(bad.args[0])
+        if faults:
+            try:
+                self.bind(records[min(faults)])
+            except InvalidInput as error:
+                error.extra["item"] = min(faults)
+                raise
+        return BoundRows(list(map(list, zip(*columns, strict=True))), unseen)
+
+
+class _BadCell(Exception):
+    """Its argument is the row."""
+
+
+def _read_column(feature: Feature, given: Sequence[Any], unseen: dict[int, list[str]]) -> Sequence[Value]:
+    """The usual values are read with no Python code for each."""
+    values: list[Value]
+    try:
+        if feature.kind == "category":
+            if all(values := list(map(feature.spellings.get, given))):
+                return values
+            return _read_rest(feature, given, values, unseen)
+        kinds = set(map(type, given))
+        plain = kinds <= _PLAIN_NUMBERS and (feature.accepts_gaps or NoneType not in kinds)
+        if plain and math.hypot(*filter(None, given)) < LARGEST_NUMBER:  # false with a NaN
+            return [None if each is None else each * 1.0 for each in given] if int in kinds else given
+    except (TypeError, OverflowError):  # a list or an object, or a huge whole number
+        pass
+    return _read_rest(feature, given, [None] * len(given), unseen)
+
+
+def _read_rest(
+    feature: Feature, given: Sequence[Any], values: list[Value], unseen: dict[int, list[str]]
+) -> list[Value]:
+    """Fills in the rows that have no value yet."""
+    codes: dict[int, Value] = {}  # categories often come as whole numbers
+    for row, cell in enumerate(given):
+        if values[row]:
+            continue
+        if cell is None and feature.accepts_gaps:
+            values[row] = feature.gap_category
+            continue
+        try:
+            if type(cell) is not int:
+                value = feature.read(cell)
+            elif (value := codes.get(cell)) is None:
+                value = codes[cell] = feature.read(cell)
+        except ValueError:
+            raise _BadCell(row) from None
+        if _is_unseen(feature, value):
+            unseen.setdefault(row, []).append(feature.name)
+        values[row] = value
+    return values
+
+
+def _is_unseen(feature: Feature, value: Value) -> bool:
+    return bool(feature.categories) and value is not None and value not in feature.spellings
 
 
 def _read_unusual(feature: Feature, values: Mapping[str, object], unseen: list[str]) -> Value:
     if feature.name not in values:
         raise ValueError("is required; send null for a missing value")
     value = feature.read(values[feature.name])
-    if feature.categories and value is not None and value not in feature.spellings:
+    if _is_unseen(feature, value):
         unseen.append(feature.name)
     return value

@@ -1,7 +1,5 @@
 """Storing new predictions, with their effect on the rollups and the feed in the same transaction."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import chain, compress, repeat
 from operator import itemgetter
 
@@ -12,36 +10,6 @@ from calibrant.storage.ledger import Held, Ledger, Settled, history_from
 from calibrant.storage.tables import cases
 
 _NO_OUTCOME = Settled(None, 0, None, None, "[]")
-
-
-@dataclass(slots=True)
-class NewPrediction:
-    id: str
-    version: int
-    predicted_at: int
-    probability: float
-    decision: int
-    score: float
-    digest: int
-    segments: str | None  # JSON
-    features: str | None  # JSON
-    tags: Sequence[str]
-    segment_ids: str | None = None  # the ledger fills these in from the tags
-    amount: float | None = None
-    threshold: float | None = None  # None if it is the version's
-    review_threshold: float | None = None
-    holdout_weight: float | None = None
-    shadow_version: int | None = None
-    shadow_score: float | None = None
-    shadow_probability: float | None = None
-    shadow_action: int | None = None
-    top_class: int | None = None
-    scores: bytes | None = None
-    probabilities: bytes | None = None
-    shadow_top_class: int | None = None
-    shadow_scores: bytes | None = None
-    shadow_probabilities: bytes | None = None
-    received_at: int | None = None  # None if it is `predicted_at`
 
 
 class IdTaken(Exception):

@@ -1,58 +1,132 @@
-"""Checking a prediction's input against the version that will score it."""
+"""Checking the items of a request against the version that will score them."""
 
 import math
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, TypeVar
 
+import orjson
 from pydantic_core import to_json
 
 from calibrant.domain.class_map import SUM_TOLERANCE
-from calibrant.domain.features import Row
+from calibrant.domain.features import BoundRows, FeatureSchema
 from calibrant.domain.version import Version
 from calibrant.errors import FieldProblem, InvalidInput, pointer_to
+from calibrant.operations.predictions.items import Items
 from calibrant.schemas.predictions import PredictItem
 from calibrant.values.labels import ClassNames
 from calibrant.values.names import Columns
+
+T = TypeVar("T")
+Features = dict[str, Any]
+Warnings = list[dict[str, Any]]
 
 _MAX_NAMED_KEYS = 10
 _MOST_KEYS_COMPARED = 16_384  # as many as a file may have columns
 
 
+class Inputs(NamedTuple):
+    """Each list has an element an item."""
+
+    values: list[Any]  # a row of features, a score, or a score for each class
+    features: list[str | None]  # as sent, in JSON, under the model's names
+    warnings: list[Warnings]  # items share these lists, so change none
+
+
 class Input(NamedTuple):
-    value: Row | float | list[float]  # a row of features, a score, or a score for each class
-    features: str | None  # as sent, in JSON, under the model's names
-    warnings: list[dict[str, Any]]
-
-
-def _refusal(detail: str, *path: str) -> InvalidInput:
-    return InvalidInput(detail, errors=[FieldProblem(pointer_to(*path), detail)])
+    value: Any
 
 
 def read_input(version: Version, item: PredictItem) -> Input:
-    if item.amount is None and version.rule.needs_amount:
-        raise _refusal("This version's costs depend on what is at stake: send the amount.", "amount")
+    return Input(read_inputs(version, Items.of([item])).values[0])
+
+
+def read_inputs(version: Version, items: Items) -> Inputs:
+    """Raises InvalidInput for the first item at fault, whose index is `extra["item"]`."""
+    if not items.count:
+        return Inputs([], [], [])
+    try:
+        return _read(version, items)
+    except InvalidInput as error:
+        refusal = error.with_traceback(None)
+    # Each rule stops at the first item that breaks it, but an earlier item may break a later rule.
+    read_inputs(version, items.take(range(refusal.extra["item"])))
+    raise refusal
+
+
+def _refusal(detail: str, *path: str, item: int = 0) -> InvalidInput:
+    return InvalidInput(detail, errors=[FieldProblem(pointer_to(*path), detail)], extra={"item": item})
+
+
+def _require(items: Items, field: str, detail: str) -> list[Any]:
+    if None in (column := items[field]):
+        raise _refusal(detail, field, item=column.index(None))
+    return column
+
+
+def _forbid(items: Items, field: str, detail: str, pointer: str | None = None) -> None:
+    for row, value in enumerate(items.columns.get(field, ())):
+        if value is not None:
+            raise _refusal(detail, pointer or field, item=row)
+
+
+def _each(read: Callable[[Any], T], values: Iterable[Any]) -> list[T]:
+    results: list[T] = []
+    try:
+        for value in values:
+            results.append(read(value))
+    except InvalidInput as error:
+        error.extra["item"] = len(results)
+        raise
+    return results
+
+
+def _read(version: Version, items: Items) -> Inputs:
+    if version.rule.needs_amount:
+        _require(items, "amount", "This version's costs depend on what is at stake: send the amount.")
+    warnings: list[Warnings] = [[]] * items.count
     if version.estimator is None:
-        return _read_score(version, item)
-    if item.score is not None or item.scores is not None:
-        field = "score" if item.scores is None else "scores"
-        raise _refusal(f"This version has an estimator: send features, and no {field}.", field)
-    if item.features is None:
-        raise _refusal("This version has an estimator: send features.", "features")
-    features = as_the_model_spells(item.features, version.estimator.schema.names)
-    row, unseen, extra = version.estimator.schema.bind(features)
-    warnings: list[dict[str, Any]] = [
-        {
-            "code": "unseen_category",
-            "detail": f"Feature {name!r} has a category that the model never saw.",
-            "feature": name,
-        }
-        for name in unseen
-    ]
-    if extra:
-        named = ", ".join(repr(key[:64]) for key in extra[:_MAX_NAMED_KEYS])
-        detail = f"Ignored {len(extra)} that the model does not use: {named}."
-        warnings.append({"code": "extra_features", "detail": detail, "feature": None})
-    return Input(row, _storable(features, unchecked=bool(extra)), warnings)
+        return Inputs(_read_scores(version, items), _storable(items["features"], all_bound=False), warnings)
+    for field in ("scores", "score"):
+        _forbid(items, field, f"This version has an estimator: send features, and no {field}.")
+    schema = version.estimator.schema
+    given = _require(items, "features", "This version has an estimator: send features.")
+    records, (rows, unseen) = bind_features(schema, given)
+    for row, names in unseen.items():
+        warnings[row] = list(map(_unseen_warning, names))
+    if has_extra := max(map(len, records)) > len(schema.names):
+        by_keys = lru_cache(maxsize=1)(partial(_extra_warnings, schema))
+        warnings = [own + by_keys(tuple(record)) for own, record in zip(warnings, records, strict=True)]
+    return Inputs(rows, _storable(records, all_bound=not has_extra), warnings)
+
+
+def bind_features(schema: FeatureSchema, records: list[Features]) -> tuple[list[Features], BoundRows]:
+    """Also returns the records under the model's names."""
+    with suppress(KeyError):
+        return records, schema.bind_all(records)
+
+    def respelt(record: Features) -> Features:
+        record = as_the_model_spells(record, schema.names)
+        if not all(map(record.__contains__, schema.names)):
+            schema.bind(record)  # which names each feature at fault
+        return record
+
+    records = _each(respelt, records)
+    return records, schema.bind_all(records)
+
+
+def _unseen_warning(name: str) -> dict[str, Any]:
+    detail = f"Feature {name!r} has a category that the model never saw."
+    return {"code": "unseen_category", "detail": detail, "feature": name}
+
+
+def _extra_warnings(schema: FeatureSchema, keys: tuple[str, ...]) -> Warnings:
+    if not (extra := schema.extra_keys(keys)):
+        return []
+    named = ", ".join(repr(key[:64]) for key in extra[:_MAX_NAMED_KEYS])
+    detail = f"Ignored {len(extra)} that the model does not use: {named}."
+    return [{"code": "extra_features", "detail": detail, "feature": None}]
 
 
 def as_the_model_spells(features: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
@@ -69,22 +143,17 @@ def _respelt(keys: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
     return [renamed.get(key, key) for key in keys]
 
 
-def _read_score(version: Version, item: PredictItem) -> Input:
-    value: float | list[float]
+def _read_scores(version: Version, items: Items) -> list[Any]:
     if version.class_names:
-        if item.scores is None or item.score is not None:
-            raise _refusal("This version has many classes: send scores, with one for each by name.", "scores")
-        value = read_class_scores(version, item.scores)
-    elif item.scores is not None:
-        raise _refusal("This version has two classes: send the positive one's score, as a number.", "scores")
-    elif item.score is None:
-        raise _refusal("This version has no estimator: send the score, as a number.", "score")
-    elif version.calibrator.bounded and not 0 <= item.score <= 1:
-        raise _refusal("The score must lie in [0, 1], as those did that this version was fitted on.", "score")
-    else:
-        value = item.score
-    features = None if item.features is None else _storable(item.features, unchecked=True)
-    return Input(value, features, [])
+        detail = "This version has many classes: send scores, with one for each by name."
+        _forbid(items, "score", detail, "scores")
+        return _each(partial(read_class_scores, version), _require(items, "scores", detail))
+    _forbid(items, "scores", "This version has two classes: send the positive one's score, as a number.")
+    scores = _require(items, "score", "This version has no estimator: send the score, as a number.")
+    if version.calibrator.bounded and not 0 <= min(scores) <= max(scores) <= 1:
+        detail = "The score must lie in [0, 1], as those did that this version was fitted on."
+        raise _refusal(detail, "score", item=[0 <= score <= 1 for score in scores].index(False))
+    return scores
 
 
 def read_class_scores(version: Version, given: dict[str, float]) -> list[float]:
@@ -124,16 +193,25 @@ def _by_class(classes: ClassNames, given: dict[str, float]) -> dict[str, float]:
     return found
 
 
-def _storable(features: dict[str, Any], *, unchecked: bool) -> str:
-    """`unchecked` says that some values were not bound to a feature, so may be anything."""
-    text = to_json(features).decode()
-    if "\\u0000" in text or (unchecked and ("NaN" in text or "Infinity" in text)):
-        for key, value in features.items():
-            if "\0" in key:
-                raise _refusal("A feature's name must not contain NUL.", "features")
-            if not _is_clean(value):
-                raise _refusal(f"Feature {key!r} must not hold NUL, NaN or an infinity.", "features", key)
-    return text
+def _storable(records: list[Any], *, all_bound: bool) -> list[str | None]:
+    """A value that was not bound to a feature may be anything."""
+    texts: list[Any] = []
+    if all_bound:  # orjson is twice as fast, but writes NaN as null and refuses integers beyond 64 bits
+        with suppress(orjson.JSONEncodeError):
+            texts = list(map(bytes.decode, map(orjson.dumps, records)))
+    texts = texts or [None if record is None else to_json(record).decode() for record in records]
+    suspects = ("\\u0000",) if all_bound else ("\\u0000", "NaN", "Infinity")
+    if any(map("".join(filter(None, texts)).__contains__, suspects)):
+        _each(_require_clean, records)
+    return texts
+
+
+def _require_clean(features: Features | None) -> None:
+    for key, value in (features or {}).items():
+        if "\0" in key:
+            raise _refusal("A feature's name must not contain NUL.", "features")
+        if not _is_clean(value):
+            raise _refusal(f"Feature {key!r} must not hold NUL, NaN or an infinity.", "features", key)
 
 
 def _is_clean(value: object) -> bool:

@@ -1,13 +1,29 @@
-"""Scoring rows of which the estimator may refuse some."""
+"""Scoring rows of which the estimator may refuse some, and calibrating the scores."""
 
 import math
 
 import numpy as np
 
 from calibrant.domain.arrays import Floats
+from calibrant.domain.class_map import top_of
 from calibrant.domain.estimator import Scorer
 from calibrant.domain.features import Row
+from calibrant.domain.segment_offsets import Tags
+from calibrant.domain.version import Version
 from calibrant.errors import FieldProblem, InvalidInput
+from calibrant.storage import vectors
+from calibrant.storage.changes import CaseColumns
+
+
+def calibrated(version: Version, scores: Floats, tags: Tags) -> tuple[Floats, CaseColumns]:
+    """Returns the probabilities to decide on (with many classes, the top one's), and what to store."""
+    probabilities = version.calibrator(scores, tags)
+    columns: CaseColumns = {}
+    if version.class_names:
+        columns = {"scores": vectors.pack(scores), "probabilities": vectors.pack(probabilities)}
+        top, probabilities, scores = top_of(probabilities, scores)
+        columns["top_class"] = top.tolist()
+    return probabilities, columns | {"score": scores.tolist(), "probability": probabilities.tolist()}
 
 
 def scores_or_refusal(scorer: Scorer, rows: list[Row]) -> Floats:
