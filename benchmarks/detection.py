@@ -14,6 +14,7 @@ from benchmarks.detection_nannyml import VARIANTS, nannyml_alarms
 from calibrant.domain.model import Policy
 from calibrant.stats.drift.assessment import assess
 from calibrant.stats.drift.reference import cell_band, fit_reference
+from tests.support.class_scenarios import EVEN, PAIRED, SKEWED
 from tests.support.labelling import EARLY_POSITIVES, LATE_LABELS, SLOW_POSITIVES
 from tests.support.polling import daily_alarms, hourly_alarms, states_in_dips
 from tests.support.scenarios import (
@@ -36,6 +37,7 @@ DAILY_POLLS = 70  # of a year with late labels; weekly after that
 FITS = 10  # for each base rate; the runs take them in turn
 POLICY = Policy()
 RULES = ("Calibrant", "ECE > 0.05", "ECE > fitted + 0.02", "Spiegelhalter")
+CLASS_DAYS = 120  # that a model of many classes is given to name the one that moved
 NANNYML_ROWS = 10_000  # a day at most, since it needs a row for each case
 NANNYML_DAYS = 60  # that it is given to find a drift
 
@@ -197,6 +199,41 @@ class Benchmark:
                 *(_labels(strict), _ratio(ours, strict), _labels(lenient), _ratio(ours, lenient)),
             ]
 
+    def class_runs(self, model, count):
+        rng = np.random.default_rng([self.seed, 3])
+        fits = [model.references(rng) for _ in range(FITS)]
+        return [(rng, fits[run % FITS]) for run in range(max(round(count * self.effort), 2))]
+
+    def class_false_alarms(self):
+        """Ten calibrated classes, polled daily: years with an alarm in any stream"""
+        yield ["Model", "Daily shocks, sd", "Years with an alarm"]
+        for model, shock_sd in ((EVEN, 0), (SKEWED, 0), (PAIRED, 0), (SKEWED, 0.2)):
+            years = [
+                model.alarms(model.draw(rng, YEAR, shock_sd=shock_sd), fits).any()
+                for rng, fits in self.class_runs(model, 200)
+            ]
+            yield [model.name, f"{shock_sd:g}", f"{sum(years)} of {len(years)}"]
+
+    def class_delays(self):
+        """Doubled odds of one class of ten: median labels until it is named, polled daily"""
+        yield [
+            "Model",
+            "The class's share",
+            "Among ten",
+            "As two classes",
+            "Ratio",
+            "Named by the first alarm",
+        ]
+        for model, index in ((EVEN, 0), (SKEWED, 0), (SKEWED, 6), (SKEWED, 9), (PAIRED, 0)):
+            runs = [_until_named(model, index, *run) for run in self.class_runs(model, 100)]
+            named, alone, first = np.transpose(runs)
+            alarmed = np.isfinite(first)
+            ours, theirs = np.median([named, alone], axis=1) * model.per_day
+            yield [
+                *(model.name, f"{model.pool[:, index].mean():.1%}", _labels(ours), _labels(theirs)),
+                *(_ratio(ours, theirs), f"{(named == first)[alarmed].sum()} of {alarmed.sum()}"),
+            ]
+
     def late_labels(self):
         """Calibrated at a 10% base rate, default policy, polled daily for 160 days"""
         yield ["Labels", "Runs with a false alarm", "First verdict, median day"]
@@ -228,6 +265,17 @@ def _late_year(labelling, base_rate, rng, fit, ece):
             week = to_draw(days.between(days.starts[-rivals.WINDOW_DAYS :][0], None))
             alarmed[1:] |= [polls[-1] for polls in rivals.simple_alarms(week, ece)]
     return alarmed
+
+
+def _until_named(model, index, rng, fits):
+    """Days until the class is named, until it alarms as a two-class model, and until any stream alarms."""
+    onset, days = STEADY_DAYS + rng.random(), STEADY_DAYS + CLASS_DAYS
+    draws = model.draw(rng, days, odds=model.doubled(index), onset=onset)
+    alarms = model.alarms(draws, fits)
+    polls = (day + 1 for day in range(STEADY_DAYS, days) if alarms[index + 1, day])
+    named = next((poll for poll in polls if model.named(draws, fits, poll) == index), np.inf)
+    alone = daily_alarms(draws[index + 1], fits[index + 1])
+    return named - onset, _delay(alone, onset, 1), _delay(alarms.any(axis=0), onset, 1)
 
 
 def _delay(alarms, onset, polls_a_day):
@@ -265,7 +313,7 @@ def _mark_faster(medians):
 
 TABLES = (
     *("false_alarms", "late_years", "delays", "power", "hourly", "recovery", "late_labels"),
-    *("nannyml_false_alarms", "nannyml_delays"),
+    *("class_false_alarms", "class_delays", "nannyml_false_alarms", "nannyml_delays"),
 )
 
 

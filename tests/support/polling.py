@@ -19,8 +19,8 @@ from tests.support.scenarios import START
 _TOLERANCE = Policy().tolerance
 
 
-def _test(reference, today):
-    return CalibrationTest(Schedule(today), reference, _TOLERANCE)
+def _test(reference, today, sharers=1):
+    return CalibrationTest(Schedule(today, segments=sharers), reference, _TOLERANCE)
 
 
 def _replay(test, counts):
@@ -29,13 +29,14 @@ def _replay(test, counts):
     return labels.episodes(labels.gains)[0]
 
 
-def daily_alarms(draw, reference):
+def daily_alarms(draw, reference, sharers=1):
     """For each day, whether its labels leave the evidence at the alarm line."""
-    test, counts = _test(reference, START + len(draw.cases) * DAY), draw.counts().with_labels()
-    high, alarms = _replay(test, counts).evidence >= ALARM, np.zeros(len(draw.cases), bool)
-    high[:WEEK_DAYS] = _replay(test, counts.take(slice(WEEK_DAYS))).evidence >= ALARM
+    test, counts = _test(reference, START + len(draw.cases) * DAY, sharers), draw.counts().with_labels()
+    line = ALARM * sharers
+    high, alarms = _replay(test, counts).evidence >= line, np.zeros(len(draw.cases), bool)
+    high[:WEEK_DAYS] = _replay(test, counts.take(slice(WEEK_DAYS))).evidence >= line
     for last in range(WEEK_DAYS, min(HINDSIGHT_DAYS + 1, len(counts))):
-        high[last] = _replay(test, counts.take(slice(last + 1))).evidence.max() >= ALARM
+        high[last] = _replay(test, counts.take(slice(last + 1))).evidence.max() >= line
     alarms[(counts.starts - START) // DAY] = high
     return alarms
 
