@@ -16,6 +16,7 @@ from calibrant.client import calls
 from calibrant.errors import Conflict, InputWarning, InvalidInput, NotFound, Unavailable
 from calibrant.schemas.reliability import ReliabilityQuery
 from calibrant.storage.schema import open_database
+from tests.support.classes import NAMES, store_class_model
 from tests.support.models import store_model
 from tests.support.server import Server
 
@@ -299,3 +300,23 @@ def test_common_slips_name_their_remedy(connect):
         Client("localhost:8000")
     with pytest.raises(InvalidInput, match="pass a data frame"):
         connect().predict_batch([{"tenure": 3}])
+
+
+def test_many_classes_go_through_the_client(running):
+    database, server = running
+    store_class_model(database, "tickets")
+    frame = pd.DataFrame({"id": ["a", "b"], "p_billing": [0.9, 0.2], "p_bug": [0.1, 0.3], "p_spam": [0, 0.5]})
+    with Client(server.url, model="tickets") as client:
+        one = client.predict(scores={"billing": 0.1, "BUG": 0.7, "spam": 0.2})
+        answers = client.predict_batch(frame, score_columns=[f"p_{name}" for name in NAMES])
+        counts = client.outcomes([{"id": "a", "label": "Billing"}, {"id": "b", "label": "phishing"}])
+        with pytest.raises(InvalidInput, match="Missing: 'spam'"):
+            client.predict_batch(
+                frame.drop(columns="id"), score_columns={"billing": "p_billing", "bug": "p_bug"}
+            )
+    assert (one.class_, one.probabilities) == (
+        "bug",
+        pytest.approx({"billing": 0.1, "bug": 0.7, "spam": 0.2}),
+    )
+    assert [(each.class_, each.decision) for each in answers] == [("billing", True), ("spam", False)]
+    assert (counts.recorded, counts.unknown_class) == (2, 1)

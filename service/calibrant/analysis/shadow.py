@@ -8,7 +8,7 @@ import numpy as np
 from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.analysis.health.wording import counted, percent, version_range
 from calibrant.analysis.windows import Sums, Window
-from calibrant.domain.arrays import Floats, Ints
+from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.decision import Action
 from calibrant.domain.shadowed import ShadowedRows
 from calibrant.domain.stakes import Arm, Stake
@@ -70,7 +70,7 @@ def report_comparison(
 ) -> ShadowComparison:
     """`flags` is the window's `flag_table`."""
     rules = [rule for rule in (snapshot.version.rule, active_rule) if rule.has_costs]
-    labels = sample.rows.labels
+    labels, is_of_class = sample.rows.labels, window.selection.class_index is not None
     report = ShadowComparison(
         model=snapshot.model.name,
         version=snapshot.version.number,
@@ -87,7 +87,7 @@ def report_comparison(
         positives=int(labels.sum()),
         weighted=bool((sample.weights != 1).any()),
         unchecked=sample.unchecked,
-        **_by_labels(sample, rules),
+        **_by_labels(sample, [] if is_of_class else rules),
         flag_rate=_flag_rates(flags),
         disagreements=disagreements(flags),
     )
@@ -119,29 +119,37 @@ def _by_labels(sample: Sample, rules: list[ThresholdRule]) -> dict[str, Paired]:
     if len(rows) < 2:
         return {}
 
-    def of_both(figure: Callable[[Floats], Figure], highest: float = 1) -> Paired:
-        return _paired(figure(rows.probabilities), figure(rows.shadow_probabilities), highest)
+    sides = ((rows.probabilities, labels), (rows.shadow_probabilities, rows.shadow_labels))
 
-    found = {
-        "log_loss": of_both(lambda p: mean_of(log_losses(p, labels), weights), np.inf),
-        "brier": of_both(lambda p: mean_of(squared_errors(p, labels), weights)),
-    }
-    if labels.any() and not labels.all():
-        found["roc_auc"] = of_both(lambda p: auc_of(p, labels, weights))
+    def of_both(figure: Callable[[Floats, Bools], Figure], highest: float = 1) -> Paired:
+        return _paired(figure(*sides[0]), figure(*sides[1]), highest)
+
+    if (losses := rows.class_losses) is None:
+        found = {
+            "log_loss": of_both(lambda p, y: mean_of(log_losses(p, y), weights), np.inf),
+            "brier": of_both(lambda p, y: mean_of(squared_errors(p, y), weights)),
+        }
+    else:
+        found = {"accuracy": of_both(lambda _, y: mean_of(y.astype(np.float64), weights))}
+        for name, (active, shadow), highest in zip(("log_loss", "brier"), losses.T, (np.inf, 2), strict=True):
+            found[name] = _paired(mean_of(active, weights), mean_of(shadow, weights), highest)
+    if all(y.any() and not y.all() for _, y in sides):
+        found["roc_auc"] = of_both(lambda p, y: auc_of(p, y, weights))
     # Without the cases that one version picked, the other looks miscalibrated, and its misses go unpriced.
     if not sample.unchecked:
-        found["ece"] = of_both(lambda p: ece_of(p, labels, weights))
+        found["ece"] = of_both(lambda p, y: ece_of(p, y, weights))
         if rules:
-            costs = (_costs(rows, actions, rules) for actions in (rows.actions, rows.shadow_actions))
-            found["cost_per_case"] = _paired(mean_of(next(costs), weights), mean_of(next(costs), weights))
+            active = _costs(rows.amounts, rows.actions, labels, rules)
+            shadow = _costs(rows.amounts, rows.shadow_actions, rows.shadow_labels, rules)
+            found["cost_per_case"] = _paired(mean_of(active, weights), mean_of(shadow, weights))
     return found
 
 
-def _costs(rows: ShadowedRows, actions: Ints, rules: list[ThresholdRule]) -> Floats:
+def _costs(amounts: Floats, actions: Ints, labels: Bools, rules: list[ThresholdRule]) -> Floats:
     """Prices errors by the first rule, and a review by the first that has any."""
-    false_positive, false_negative = rules[0].costs_of(rows.amounts)
+    false_positive, false_negative = rules[0].costs_of(amounts)
     review = next((rule.review_cost for rule in rules if rule.review_cost is not None), 0.0)
-    if_passed, if_flagged = false_negative * rows.labels, false_positive * ~rows.labels
+    if_passed, if_flagged = false_negative * labels, false_positive * ~labels
     return np.select([actions == Action.PASS, actions == Action.FLAG], [if_passed, if_flagged], review)
 
 
@@ -153,6 +161,11 @@ def _conclusion(report: ShadowComparison) -> tuple[ShadowVerdict, str]:
     active = version_range(tuple(report.active_versions))
     differ = f"their flags differ on {percent(report.disagreements.share or 0)} of cases"
     if min(report.positives, report.labelled - report.positives) < _FEWEST_OF_A_CLASS:
+        if report.accuracy:
+            return "insufficient_data", (
+                f"Comparing {shadow} with {active} needs {_FEWEST_OF_A_CLASS} right and as many wrong top "
+                f"classes, and {report.positives:,} of {report.labelled:,} are right; {differ}."
+            )
         return "insufficient_data", (
             f"Comparing {shadow} with {active} needs {_FEWEST_OF_A_CLASS} labels of each class, and there "
             f"are {counted(report.positives, 'positive')} among {report.labelled:,}; {differ}."

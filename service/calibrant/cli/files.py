@@ -8,6 +8,7 @@ import typer
 from calibrant.cli.command import CHECK_FAILED, AsJson, ModelArgument, ModelOption, opened_store
 from calibrant.cli.console import complain, print_json, progress_bar, say
 from calibrant.cli.file_options import FORMATS, ReadingGroup
+from calibrant.cli.fit_options import listed
 from calibrant.cli.option_groups import with_groups
 from calibrant.cli.window_options import TimeOption
 
@@ -34,6 +35,9 @@ def predict(
     score_column: Annotated[
         str | None, typer.Option(metavar="COL", help="For a score-only version. The default is score.")
     ] = None,
+    score_columns: Annotated[
+        str | None, typer.Option(metavar="A,B,C", help="With many classes. The default is by name.")
+    ] = None,
     time_column: Annotated[
         str | None,
         typer.Option(metavar="COL", help="When each was made. The default is predicted_at, else now."),
@@ -48,6 +52,9 @@ def predict(
     shadow_score_column: Annotated[
         str | None, typer.Option(metavar="COL", help="For a score-only shadow. The default is shadow_score.")
     ] = None,
+    shadow_score_columns: Annotated[
+        str | None, typer.Option(metavar="A,B,C", help="For a score-only shadow of many classes.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help=f"For the answers. {_OUT_HELP}")] = None,
     version: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=2**31 - 1, help="The default is the active version.")
@@ -61,7 +68,14 @@ def predict(
     from calibrant.operations.predictions.predict_file import predict_file
 
     columns = ItemColumns(
-        id_column or (), score_column, time_column, segment_column or (), amount_column, shadow_score_column
+        id_column or (),
+        score_column,
+        time_column,
+        segment_column or (),
+        amount_column,
+        shadow_score_column,
+        listed(score_columns),
+        listed(shadow_score_columns),
     )
     with opened_store() as store, progress_bar() as progress:
         counts = predict_file(store, model, file, columns, options, out, progress, version)
@@ -149,6 +163,11 @@ def _say_imported(counts: "ImportCounts") -> None:
     )
     if counts.skipped:
         say(f"Rows skipped for having no label: {counts.skipped:,}.")
+    if counts.unknown_class:
+        say(
+            f"Outcomes of a class that the model lacks, kept as they are: {counts.unknown_class:,}.",
+            style="yellow",
+        )
     if counts.already_imported:
         say(f"Stored by an earlier import of this file, and left alone: {counts.already_imported:,}.")
     if counts.pending == counts.received > 0:

@@ -38,8 +38,10 @@ CHUNK_BYTES = MAX_BODY_BYTES // 8
 class PredictFields(TypedDict, total=False):
     id: str | int | None
     score: float
+    scores: Mapping[str, float]
     amount: float
     shadow_score: float | None
+    shadow_scores: Mapping[str, float] | None
     segments: Mapping[str, Any]
     predicted_at: datetime | str
     version: int
@@ -53,6 +55,7 @@ class Window(TypedDict, total=False):
     as_of: datetime | str
     version: int
     segment: str
+    class_: str
 
 
 class ReliabilityQuery(Window, total=False):
@@ -147,7 +150,11 @@ class Calls:
 
     def _read(self, path: str, model: str | None, query: Window) -> Send:
         params = plain({"model": model or self.model, **query})
-        return Send("GET", path, params={name: value for name, value in params.items() if value is not None})
+        return Send(
+            "GET",
+            path,
+            params={name.removesuffix("_"): value for name, value in params.items() if value is not None},
+        )
 
 
 def _chunks(

@@ -1,9 +1,11 @@
 """Rows and frames as the items of /predict/batch and /outcomes."""
 
 import os
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import takewhile
 from typing import Any, TypedDict
 
 from calibrant.client.frames import FrameReader
@@ -14,6 +16,8 @@ from calibrant.values.times import DateOrder, read_zone
 
 Item = dict[str, Any]
 Name = str | int  # pandas lets a number name a column
+# Each class's column, or columns that are named for their classes, alone or after a prefix such as `p_`.
+ClassColumns = Mapping[str, Name] | Sequence[Name]
 
 
 class FrameOptions(TypedDict, total=False):
@@ -25,9 +29,11 @@ class FrameOptions(TypedDict, total=False):
 
 class PredictColumns(FrameOptions, total=False):
     score_column: Name
+    score_columns: ClassColumns  # with many classes
     segment_columns: Sequence[Name]
     amount_column: Name  # it stays a feature too
     shadow_score_column: Name
+    shadow_score_columns: ClassColumns
 
 
 class OutcomeColumns(FrameOptions, total=False):
@@ -79,8 +85,10 @@ def _as_item(row: object, *, named: bool) -> Item:
 
 
 def _with_input(item: Item) -> Item:
-    if "features" not in item and "score" not in item:
-        raise InvalidInput("Give each row as {'features': {...}} or {'score': ...}, or pass a data frame.")
+    if item.keys().isdisjoint(("features", "score", "scores")):
+        raise InvalidInput(
+            "Give each row as a mapping with 'features', 'score' or 'scores', or pass a data frame."
+        )
     return item
 
 
@@ -90,6 +98,25 @@ def _names(given: Name | Sequence[Name]) -> list[str]:
 
 def _named(columns: Mapping[str, object], keyword: str) -> str | None:
     return None if columns.get(keyword) is None else str(columns[keyword])
+
+
+def _by_class(frame: FrameReader, given: ClassColumns) -> dict[str, str]:
+    if isinstance(given, Mapping):
+        return {str(name): frame.header.find(str(column)) for name, column in given.items()}
+    names = _names(given)
+    shared = "".join(
+        chars[0] for chars in takewhile(lambda chars: len(set(chars)) == 1, zip(*names, strict=False))
+    )
+    # A prefix ends in a separator or before a number: `bill` and `bug` have none.
+    found = re.match(r".*[_.: -]", shared)
+    is_numbered = all(name.removeprefix(shared).isdigit() for name in names)
+    prefix = shared.rstrip("0123456789") if is_numbered else found[0] if found else ""
+    return {name.removeprefix(prefix): frame.header.find(name) for name in names}
+
+
+def _class_scores(frame: FrameReader, columns: dict[str, str]) -> Iterator[Item]:
+    rows = frame.records(list(columns.values()))
+    return ({name: row[column] for name, column in columns.items()} for row in rows)
 
 
 def _times(frame: FrameReader, name: str | None, options: FrameOptions) -> list[datetime | None]:
@@ -111,11 +138,21 @@ def _predictions_in(frame: FrameReader, columns: PredictColumns) -> Iterator[Ite
     named = {field: _named(columns, f"{field}_column") for field in ("amount", "shadow_score")}
     others = {field: frame.values(header.find(name)) for field, name in named.items() if name}
     shadow_column = named["shadow_score"] and header.find(named["shadow_score"])
+    shadow_columns = (
+        _by_class(frame, columns["shadow_score_columns"]) if "shadow_score_columns" in columns else {}
+    )
+    if shadow_columns:
+        others["shadow_scores"] = list(_class_scores(frame, shadow_columns))
     inputs: Iterator[Item]
-    if score_column := _named(columns, "score_column"):
+    if "score_columns" in columns:
+        inputs = (
+            {"scores": each} for each in _class_scores(frame, _by_class(frame, columns["score_columns"]))
+        )
+    elif score_column := _named(columns, "score_column"):
         inputs = ({"score": score} for score in frame.values(header.find(score_column)))
     else:
-        features = [name for name in header.names if name not in (*id_columns, time_column, shadow_column)]
+        taken = (*id_columns, time_column, shadow_column, *shadow_columns.values())
+        features = [name for name in header.names if name not in taken]
         inputs = ({"features": record} for record in frame.records(features))
     for row, given in enumerate(inputs):
         segments = {name: values[row] for name, values in tags.items() if values[row] is not None}

@@ -13,6 +13,7 @@ Interval = tuple[float, float]
 ShadowVerdict = Literal["better", "worse", "mixed", "no_clear_difference", "insufficient_data"]
 
 FIGURE_TITLES = {
+    "accuracy": "Accuracy",
     "log_loss": "Log loss",
     "brier": "Brier score",
     "ece": "ECE",
@@ -74,6 +75,7 @@ class ShadowComparison(Reply):
     positives: int
     weighted: bool = Field(description="Each label is weighted by the cases that it stands for.")
     unchecked: float = Field(description="The share of cases that no label stands for.")
+    accuracy: Paired | None = Field(None, description="With many classes. The next two are then over all.")
     log_loss: Paired | None = None
     brier: Paired | None = None
     ece: Paired | None = Field(None, description="Null while any cases are unchecked, as is the cost.")

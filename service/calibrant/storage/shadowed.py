@@ -1,12 +1,14 @@
 """The cases that were given to a shadow version, each read in bounded time and memory."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from sqlalchemy import case, func, select
+from sqlalchemy import ColumnElement, case, func, select
 
 from calibrant.domain.selection import Selection
-from calibrant.domain.shadowed import ShadowedRows
+from calibrant.domain.shadowed import ShadowedRows, case_losses
+from calibrant.storage import vectors
 from calibrant.storage.cases import CHUNK_ROWS, Position, as_scored, in_order, matching, starting_at
 from calibrant.storage.database import Connection
 from calibrant.storage.labelled import Labelled
@@ -15,23 +17,32 @@ from calibrant.storage.tables import cases
 
 def read_labelled(connection: Connection, labelled: Labelled, limit: int) -> ShadowedRows:
     """Returns the newest rows of a selection of one shadow version."""
-    columns = {
-        "labels": (func.coalesce(cases.c.label, 0), np.bool_),
+    as_shadow, as_active = labelled.selection, replace(labelled.selection, versions=None)
+    columns: dict[str, tuple[ColumnElement[Any], type]] = {
         "times": (cases.c.predicted_at, np.int64),
-        "probabilities": (cases.c.probability, np.float64),
-        "actions": (as_scored(replace(labelled.selection, versions=None), "action"), np.int64),
-        "shadow_probabilities": (cases.c.shadow_probability, np.float64),
-        "shadow_actions": (cases.c.shadow_action, np.int64),
         "amounts": (func.coalesce(cases.c.amount, 0), np.float64),
         "holdout_weights": (func.coalesce(cases.c.holdout_weight, 1), np.float64),
     }
+    for prefix, selection in (("", as_active), ("shadow_", as_shadow)):
+        columns[f"{prefix}labels"] = func.coalesce(as_scored(selection, "label"), 0), np.bool_
+        columns[f"{prefix}probabilities"] = as_scored(selection, "probability"), np.float64
+        columns[f"{prefix}actions"] = as_scored(selection, "action"), np.int64
     record = np.dtype([(name, kind) for name, (_, kind) in columns.items()])
-    query = select(*(column for column, _ in columns.values())).where(*labelled.conditions())
+    of_classes = (cases.c.label_class, cases.c.probabilities, cases.c.shadow_probabilities)
+    query = select(*of_classes, *(column for column, _ in columns.values())).where(*labelled.conditions())
     query = in_order(query, newest_first=True).limit(limit)
+    chunks, losses = [np.zeros(0, record)], []
     with connection.execute(query.execution_options(yield_per=CHUNK_ROWS)) as result:
-        chunks = [np.array(list(map(tuple, rows)), record) for rows in result.partitions()]
-    table = np.concatenate([np.zeros(0, record), *chunks])
-    return ShadowedRows(**{name: table[name].copy() for name in columns})
+        for rows in result.partitions():
+            chunks.append(np.array([tuple(row[len(of_classes) :]) for row in rows], record))
+            if rows[0][1] is not None and as_shadow.class_index is None:
+                labels = np.array([-1 if row[0] is None else row[0] for row in rows])
+                both = (vectors.unpack([row[place] for row in rows]) for place in (1, 2))
+                losses.append(np.stack([case_losses(each, labels) for each in both], axis=1))
+    table = np.concatenate(chunks)
+    found = {name: table[name].copy() for name in columns}
+    found["probabilities"] = np.nan_to_num(found["probabilities"])  # of a class that only the shadow has
+    return ShadowedRows(**found, class_losses=np.concatenate(losses) if losses else None)
 
 
 def versions_answering(connection: Connection, selection: Selection, limit: int) -> list[int]:

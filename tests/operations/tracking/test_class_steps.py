@@ -70,6 +70,6 @@ def test_tracking_leaves_true_probabilities_alone(database, monkeypatch):
     assert served[-1].number == 1
 
 
-def test_labels_of_a_new_class_do_not_make_a_version_every_day(database, monkeypatch):
-    served, _ = live(database, monkeypatch, 16, per_day=300, new_class=0.1)
-    assert served[-1].number - served[-6].number <= 3
+def test_labels_of_a_new_class_teach_the_tracker_nothing(database, monkeypatch):
+    served, _ = live(database, monkeypatch, 8, new_class=0.1)
+    assert served[-1].number == 1

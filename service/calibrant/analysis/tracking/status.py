@@ -1,7 +1,7 @@
 """What health says of tracking: how far it has moved, whether it stands still, and when to retrain."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from calibrant.analysis.tracking.history import ServedDays, first_day_read
 from calibrant.analysis.tracking.review import Pause, Review, Situation, review_labels
 from calibrant.domain.correction import Correction
 from calibrant.domain.monitoring import Rollups
+from calibrant.domain.tally import State, Sum
 from calibrant.domain.times import DAY, to_datetime
 from calibrant.domain.version import Version
 from calibrant.schemas.health import Reason
@@ -20,6 +21,7 @@ from calibrant.schemas.tracking import PauseCause, Tracking, TrackingState
 from calibrant.stats.drift.feed import find_stale
 from calibrant.stats.tracking import Scale
 
+_NEW_CLASS_SHARE = 0.01
 _LARGE = math.log(2)
 # A correction is growing if it has gained so much in each of the last two months.
 _MONTH, _GROWTH = 30 * DAY, math.log(1.2)
@@ -68,15 +70,29 @@ def review_snapshot(snapshot: Snapshot, inputs: Inputs) -> Review:
     return review_labels(_situation(snapshot, inputs))
 
 
-def review_classes(snapshot: Snapshot, inputs: Inputs, days: Iterable[Rollups]) -> list[Review]:
+def review_classes(snapshot: Snapshot, inputs: Inputs, days: Sequence[Rollups]) -> list[Review]:
     """Takes each class's rollups. What holds of the labels as a whole holds for each class."""
     whole, references = _situation(snapshot, inputs), snapshot.version.class_references
+    whole = replace(whole, broken_spans=[*whole.broken_spans, *_days_of_new_classes(snapshot, whole, days)])
     return [
         review_labels(
             replace(whole, served=_served(snapshot, each, n), reference=references[n], ranking=None)
         )
         for n, each in enumerate(days)
     ]
+
+
+def _days_of_new_classes(
+    snapshot: Snapshot, whole: Situation, days: Sequence[Rollups]
+) -> list[tuple[int, int]]:
+    """No correction can make room for a class that the model lacks, so such days teach nothing."""
+    counts = whole.served.days.sums[..., Sum.COUNT].sum(axis=(1, 2))
+    labelled = counts[:, State.NEGATIVE] + counts[:, State.POSITIVE]
+    known = sum(
+        _served(snapshot, each).days.sums[..., State.POSITIVE, Sum.COUNT].sum(axis=(1, 2)) for each in days
+    )
+    starts = whole.served.days.starts[labelled - known > _NEW_CLASS_SHARE * labelled]
+    return [(start, start + DAY) for start in starts.tolist()]
 
 
 def _served(snapshot: Snapshot, rollups: Rollups, index: int | None = None) -> ServedDays:

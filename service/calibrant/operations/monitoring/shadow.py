@@ -9,7 +9,7 @@ from calibrant.analysis.windows import Window, earlier
 from calibrant.domain import times
 from calibrant.domain.estimator import Unloadable
 from calibrant.domain.model import Model
-from calibrant.domain.selection import Selection
+from calibrant.domain.selection import ALL_TRAFFIC, Selection
 from calibrant.domain.times import DAY, HOUR, floor_to
 from calibrant.errors import NotFound
 from calibrant.operations.monitoring.snapshot import read_snapshot
@@ -42,11 +42,13 @@ def read_comparison(database: Database, query: WindowQuery) -> ShadowComparison:
             raise _no_shadow(model, f"Version {number} has scored no case as a shadow.")
         window = find_window(connection, snapshot, (-number,), query)
         scored = _narrowed(connection, window) or window.during(window.until, window.until)
-        flags = flag_table(windows.read_tally(connection, scored.selection, scored.first))
+        # A decision is about the top class, so no one class's stream has the shadow's.
+        decided = replace(scored.selection, segment=max(scored.selection.segment, ALL_TRAFFIC))
+        flags = flag_table(windows.read_tally(connection, decided, scored.first))
         answering = shadowed.versions_answering(connection, scored.selection, MAX_COMPARED)
         sample = _read_sample(connection, scored, answering)
         until = earlier(window.selection.until, shadowing.until if shadowing and not is_current else None)
-        traffic = replace(window.selection, versions=None, until=until)
+        traffic = replace(window.selection, versions=None, segment=decided.segment, until=until)
         _, unscored = shadowed.count_attempts(connection, traffic, number, MAX_COMPARED, window.first)
         active = snapshot.lineage.foremost(set(answering)) if answering else model.active_version
         rule = registry.get_version(connection, model.id, active).rule

@@ -1,6 +1,6 @@
 """Outcomes from a file or a `text/csv` body."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from hashlib import blake2b
 from itertools import islice
@@ -16,6 +16,8 @@ from calibrant.datafiles.spool import Spool
 from calibrant.datafiles.table import Table
 from calibrant.domain import times
 from calibrant.domain.model import Model
+from calibrant.domain.outcome import Label
+from calibrant.errors import InvalidInput
 from calibrant.operations.outcomes.record import Observation, Recorded, record_outcomes
 from calibrant.operations.predictions.file_items import stored_ids
 from calibrant.operations.predictions.predict import predicted_ids
@@ -26,6 +28,8 @@ from calibrant.schemas.base import MAX_CLOCK_LEAD, MAX_ITEMS, CaseId
 from calibrant.schemas.outcomes import OutcomeCounts
 from calibrant.storage import cases, registry
 from calibrant.storage.database import Database
+from calibrant.values.labels import ClassNames
+from calibrant.values.names import GAP_WORDS, folded
 from calibrant.values.outcomes import OutcomeColumns
 
 # Each commit holds SQLite's one write lock, so this bounds how long a running server waits for it.
@@ -34,7 +38,7 @@ COMMIT_ROWS = 2000
 FILE_KEY_PREFIX = "file:"
 
 
-def _check_fields(fields: tuple[str, bool | None, bool | None, int | None]) -> object:
+def _check_fields(fields: tuple[str, Label | None, bool | None, int | None]) -> object:
     _, label, treated, time = fields
     if label is None and treated is None:
         raise ValueError("needs a label or a treatment mark")
@@ -44,7 +48,7 @@ def _check_fields(fields: tuple[str, bool | None, bool | None, int | None]) -> o
 
 
 # An Observation's; plain tuples spool faster. The checks are for those that a caller sends.
-Fields = Annotated[tuple[CaseId, bool | None, bool | None, int | None], AfterValidator(_check_fields)]
+Fields = Annotated[tuple[CaseId, Label | None, bool | None, int | None], AfterValidator(_check_fields)]
 
 
 class ImportCounts(OutcomeCounts):
@@ -58,13 +62,29 @@ def _read_rows(store: Store, model: Model, table: Table, columns: OutcomeColumns
     layout = columns.found_in(table.header)
     ids = stored_ids(store, model, table, layout.ids)
     absent = [None] * len(table)
-    labels = table.optional_labels(layout.label, model.classes) if layout.label else absent
+    labels = _read_labels(table, layout.label, model) if layout.label else absent
     marks = table.flags(layout.treated) if layout.treated else absent
     observed = table.optional_times(layout.time, past=True) if layout.time else absent
     return [
         row if layout.is_report(row[1], row[2]) else None
         for row in zip(ids, labels, marks, observed, strict=True)
     ]
+
+
+def _read_labels(table: Table, column: str, model: Model) -> Sequence[Label | None]:
+    if not model.class_names:
+        return table.optional_labels(column, model.classes)
+    classes = ClassNames(model.class_names)
+
+    def read(text: str) -> str | None:
+        """`NA` is a gap unless the model has a class of that name."""
+        if classes.index(text) is None and folded(text) in GAP_WORDS:
+            return None
+        if (label := classes.read(text)) is None:
+            raise ValueError(f"must be {classes.accepted()}")
+        return label
+
+    return table.column(column).read_each(read)
 
 
 def observations_from_csv(
@@ -139,6 +159,10 @@ def store_file_outcomes(
 ) -> tuple[Recorded, bool]:
     """Also says whether any id names a prediction. The counts cannot: sent again, it is `unchanged`."""
     model = load_model(database, name)
+    classes = model.label_reader
+    for label in {fields[1] for fields in commit} - {None}:
+        if classes.read(str(label)) != label if model.class_names else isinstance(label, str):
+            raise InvalidInput(f"A label must be {classes.accepted()}.", value=label)
     recorded = record_outcomes(database, model, list(map(Observation._make, commit)), FILE_KEY_PREFIX + key)
     matched = bool(predicted_ids(database, model, [fields[0] for fields in commit]))
     database.let_others_write()

@@ -14,6 +14,7 @@ from calibrant.datafiles.spool import Spool
 from calibrant.datafiles.writing import Kind, check_destination, write_table
 from calibrant.domain.decision import Action
 from calibrant.domain.model import Model
+from calibrant.domain.outcome import standing_of
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import to_micros
 from calibrant.errors import InvalidInput
@@ -22,7 +23,7 @@ from calibrant.operations.progress import Progress
 from calibrant.operations.registry.serving import load_model
 from calibrant.operations.remote import Store, call
 from calibrant.schemas.base import Reply, Time
-from calibrant.storage import cases, registry
+from calibrant.storage import cases, registry, vectors
 from calibrant.storage.database import Database
 from calibrant.storage.ledger import history_from
 from calibrant.values.names import name_key
@@ -88,7 +89,8 @@ def export_cases(
             counts.labelled += sum(case.label is not None for case in page)
             pages.add(page)
             progress("Reading", None)
-        optional = {
+        model = call(store, load_model, model.name)  # it may have gained a class meanwhile
+        optional = _class_columns(model.class_names, with_shadow="shadow_version" in used) | {
             k: v for name, group in _OPTIONAL_COLUMNS.items() if name in used for k, v in group.items()
         }
         columns = _columns(optional, segments, features)
@@ -191,7 +193,35 @@ def own_columns(names: Sequence[str]) -> list[str]:
         return []
     own = {*_CASE_COLUMNS, "case_amount"}
     own.update(*(group for group in _OPTIONAL_COLUMNS.values() if group.keys() <= set(names)))
+    if "class" in names:
+        classes = [name.removeprefix("score_") for name in names if name.startswith("score_")]
+        classes = [name for name in classes if f"probability_{name}" in names]
+        own.update(_class_columns(classes, with_shadow=True))
     return [name for name in names if name in own - {"amount"} or name.startswith("segments.")]
+
+
+def _class_columns(names: Sequence[str], *, with_shadow: bool) -> dict[str, Kind]:
+    if not names:
+        return {}
+    columns: dict[str, Kind] = {"class": "text"}
+    columns |= {f"{each}_{name}": "number" for each in ("score", "probability") for name in names}
+    return columns | {"shadow_class": "text"} if with_shadow else columns
+
+
+def _of_classes(model: Model, case: cases.StoredCase) -> dict[str, Any]:
+    names, shadow = model.class_names, case.shadow_top_class
+    cells: dict[str, Any] = {"shadow_class": None if shadow is None else names[shadow]}
+    for prefix, vector in (("score", case.scores), ("probability", case.probabilities)):
+        cells |= {f"{prefix}_{name}": value for name, value in vectors.by_name(names, vector or b"").items()}
+    return cells
+
+
+def _label(model: Model, case: cases.StoredCase) -> str | None:
+    if case.label is None:
+        return None
+    if model.class_names:
+        return str(standing_of(history_from(case.reports)).label)
+    return model.classes.positive if case.label else model.classes.negative
 
 
 def _columns(optional: dict[str, Kind], segments: _Keys, features: _Keys) -> dict[str, Kind]:
@@ -224,6 +254,7 @@ def _decided(model: Model, threshold: float, case: cases.StoredCase) -> dict[str
     return (
         case._asdict()
         | answer_for(model, threshold, case, [])
+        | _of_classes(model, case)
         | {
             "holdout": bool(case.holdout_weight),
             "holdout_weight": 1.0 if case.holdout_weight is None else case.holdout_weight,
@@ -235,7 +266,7 @@ def _decided(model: Model, threshold: float, case: cases.StoredCase) -> dict[str
 def _cells(model: Model, case: cases.StoredCase) -> list[Any]:
     return [
         case.id,
-        None if case.label is None else model.classes.positive if case.label else model.classes.negative,
+        _label(model, case),
         _observed_at(case),
         # Imported again, a false would lift a mark made since.
         True if case.treated or case.holdout_weight == 0 else None,

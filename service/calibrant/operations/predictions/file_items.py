@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from calibrant.datafiles.amounts import read_amounts
 from calibrant.datafiles.table import Table
+from calibrant.datasets.class_scores import classes_of_columns, read_class_scores
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.calibrator import segment_keys
 from calibrant.domain.estimator import Scorer
@@ -25,7 +26,9 @@ from calibrant.operations.remote import Store, call
 from calibrant.schemas.base import CaseId
 from calibrant.schemas.predictions import MAX_SEGMENT_TAGS, TagKey, TagValue
 from calibrant.storage.database import Database
+from calibrant.values.names import name_key
 
+_SHADOW_PREFIX = "shadow_score_"
 _TAG_KEYS = TypeAdapter(list[TagKey])
 _TAG_VALUE: TypeAdapter[str] = TypeAdapter(TagValue)
 
@@ -40,6 +43,8 @@ class ItemColumns:
     segments: Sequence[str] = ()
     amount: str | None = None
     shadow_score: str | None = None
+    scores: Sequence[str] = ()  # with many classes
+    shadow_scores: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if len(self.segments) > MAX_SEGMENT_TAGS:
@@ -55,7 +60,8 @@ class ItemColumns:
             ) from None
 
     def expected(self, version: Version) -> list[str]:
-        inputs = version.estimator.schema.names if version.estimator else [self.score or "score"]
+        scores = self.scores or version.class_names or [self.score or "score"]
+        inputs = version.estimator.schema.names if version.estimator else scores
         return [
             *(self.ids or ["id"]),
             *inputs,
@@ -110,10 +116,26 @@ class ItemColumns:
         for field, values in numbers.items():
             for item, value in zip(items, values.tolist(), strict=True):
                 item[field] = None if math.isnan(value) else value
+        names = served.shadow.version.class_names if served.shadow else ()
+        if names and (columns := _class_columns(table, names, self.shadow_scores, _SHADOW_PREFIX)):
+            for item, row in zip(
+                items, read_class_scores(table, columns, bounded=False).tolist(), strict=True
+            ):
+                item["shadow_scores"] = None if math.isnan(row[0]) else dict(zip(names, row, strict=True))
         return items
 
     def inputs(self, table: Table, version: Version) -> list[dict[str, Any]]:
         """Only the version's own features are taken, so a target or a name in the file is never stored."""
+        if version.estimator is None and version.class_names:
+            names = version.class_names
+            return [
+                {"scores": dict(zip(names, row, strict=True))}
+                for row in self._scores(table, version).tolist()
+            ]
+        if self.scores:
+            raise InvalidInput(
+                f"Version {version.number} takes no `score_columns`, which are for many classes' scores."
+            )
         if version.estimator is None:
             return [{"score": score} for score in read_scores(table, self.score or "score", version).tolist()]
         if self.score is not None:
@@ -121,6 +143,37 @@ class ItemColumns:
         frame = table.frame(version.estimator.schema)
         rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
         return [{"features": dict(zip(version.estimator.schema.names, row, strict=True))} for row in rows]
+
+    def _scores(self, table: Table, version: Version) -> Floats:
+        columns = _class_columns(table, version.class_names, self.scores, "score_", any_prefix=True)
+        if self.score or not columns:
+            raise InvalidInput(
+                f"Version {version.number} needs a score for each class; name them with `score_columns`. "
+                f"Its classes are {', '.join(map(repr, version.class_names))}."
+            )
+        return read_class_scores(table, columns, bounded=version.calibrator.bounded, required=True)
+
+
+def _class_columns(
+    table: Table, names: Sequence[str], given: Sequence[str], prefix: str, *, any_prefix: bool = False
+) -> list[str]:
+    """Returns each class's column: one of those given, or else its name after the prefix. There may be none.
+
+    With `any_prefix`, another will do if it is the only one that every class has.
+    """
+    if given:
+        found = dict(zip(classes_of_columns(given, names), given, strict=True))
+        for name in sorted(found.keys() ^ set(names)):
+            fault = f"no column for the class {name!r}" if name in names else f"{found[name]!r}, of no class"
+            raise InvalidInput(f"The columns that are named for the scores have {fault}.")
+        return [found[name] for name in names]
+    ending = name_key(names[0])
+    others = (name_key(each).removesuffix(ending) for each in table.header.names if any_prefix)
+    for prefixes in ([prefix], set(others) - {name_key(_SHADOW_PREFIX)}):
+        sets = ([table.find_optional(f"{each}{name}") or "" for name in names] for each in prefixes)
+        if len(complete := {tuple(columns) for columns in sets if all(columns)}) == 1:
+            return list(complete.pop())
+    return []
 
 
 def find_predicted(database: Database, name: str, ids: list[CaseId]) -> set[str]:

@@ -145,6 +145,9 @@ def _fingerprint(part: Part, options: ReadOptions) -> str:
 
 def _answer_columns(served: Served, has_amounts: bool) -> dict[str, Kind]:
     columns = dict(_ANSWER_COLUMNS)
+    if names := served.version.class_names:
+        columns = {"id": "text", "class": "text", **columns}
+        columns |= {f"probability_{name}": "number" for name in names}
     if served.model.policy.holdout:
         columns["holdout"] = "boolean"
     if has_amounts:
@@ -194,7 +197,9 @@ def _outline(version: Version) -> Version:
     """A key that may only predict gets nothing that describes the fit rows."""
     spec = version.estimator and replace(version.estimator, probe_rows=[], probe_scores=[], profiles=())
     blank = Reference(base_rate=0.5, rows=0, weight=0, centre=0, spread=0)
-    return replace(version, estimator=spec, evaluation={}, fit_rows=FitRows(), reference=blank)
+    return replace(
+        version, estimator=spec, evaluation={}, fit_rows=FitRows(), reference=blank, class_references=()
+    )
 
 
 def _stored(
@@ -261,6 +266,8 @@ def settle_file(database: Database, name: str, number: int, load: Loader) -> Non
 
 def _cell(answer: Answer, column: str) -> object:
     """A server's answer has its time as text."""
+    if column.startswith("probability_"):
+        return answer["probabilities"].get(column.removeprefix("probability_"))
     value = answer.get(column)
     return datetime.fromisoformat(value) if column == "predicted_at" and isinstance(value, str) else value
 

@@ -61,7 +61,8 @@ def _unmet_needs(connection: Connection, model: Model, shadow: Version) -> list[
     """These are warnings and not refusals, since callers may begin to send what is missing."""
     active, needs = registry.get_version(connection, model.id, model.active_version), []
     if shadow.estimator is None and shadow.scores_of != active.scores_of:
-        needs.append("It has no estimator, so callers must send its score as shadow_score.")
+        sent_as = "scores as shadow_scores" if shadow.class_names else "score as shadow_score"
+        needs.append(f"It has no estimator, so callers must send its {sent_as}.")
     elif shadow.estimator is not None:
         sent = active.estimator.schema.names if active.estimator else ()
         if new := [repr(name) for name in shadow.estimator.schema.names if name not in sent]:

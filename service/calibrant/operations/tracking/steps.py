@@ -64,9 +64,10 @@ class Tracker:
             if snapshot.model != model or not may_step(last_step_at(snapshot), snapshot.as_of):
                 return None
             inputs = inputs_at(connection, snapshot)
-            classes = review_classes(snapshot, inputs, _class_days(connection, snapshot))
+            class_days = list(_class_days(connection, snapshot))
         active, review, as_of = snapshot.version, review_snapshot(snapshot, inputs), snapshot.as_of
-        if classes and not review.pause:
+        if class_days and not review.pause:
+            classes = review_classes(snapshot, inputs, class_days)
             filters = [memory.filters[n] for n in range(len(classes))]
             steps = next_class_steps(
                 classes, active.class_references, active.calibrator.corrections, as_of, filters
