@@ -35,7 +35,7 @@ def test_changing_the_window_redraws_every_chart(visit, demo):
     after = drawn(page)
     assert [chart for chart in CHARTS if after[chart] == before[chart]] == []
 
-    page.get_by_label("Segment").select_option("origin=JFK")
+    page.get_by_role("combobox", name="Segment").select_option("origin=JFK")
     page.get_by_role("button", name="Apply").click()
     page.wait_for_url(f"{demo}?model=flights&window=365d&segment=origin%3DJFK")
     assert drawn(page)["reliability"] != after["reliability"]

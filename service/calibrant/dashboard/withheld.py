@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from calibrant.schemas.base import Reply
+from calibrant.schemas.classes import ClassMetrics
 from calibrant.schemas.dashboard import ModelPage
 from calibrant.schemas.health import ModelHealth, Reason
 from calibrant.schemas.history import Period
@@ -30,7 +31,9 @@ def has_one_class(counts: CaseCounts, provisional: bool, reasons: Sequence[Reaso
 def withhold_health(health: ModelHealth) -> ModelHealth:
     if not has_one_class(health.counts, health.provisional, health.reasons):
         return health
-    return _with(health, base_rate=_no_rates(health.base_rate), metrics=Metrics(), as_served=None)
+    return _with(
+        health, base_rate=_no_rates(health.base_rate), metrics=Metrics(), as_served=None, class_metrics=None
+    )
 
 
 def withhold_page(page: ModelPage) -> ModelPage | None:
@@ -52,6 +55,7 @@ def withhold_page(page: ModelPage) -> ModelPage | None:
             base_rate=_no_rates(reliability.base_rate),
             metrics=Metrics(),
             decomposition=Decomposition(),
+            class_metrics=_expected_only(reliability.class_metrics),
             decisions=_with(reliability.decisions, **realised, reason=WHY, among_flagged=AmongFlagged()),
             money=reliability.money and _with(reliability.money, labelled=None),
         ),
@@ -70,6 +74,10 @@ def _unlabelled(period: Period) -> Period:
     if not period.counts.labelled:
         return period
     return _with(period, base_rate=_no_rates(period.base_rate), ece=None, ece_noise_floor=None)
+
+
+def _expected_only(metrics: ClassMetrics | None) -> ClassMetrics | None:
+    return metrics and ClassMetrics(by_coverage=[_with(each, accuracy=None) for each in metrics.by_coverage])
 
 
 def _no_rates(rates: BaseRate) -> BaseRate:

@@ -14,6 +14,7 @@ from calibrant.dashboard.charts.axes import (
 from calibrant.dashboard.charts.figure import Chart, Key, Panel, Point, Rule, Series, heights, table_of
 from calibrant.dashboard.charts.reliability import THRESHOLD
 from calibrant.dashboard.formats import count, number, percent
+from calibrant.schemas.classes import CoveragePoint
 from calibrant.schemas.fitting import RunMetrics
 from calibrant.schemas.reliability import Errors
 from calibrant.schemas.thresholds import Thresholds
@@ -217,62 +218,44 @@ def _lines(sweep: _Sweep, columns: Sequence[_Column]) -> list[Series]:
     ]
 
 
-def accuracy_chart(report: Thresholds) -> Chart | None:
-    """For a model of many classes, where a flagged case is one whose top class is accepted as it stands.
-
-    Coverage is then the share flagged, and accuracy is the precision.
-    """
-    # Thresholds that accept the same cases share a point, which the version's own takes if it is among them.
-    by_cases = {row.flagged: row for row in report.thresholds}
-    own = report.current if report.single_threshold and report.current.flagged else None
-    rows = [own if own and own.flagged == cases else row for cases, row in by_cases.items() if cases]
-    if not rows:
+def accuracy_chart(points: Sequence[CoveragePoint], threshold: float | None = None) -> Chart | None:
+    """For many classes: how often the top class is right, against the share of cases that are acted on."""
+    if not points:
         return None
     accuracies = {
-        Key("Realised accuracy", "observed"): [(row.realised or Errors()).precision for row in rows],
-        Key("Expected accuracy", "predicted", "dash"): [row.expected.precision for row in rows],
+        Key("Realised accuracy", "observed"): [each.accuracy for each in points],
+        Key("Expected accuracy", "predicted", "dash"): [each.expected_accuracy for each in points],
     }
+    notes = [f"Threshold {percent(each.threshold)}\nCoverage {percent(each.coverage)}" for each in points]
     lines = [
         Series(
             key,
             [
-                Point(
-                    row.flag_rate or 0,
-                    value,
-                    f"Threshold {percent(row.threshold)}\nCoverage {percent(row.flag_rate)}\n"
-                    f"{key.label} {percent(value)}",
-                )
-                for row, value in zip(rows, values, strict=True)
+                Point(each.coverage, value, f"{note}\n{key.label} {percent(value)}")
+                for each, value, note in zip(points, values, notes, strict=True)
                 if value is not None
             ],
         )
         for key, values in accuracies.items()
     ]
-    table = [
-        [
-            percent(row.threshold),
-            "chosen" * (row is own),
-            percent(row.flag_rate),
-            *("" if value is None else percent(value) for value in values),
-        ]
-        for row, *values in zip(rows, *accuracies.values(), strict=True)
+    rows = [
+        [percent(each.threshold), percent(each.coverage), *("" if v is None else percent(v) for v in values)]
+        for each, *values in zip(points, *accuracies.values(), strict=True)
     ]
     rules, finding = [], ""
-    if own:
-        rules = [Rule(THRESHOLD._replace(label=f"Threshold, {percent(own.threshold)}"), x=own.flag_rate)]
-        realised = (own.realised or Errors()).precision
-        finding = (
-            f"A threshold of {percent(own.threshold)} covers {percent(own.flag_rate)} of cases, and "
-            + (
-                f"{percent(own.expected.precision)} of those are expected to be right."
-                if realised is None
-                else f"{percent(realised)} of those were right."
-            )
-        )
+    if threshold is not None:
+        # The points are on a fixed grid, so the text names the point's threshold and not the one asked for.
+        near = min(points, key=lambda each: abs(each.threshold - threshold))
+        rules = [Rule(THRESHOLD._replace(label=f"Threshold, {percent(near.threshold)}"), x=near.coverage)]
+        right = f"{percent(near.accuracy)} of those were"
+        if near.accuracy is None:
+            right = f"{percent(near.expected_accuracy)} of those are expected to be"
+        covered = f"A threshold of {percent(near.threshold)} covers {percent(near.coverage)} of cases"
+        finding = f"{covered}, and {right} right."
     y = linear_axis("Accuracy", [*heights(lines), 1], plain_percent, from_zero=False)
     return Chart(
-        probability_axis("Coverage: the share of cases flagged"),
+        probability_axis("Coverage: the share of cases acted on"),
         [Panel(y, lines, rules, height=250)],
-        table_of(["Threshold", "Note", "Coverage", *(key.label for key in accuracies)], table),
+        table_of(["Threshold", "Coverage", *(key.label for key in accuracies)], rows),
         finding,
     )
