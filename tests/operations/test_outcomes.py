@@ -39,11 +39,11 @@ def test_a_write_between_the_plan_and_the_commit(database, monkeypatch, before, 
     for step in before:
         step(database, served)
 
-    def overtaken(work):
+    def overtaken(work, **options):
         monkeypatch.undo()
         for step in between:
             step(database, served)
-        return database.write(work)
+        return database.write(work, **options)
 
     monkeypatch.setattr(database, "write", overtaken)
     counts = record_outcomes(database, served.model, [Observation("a", True)]).counts

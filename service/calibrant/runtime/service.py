@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 from calibrant.errors import CalibrantError, Unavailable, database_unavailable
 from calibrant.operations.predictions.predict import Answer, Result, predict_together
@@ -34,14 +34,16 @@ _INPUTS_SECONDS = 1
 _GROUP_SIZE = 256
 
 PredictJob = tuple[Served, Sequence[PredictItem]]
+Lane = Literal["bulk", "outcomes"]
 
 
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.database = Database(settings.database_url, timeouts.FOR_SERVERS)
-        self.catalog = Catalog(self.database)
-        self.keyring = Keyring(self.database, settings)
+        self.serving = self.database.unguarded()  # so that predictions never wait for a backfill
+        self.catalog = Catalog(self.serving)
+        self.keyring = Keyring(self.serving, settings)
         self.meters = Meters()
         self.opened = False  # the schema is checked and the keys are known
         self._answered_at: float | None = None
@@ -50,10 +52,11 @@ class Service:
         self.predictions: WriteQueue[PredictJob, list[Answer]] = WriteQueue(
             "predictions", self.predict_group, limit=settings.queue_limit, group_size=_GROUP_SIZE
         )
-        # Large writes go one at a time, so a single prediction never waits for more than one of them.
-        self._bulk: WriteQueue[Callable[[], Any], Any] = WriteQueue(
-            "bulk", self._run_bulk, limit=settings.queue_limit, group_size=1
-        )
+        # Large writes go one at a time. Outcomes have their own queue, so no batch waits for a backfill.
+        self._bulk: dict[Lane, WriteQueue[Callable[[], Any], Any]] = {
+            lane: WriteQueue(lane, self._run_bulk, limit=settings.queue_limit, group_size=1)
+            for lane in get_args(Lane)
+        }
 
     @classmethod
     @asynccontextmanager
@@ -75,7 +78,8 @@ class Service:
             yield service
         finally:
             await service.predictions.drain()
-            await service._bulk.drain()
+            for queue in service._bulk.values():
+                await queue.drain()
             # All are told first, so that those which wait for a hung database time out together.
             for repeater in repeaters:
                 repeater.stopping.set()
@@ -107,8 +111,8 @@ class Service:
         if not self.catalog.warm:
             raise Unavailable("Models are still loading.", code="loading")
 
-    async def in_bulk_queue(self, job: Callable[[], T]) -> T:
-        reply: T = await self._bulk.submit(job)
+    async def in_bulk_queue(self, job: Callable[[], T], lane: Lane = "bulk") -> T:
+        reply: T = await self._bulk[lane].submit(job)
         return reply
 
     def predict_group(self, jobs: list[PredictJob]) -> list[Result]:
@@ -119,7 +123,7 @@ class Service:
         results: dict[int, Result] = {}
         for served, indices in by_version.items():
             try:
-                replies = predict_together(self.database, served, [jobs[index][1] for index in indices])
+                replies = predict_together(self.serving, served, [jobs[index][1] for index in indices])
             except CalibrantError as error:
                 replies = [error] * len(indices)
             answers = (answer for reply in replies if isinstance(reply, list) for answer in reply)
@@ -136,7 +140,8 @@ class Service:
 
     def _refresh(self) -> None:
         self.meters.queue_depth.labels("predictions").set(self.predictions.depth)
-        self.meters.queue_depth.labels("bulk").set(self._bulk.depth)
+        for lane, queue in self._bulk.items():
+            self.meters.queue_depth.labels(lane).set(queue.depth)
         try:
             if not self.opened:
                 ensure_schema(self.database)

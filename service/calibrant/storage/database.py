@@ -1,11 +1,12 @@
 """Transactions on SQLite or PostgreSQL, with the database's failures turned into the service's errors."""
 
+import copy
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 from sqlalchemy import Connection
 from sqlalchemy import exc as sql_errors
@@ -14,6 +15,9 @@ from calibrant.errors import CalibrantError, NotFound, Unavailable, database_una
 from calibrant.storage.engines import parse_url, sqlite_engine
 from calibrant.storage.sqlite_lock import POLL_SECONDS, WriteLock
 from calibrant.storage.timeouts import FOR_COMMANDS, CircuitBreaker, Contended, Timeouts
+
+if TYPE_CHECKING:
+    from calibrant.storage.staged_outcomes import StagedOutcomes
 
 __all__ = ["Connection", "Contended", "Damaged", "Database", "WriteFailure", "shard_of"]
 
@@ -28,6 +32,10 @@ _LOCK_TIMEOUT_STATE = "55P03"
 
 class Damaged(Unavailable):
     """SQLite found its file malformed; `value` has its words."""
+
+
+class _MustWait(Exception):
+    """Rolls back a write that would overlap a staged request of outcomes."""
 
 
 class WriteFailure(NamedTuple):
@@ -62,43 +70,66 @@ class Database:
             self._begin_alone = postgres.begin_write(timeouts, alone=True)
         self._timeouts = timeouts
         self.breaker = CircuitBreaker(timeouts)
-        self.write_failure: WriteFailure | None = None  # the latest that was the database's fault
+        self._failures: list[WriteFailure] = []  # a list, so that an unguarded view shares it
         self.keeps_old_pages = False  # until `drop_old_pages` succeeds
+        self.staged: StagedOutcomes | None = None  # on SQLite, once the schema is known to be current
+
+    @property
+    def write_failure(self) -> WriteFailure | None:
+        """The latest that was the database's fault."""
+        return self._failures[0] if self._failures else None
+
+    def unguarded(self) -> Self:
+        """Returns a view that never waits for staged outcomes, for serving, which reads no labels."""
+        view = copy.copy(self)
+        view.staged = None
+        return view
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        """Yields a connection whose queries all see one snapshot."""
+        """Yields a connection whose queries all see one snapshot, with no request stored in part."""
         self.breaker.check()
-        started = time.monotonic()
+        started, staged = time.monotonic(), self.staged
         try:
-            with self._reader.connect() as connection:
-                connection.exec_driver_sql(self._begin_read)
-                self.breaker.answered_at = time.monotonic()
-                yield connection
+            while True:
+                with self._reader.connect() as connection:
+                    connection.exec_driver_sql(self._begin_read)
+                    self.breaker.answered_at = time.monotonic()
+                    if not (staged and staged.is_under_way(connection)):
+                        yield connection
+                        return
+                staged = staged if staged.wait() else None
         except (sql_errors.DBAPIError, sql_errors.TimeoutError) as error:
             raise self._failure(error, started) from None
 
     def write(self, work: Callable[[Connection], T], *, alone: bool = False) -> T:
         """Runs `work` in a transaction and commits. It runs again after a race, so it must only do SQL.
 
-        With `alone`, no other write overlaps it, as is always so on SQLite. Keep such work short.
+        With `alone`, no other write overlaps it, nor does a staged request of outcomes. Keep such work short.
         """
         self.breaker.check()
-        started = time.monotonic()
-        deadline = started + self._timeouts.answer
+        started, staged = time.monotonic(), self.staged if alone else None
         while True:
+            deadline = started + self._timeouts.answer
             try:
                 if self.is_sqlite:
-                    return self._write_sqlite(work, deadline)
+                    return self._write_sqlite(work, deadline, staged)
                 return self._write_postgres(work, alone=alone)
+            except _MustWait:
+                staged = staged if staged and staged.wait() else None
+                started = time.monotonic()
             except (Contended, sql_errors.DBAPIError, sql_errors.TimeoutError) as error:
                 again = _lost_a_race(error) or (alone and _state(error) == _LOCK_TIMEOUT_STATE)
                 if not again or time.monotonic() > deadline:
                     raise self._failure(error, started, writing=True) from None
 
-    def _write_sqlite(self, work: Callable[[Connection], T], deadline: float) -> T:
+    def _write_sqlite(
+        self, work: Callable[[Connection], T], deadline: float, staged: "StagedOutcomes | None"
+    ) -> T:
         with self._write_lock.hold(deadline), self._writer.begin() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
+            if staged and staged.is_under_way(connection):
+                raise _MustWait
             return work(connection)
 
     def _write_postgres(self, work: Callable[[Connection], T], *, alone: bool) -> T:
@@ -112,7 +143,7 @@ class Database:
         if isinstance(failure, Unavailable):
             self.breaker.note(failure, started)
             if writing:
-                self.write_failure = WriteFailure(time.monotonic(), failure.detail, failure.value)
+                self._failures[:] = [WriteFailure(time.monotonic(), failure.detail, failure.value)]
         return failure
 
     def let_others_write(self) -> None:

@@ -16,3 +16,7 @@ def recall(connection: Connection, model_id: int, key: str) -> tuple[int, str] |
 def remember(connection: Connection, model_id: int, key: str, digest: int, reply: str, at: int) -> None:
     columns = (*_KEY, "digest", "reply", "created_at")
     bulk.insert_absent(connection, idempotency_keys, columns, [(model_id, key, digest, reply, at)])
+
+
+def change_reply(connection: Connection, model_id: int, key: str, reply: str) -> None:
+    bulk.update_locked(connection, idempotency_keys, _KEY, ("reply",), [(model_id, key, reply)])

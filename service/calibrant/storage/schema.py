@@ -9,6 +9,7 @@ from sqlalchemy import inspect
 from calibrant.errors import Conflict, InvalidInput, NotFound
 from calibrant.storage.database import Connection, Database
 from calibrant.storage.engines import parse_url
+from calibrant.storage.staged_outcomes import StagedOutcomes
 
 REVISION = "0008"
 # Its own name, so that a database shared with another Alembic project works.
@@ -47,9 +48,11 @@ def existing_database(url: str) -> Iterator[Database]:
 def ensure_schema(database: Database) -> None:
     """An existing PostgreSQL is left to `db upgrade`, so that a newer laptop cannot break older replicas."""
     with database.read() as connection:
-        if current_revision(connection) == REVISION:
-            return
-    database.write(lambda connection: migrate(connection, may_upgrade=database.is_sqlite))
+        is_current = current_revision(connection) == REVISION
+    if not is_current:
+        database.write(lambda connection: migrate(connection, may_upgrade=database.is_sqlite))
+    if database.is_sqlite and database.staged is None:
+        database.staged = StagedOutcomes(database)
 
 
 def upgrade_schema(database: Database) -> str | None:

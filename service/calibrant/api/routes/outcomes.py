@@ -44,7 +44,9 @@ async def post_outcomes(
 ) -> OutcomeCounts:
     """Record labels, early, late, repeated or corrected. The one observed last wins."""
     body, headers = await request.body(), dict(request.scope["headers"])
-    return await service.in_bulk_queue(lambda: _record(service, body, headers, model, idempotency_key))
+    return await service.in_bulk_queue(
+        lambda: _record(service, body, headers, model, idempotency_key), "outcomes"
+    )
 
 
 def _record(

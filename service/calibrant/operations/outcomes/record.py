@@ -1,31 +1,27 @@
 """Recording outcomes, which may come early, late, twice or corrected."""
 
-from collections import Counter
-from collections.abc import Sequence
-from functools import cache
+import uuid
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from calibrant.domain import times
 from calibrant.domain.identity import digest_of
 from calibrant.domain.model import Model
-from calibrant.domain.outcome import Label, Report, add_report
-from calibrant.errors import Conflict, FieldProblem, InvalidInput
+from calibrant.errors import Conflict, FieldProblem, InvalidInput, NotFound
 from calibrant.schemas.outcomes import Outcome, OutcomeCounts
-from calibrant.storage import idempotency, removed_ids
+from calibrant.storage import idempotency
 from calibrant.storage.database import Connection, Database
-from calibrant.storage.ledger import Ledger, OutcomePlan, Settled, history_from
+from calibrant.storage.ledger import Held, Ledger, OutcomePlan
+from calibrant.storage.outcome_steps import Observation, into_steps, lock_cases, plan_step
+from calibrant.storage.staged_outcomes import StagedOutcomes
+
+__all__ = ["REQUEST_KEY_PREFIX", "Observation", "Recorded", "read_observations", "record_outcomes"]
 
 # Marks the keys that `prune` expires. Those of files stay, so that importing one again changes nothing.
 REQUEST_KEY_PREFIX = "http:"
 
-
-class Observation(NamedTuple):
-    """It has a label, a treatment mark or both. No time means the time of receipt."""
-
-    id: str
-    label: Label | None
-    treated: bool | None = None
-    observed_at: int | None = None
+# The time of receipt, and what each step changes.
+_Plans = tuple[int, Iterable[tuple[OutcomePlan, OutcomeCounts]]]
 
 
 class Recorded(NamedTuple):
@@ -51,66 +47,89 @@ def record_outcomes(
     database: Database, model: Model, observations: Sequence[Observation], idempotency_key: str | None = None
 ) -> Recorded:
     """Stores all of them or none."""
-    digest = digest_of(observations) if idempotency_key else 0
-    prepared = []
+    key, digest = idempotency_key, digest_of(observations) if idempotency_key else 0
+    prepared: list[_Plans] = []
     if database.is_sqlite:
         # Predictions wait for SQLite's one writer, and most of the work can be done before its turn.
         with database.read() as snapshot:
-            prepared.append(_plan(snapshot, model, observations))
+            held, steps, received_at = _read(snapshot, model, observations)
+            staged = (
+                database.staged if len(steps) > 1 and database.staged and database.staged.has_room() else None
+            )
+            if not staged:
+                prepared.append(
+                    (received_at, [plan_step(snapshot, model, each, held, received_at) for each in steps])
+                )
+        if staged:
+            return _record_staged(database, staged, model, key, digest, held, steps, received_at)
 
     def store(connection: Connection) -> Recorded:
-        if idempotency_key and (earlier := idempotency.recall(connection, model.id, idempotency_key)):
-            if earlier[0] != digest:
-                raise Conflict(
-                    "This Idempotency-Key was used for other outcomes. Use a new key for each request.",
-                    code="idempotency_conflict",
-                )
-            return Recorded(OutcomeCounts.model_validate_json(earlier[1]), replayed=True)
-        # The plan is made afresh after a race.
-        plan, counts, received_at = prepared.pop() if prepared else _plan(connection, model, observations)
-        Ledger(connection, model.id).set_outcomes(plan)
-        if idempotency_key:
-            reply = counts.model_dump_json()
-            idempotency.remember(connection, model.id, idempotency_key, digest, reply, received_at)
+        if key and (earlier := _replay(connection, model, key, digest)):
+            return earlier
+        ledger, counts = Ledger(connection, model.id), OutcomeCounts()
+        # The plans are made afresh after a race.
+        received_at, plans = prepared.pop() if prepared else _plan(connection, model, observations)
+        for plan, more in plans:
+            ledger.set_outcomes(plan)
+            counts += more
+        if key:
+            idempotency.remember(connection, model.id, key, digest, counts.model_dump_json(), received_at)
         return Recorded(counts, replayed=False)
 
-    return database.write(store)
+    return database.write(store, alone=database.is_sqlite)  # which waits for any request that is staged
 
 
-def _plan(
+def _read(
     connection: Connection, model: Model, observations: Sequence[Observation]
-) -> tuple[OutcomePlan, OutcomeCounts, int]:
-    """Also returns the time of receipt, by which `undo` finds the reports and their idempotency key."""
-    ledger = Ledger(connection, model.id)
-    held = ledger.lock([observation.id for observation in observations])
-    removed = removed_ids.among(connection, model, (each.id for each in observations if each.id not in held))
-    # Read after the rows, so that the later of two racing receipts has the later time.
-    received_at = times.now()
+) -> tuple[dict[str, Held], list[list[Observation]], int]:
+    """The time of receipt is read after the rows, so that the later of two racing requests has the later.
 
-    def report_of(label: Label | None, treated: bool | None, observed_at: int | None) -> Report:
-        return Report(label, treated, received_at if observed_at is None else observed_at, received_at)
+    By it, `undo` finds the reports and their idempotency key.
+    """
+    held = lock_cases(connection, model, observations)
+    return held, into_steps(observations, held), times.now()
 
-    @cache
-    def first(label: Label | None, treated: bool | None, observed_at: int | None) -> Settled:
-        return ledger.settle([report_of(label, treated, observed_at)])
 
-    changed: dict[str, Settled] = {}
-    effects: list[str] = []
-    for case_id, label, treated, observed_at in observations:
-        if case_id in removed:
-            effects.append("too_late")
-            continue
-        case = held.get(case_id)
-        latest = changed.get(case_id) or case
-        if latest is None or latest.reports is None:
-            changed[case_id], effect = first(label, treated, observed_at), "recorded"
-        else:
-            history, report = history_from(latest.reports), report_of(label, treated, observed_at)
-            extended, effect = add_report(history, report, time_stated=observed_at is not None)
-            if extended is not history:
-                changed[case_id] = ledger.settle(extended)
-        waiting = case is None or case.version is None
-        effects.append("pending" if waiting and effect != "unchanged" else effect)
-    unknown = sum(isinstance(each.label, str) and not ledger.knows(each.label) for each in observations)
-    counts = OutcomeCounts(received=len(observations), unknown_class=unknown, **Counter(effects))
-    return ledger.plan_outcomes(changed, held), counts, received_at
+def _plan(connection: Connection, model: Model, observations: Sequence[Observation]) -> _Plans:
+    held, steps, received_at = _read(connection, model, observations)
+    return received_at, (plan_step(connection, model, step, held, received_at) for step in steps)
+
+
+def _record_staged(
+    database: Database,
+    staged: StagedOutcomes,
+    model: Model,
+    key: str | None,
+    digest: int,
+    held: dict[str, Held],
+    steps: list[list[Observation]],
+    received_at: int,
+) -> Recorded:
+    name = key or REQUEST_KEY_PREFIX + uuid.uuid4().hex  # another process may have to add up the counts
+
+    def stage(connection: Connection) -> Recorded | None:
+        if earlier := _replay(connection, model, name, digest):
+            return earlier
+        idempotency.remember(
+            connection, model.id, name, digest, OutcomeCounts().model_dump_json(), received_at
+        )
+        staged.stage(connection, model.id, name, received_at, steps)
+        return None
+
+    with staged.turn:
+        if earlier := database.write(stage, alone=True):
+            return earlier
+        if (counts := staged.finish(model, name, held)) is None:
+            raise NotFound("The model has been deleted.", code="model_not_found")
+    return Recorded(counts, replayed=False)
+
+
+def _replay(connection: Connection, model: Model, key: str, digest: int) -> Recorded | None:
+    if (earlier := idempotency.recall(connection, model.id, key)) is None:
+        return None
+    if earlier[0] != digest:
+        raise Conflict(
+            "This Idempotency-Key was used for other outcomes. Use a new key for each request.",
+            code="idempotency_conflict",
+        )
+    return Recorded(OutcomeCounts.model_validate_json(earlier[1]), replayed=True)
