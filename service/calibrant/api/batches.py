@@ -1,4 +1,4 @@
-"""Reading the body of /predict/batch into columns, by the rules of `BatchRequest`."""
+"""Reading a JSON body of /predict/batch into columns, by the rules of `BatchRequest`."""
 
 from types import NoneType
 from typing import Annotated, Any, NamedTuple
@@ -41,11 +41,8 @@ def valid_items(count: int, given: dict[str, list[Any]]) -> Items | None:
     return Items(count, columns)
 
 
-def as_batch(request: BatchRequest, items: Items | None = None) -> Batch:
-    """`items` stand in for the request's own."""
-    items = items or Items.of(request.items)
-    items.pinned = request.version is not None
-    return Batch(request.model, request.version, items)
+def as_batch(request: BatchRequest) -> Batch:
+    return Batch(request.model, request.version, Items.of(request.items))
 
 
 def read_json_batch(body: bytes) -> Batch:
@@ -67,4 +64,4 @@ def _by_column(body: bytes) -> Batch | None:
     items = valid_items(len(rows), {field: [row.get(field) for row in rows] for field in fields})
     if items is None:
         return None
-    return as_batch(parse(BatchRequest, to_json(document | {"items": []})), items)
+    return as_batch(parse(BatchRequest, to_json(document | {"items": []})))._replace(items=items)

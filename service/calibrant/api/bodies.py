@@ -10,7 +10,7 @@ from starlette.types import Receive
 
 from calibrant.api.access import Headers, operation_at
 from calibrant.errors import InvalidInput, TooLarge, Unavailable
-from calibrant.schemas.base import MAX_BODY_BYTES, MAX_ITEMS, MAX_UPLOAD_BYTES
+from calibrant.schemas.base import ARROW_STREAM, MAX_BODY_BYTES, MAX_ITEMS, MAX_UPLOAD_BYTES
 
 MAX_STRING_BYTES = 4 * 1024 * 1024  # reading and refusing a string takes several copies of it
 MAX_NESTING = 16
@@ -168,6 +168,8 @@ class BodyReader:
 def _gauge_for(path: str, headers: Headers) -> JsonGauge | None:
     if path == "/outcomes" and media_type(headers) == b"text/csv":  # other routes parse JSON regardless
         return None
+    if path == "/predict/batch" and media_type(headers) == ARROW_STREAM.encode():
+        return None  # its reader counts the values
     return JsonGauge(MAX_VALUES if path == "/predict/batch" else MAX_ITEM_VALUES)
 
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from calibrant.values.ids import read_id, refuse_control_characters
 from calibrant.values.times import read_time
 
+ARROW_STREAM = "application/vnd.apache.arrow.stream"
 MAX_ITEMS = 10_000
 MAX_BODY_BYTES = 32 * 1024 * 1024
 MAX_UPLOAD_BYTES = 4 * MAX_BODY_BYTES  # of a fitted version, or of a file's scores for the gate

@@ -5,14 +5,15 @@ wait for it each time on a busy server. PostgreSQL takes them as one JSON array,
 fraction of what the driver's arrays do.
 """
 
+import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 from pydantic_core import to_json
-from sqlalchemy import CursorResult, LargeBinary, Table
+from sqlalchemy import LargeBinary, Table
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.exc import DBAPIError
 
@@ -26,6 +27,25 @@ _SQLITE_ROWS = 128
 _COPY_FROM_ROWS = 100  # below this, COPY's extra round trip costs more than it saves
 
 
+class Executed(NamedTuple):
+    rows: Rows
+    rowcount: int
+
+
+def execute(connection: Connection, statement: str, parameters: tuple[Any, ...]) -> Executed:
+    """On SQLite it goes straight to the driver, since SQLAlchemy takes longer than a small statement does."""
+    if connection.dialect.name != "sqlite":
+        result = connection.exec_driver_sql(statement, parameters)
+        return Executed(result.all() if result.returns_rows else (), result.rowcount)
+    try:
+        cursor = cast(sqlite3.Connection, connection.connection.dbapi_connection).execute(
+            statement, parameters
+        )
+        return Executed(cursor.fetchall(), cursor.rowcount)
+    except sqlite3.Error as error:
+        raise DBAPIError.instance(None, None, error, sqlite3.Error) from None
+
+
 def select_locked(connection: Connection, table: Table, key: Columns, keys: Rows, columns: Columns) -> Rows:
     """The rows that exist, locked in the order of `keys`: sort those, or two writers can deadlock."""
     wanted = ", ".join(f"{table.name}.{name}" for name in columns)
@@ -35,7 +55,7 @@ def select_locked(connection: Connection, table: Table, key: Columns, keys: Rows
     else:
         one = f"SELECT {wanted} FROM {table.name} WHERE {match} FOR UPDATE"
         sql = f"SELECT found.* FROM {{given}}, LATERAL ({one}) AS found"
-    return [row for result in _run(connection, sql, table, key, keys) for row in result.all()]
+    return [row for result in _run(connection, sql, table, key, keys) for row in result.rows]
 
 
 def try_insert(connection: Connection, table: Table, columns: Columns, rows: Rows) -> bool:
@@ -98,19 +118,17 @@ def _matching(table: Table, key: Columns) -> str:
     return " AND ".join(f"{table.name}.{name} = given.column{n}" for n, name in enumerate(key, 1))
 
 
-def _run(
-    connection: Connection, sql: str, table: Table, columns: Columns, rows: Rows
-) -> Iterator[CursorResult[Any]]:
+def _run(connection: Connection, sql: str, table: Table, columns: Columns, rows: Rows) -> Iterator[Executed]:
     """Runs `sql` with {given} standing for the rows, as a table with column1, column2 and so on."""
     if connection.dialect.name == "sqlite":
         marks = f"({', '.join('?' * len(columns))})"
         for start in range(0, len(rows), _SQLITE_ROWS):
             chunk = rows[start : start + _SQLITE_ROWS]
             statement = sql.format(given=f"(VALUES {', '.join([marks] * len(chunk))}) AS given")
-            yield connection.exec_driver_sql(statement, tuple(chain.from_iterable(chunk)))
+            yield execute(connection, statement, tuple(chain.from_iterable(chunk)))
     elif rows:
         statement = sql.format(given=_from_json(table, columns))
-        yield connection.exec_driver_sql(statement, (to_json(rows, bytes_mode="hex").decode(),))
+        yield execute(connection, statement, (to_json(rows, bytes_mode="hex").decode(),))
 
 
 @lru_cache

@@ -32,7 +32,7 @@ class State(NamedTuple):
 def note_change(connection: Connection, model_id: int, *, erasure: bool = False) -> None:
     """Call it in each write that changes a model's sums or takes cases away."""
     statement = _COUNT_BY_DIALECT[connection.dialect.name]
-    connection.exec_driver_sql(statement, (model_id, shard_of(connection), int(erasure)))
+    bulk.execute(connection, statement, (model_id, shard_of(connection), int(erasure)))
 
 
 def read_states(connection: Connection, model_id: int | None = None) -> dict[int, State]:

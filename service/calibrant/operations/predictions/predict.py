@@ -16,11 +16,11 @@ from calibrant.operations.predictions.retries import (
     is_retry,
     store_checked,
 )
-from calibrant.operations.predictions.scoring import score_items
+from calibrant.operations.predictions.scoring import Scored, score_items
 from calibrant.operations.registry.serving import Served
 from calibrant.schemas.predictions import PredictItem
-from calibrant.storage import cases
-from calibrant.storage.database import Database
+from calibrant.storage import cases, removed_ids
+from calibrant.storage.database import Connection, Database
 from calibrant.storage.new_predictions import IdTaken, add_fresh
 
 __all__ = ["Answer", "Result", "answered_by_another_version", "is_retry", "predict", "predict_together"]
@@ -44,18 +44,24 @@ def predict(database: Database, served: Served, items: Sequence[PredictItem]) ->
 
 def predict_together(database: Database, served: Served, requests: Sequence[Any]) -> list[Result]:
     try:
-        scored = score_items(served, Items.joined(requests))
+        scored = score_items(served, group := Items.joined(requests))
     except InvalidInput as error:
         refusal = error.with_traceback(None)
     else:
         spans = list(pairwise(accumulate([each.count for each in requests], initial=0)))
         with suppress(IdTaken):
             if scored.answers:
-                database.write(lambda connection: add_fresh(connection, served.model.id, scored.cases))
+                database.write(lambda connection: _store_fresh(connection, served.model, group, scored))
             return [scored.answers[start:end] for start, end in spans]
         placed = [Request(items, range(*span)) for items, span in zip(requests, spans, strict=True)]
         return database.write(lambda connection: store_checked(connection, served, placed, scored))
     return _predict_what_is_sound(database, served, requests, refusal)
+
+
+def _store_fresh(connection: Connection, model: Model, items: Items, scored: Scored) -> None:
+    add_fresh(connection, model.id, scored.cases)
+    if removed_ids.among(connection, model, filter(None, items["id"])):
+        raise IdTaken
 
 
 def check_items(database: Database, served: Served, items: Items) -> None:

@@ -11,7 +11,7 @@ from calibrant.operations.predictions.inputs import Warnings, read_inputs
 from calibrant.operations.predictions.items import Items
 from calibrant.operations.predictions.scoring import Scored
 from calibrant.operations.registry.serving import Served
-from calibrant.storage import new_predictions, registry
+from calibrant.storage import new_predictions, registry, removed_ids
 from calibrant.storage.database import Connection
 from calibrant.storage.ledger import Held, Ledger
 
@@ -19,6 +19,10 @@ Result = list[Answer] | CalibrantError
 
 _REPLAYED = {"code": "replayed", "detail": "This id was already scored; this is its answer.", "feature": None}
 _OTHER_INPUT = "This id already names a prediction with another input. Give each prediction its own id."
+_REMOVED = (
+    "This id was scored long ago, and its case has been removed under `keep_cases`. It still counts in the "
+    "statistics. Leave it out, or use a new id."
+)
 
 
 class Request(NamedTuple):
@@ -47,19 +51,20 @@ def answered_by_another_version(number: int) -> str:
 def store_checked(
     connection: Connection, served: Served, requests: list[Request], scored: Scored
 ) -> list[Result]:
-    ids = (case_id for request in requests for case_id in request.items["id"] if case_id)
+    ids = [case_id for request in requests for case_id in request.items["id"] if case_id]
     held = Ledger(connection, served.model.id).lock(ids)
     known = _Known(connection, served, scored, [case for case in held.values() if case.version is not None])
-    results = list(map(known.admit, requests))
+    removed = removed_ids.among(connection, served.model, ids)
+    results = [known.admit(request, removed) for request in requests]
     if known.admitted:
         new = {name: [column[row] for row in known.admitted] for name, column in scored.cases.items()}
         new_predictions.add(connection, served.model.id, new, held)
     return results
 
 
-def _id_conflict(detail: str, case_id: str, index: int) -> Conflict:
+def _id_conflict(detail: str, case_id: str, index: int, code: str = "id_conflict") -> Conflict:
     problems = [FieldProblem("/id", detail)]
-    return Conflict(detail, code="id_conflict", errors=problems, value=case_id, extra={"item": index})
+    return Conflict(detail, code=code, errors=problems, value=case_id, extra={"item": index})
 
 
 class _Known:
@@ -77,13 +82,15 @@ class _Known:
         }
         self.admitted: list[int] = []  # places among the scored items
 
-    def admit(self, request: Request) -> Result:
+    def admit(self, request: Request, removed: set[str]) -> Result:
         items, scored, reread = request.items, self._scored, self._read_as_then(request)
         added: dict[str, _Earlier] = {}
         answers, rows = [], []
         for index, (case_id, amount, row) in enumerate(
             zip(items["id"], items["amount"], request.rows, strict=True)
         ):
+            if case_id in removed:
+                return _id_conflict(_REMOVED, case_id, index, "case_removed")
             earlier = self._cases.get(case_id) or added.get(case_id)
             if earlier is None and row is not None:
                 answers.append(answer := scored.answers[row])
