@@ -26,6 +26,10 @@ def _age(moment: datetime | None) -> float | None:
     return None if moment is None else max(0, times.now() - times.to_micros(moment)) / times.SECOND
 
 
+def _of_classes(name: str) -> Callable[[ModelHealth], float | None]:
+    return lambda health: getattr(health.class_metrics, name, None)
+
+
 _OF_A_MODEL: dict[str, tuple[str, Callable[[ModelHealth], float | None]]] = {
     "active_version": ("The version that answers.", lambda h: h.version),
     "drift_evidence": ("The evidence against the probabilities.", lambda h: h.drift.evidence),
@@ -33,6 +37,14 @@ _OF_A_MODEL: dict[str, tuple[str, Callable[[ModelHealth], float | None]]] = {
     "drift_band": ("The odds ratio that is tolerated for a typical case.", lambda h: h.drift.band),
     "ece": ("Expected calibration error, over 30 days.", lambda h: h.metrics.ece),
     "ece_noise_floor": ("The ECE that a perfect model would average.", lambda h: h.metrics.ece_noise_floor),
+    "classwise_ece": ("The mean ECE of many classes, over 30 days.", _of_classes("classwise_ece")),
+    "accuracy": ("How often the top class was right, over 30 days.", _of_classes("accuracy")),
+    "class_log_loss": ("Over all of many classes, over 30 days.", _of_classes("log_loss")),
+    "class_brier": ("Summed over many classes, over 30 days.", _of_classes("brier")),
+    "unknown_class_labels": (
+        "Labels of a class that the version lacks, over 30 days.",
+        _of_classes("unknown"),
+    ),
     "tracking_odds_ratio": (
         "A typical case's served odds over its fitted odds.",
         lambda h: h.tracking.odds_ratio if h.tracking else None,
@@ -65,9 +77,31 @@ def _kinds(reply: BaseModel | None, suffix: str = "") -> Figures:
     return {kind: getattr(reply, kind + suffix, None) for kind in ("expected", "realised")}
 
 
+def _by_class(name: str) -> Callable[[ModelHealth], Figures]:
+    return lambda h: (
+        {row.name: getattr(row, name) for row in h.class_metrics.by_class} if h.class_metrics else {}
+    )
+
+
 # The meaning, the name of the second label, and the value for each of that label's own.
 _BY_LABEL: dict[str, tuple[str, str, Callable[[ModelHealth], Figures]]] = {
     "base_rate_interval": ("95%, of the observed base rate.", "end", lambda h: _ends(h.base_rate.interval)),
+    "class_drift": (
+        "Whether the class, against the rest, is in drift.",
+        "class",
+        lambda h: {each.name: each.status == "drift" for each in h.classes},
+    ),
+    "class_ece": ("Of the class against the rest, over 30 days.", "class", _by_class("ece")),
+    "class_predicted_rate": (
+        "The class's mean probability, over 30 days.",
+        "class",
+        _by_class("predicted_rate"),
+    ),
+    "class_observed_rate": (
+        "The class's share of the labels, over 30 days.",
+        "class",
+        _by_class("observed_rate"),
+    ),
     "actions": ("Cases by what was answered, over 30 days.", "action", lambda h: dict(h.actions or {})),
     "loss": (
         "The amount of the positives among mature cases, over 30 days.",

@@ -83,8 +83,9 @@ def _updated(known: KnownReasons, health: ModelHealth) -> KnownReasons:
 
 
 def _key(reason: Reason) -> str:
-    """Each broken input is news of its own."""
-    return reason.code if reason.feature is None else f"{reason.code}:{reason.feature}"
+    """Each broken input is news of its own, and so is each class that leads a drift or is unknown."""
+    name = reason.class_name if reason.code in ("miscalibrated", "unknown_class") else reason.feature
+    return reason.code if name is None else f"{reason.code}:{name}"
 
 
 def _event(health: ModelHealth, previous: Status, new: list[Reason], change: Change) -> StatusEvent:

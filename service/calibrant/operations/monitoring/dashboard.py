@@ -56,7 +56,7 @@ def read_model_page(database: Database, query: PageQuery) -> ModelPage:
         reliability=reliability,
         history=read_history(database, HistoryQuery(**fields, interval=_interval(reliability))),
         thresholds=read_thresholds(database, ThresholdsQuery(**fields)),
-        segments=read_segments(database, WindowQuery(**fields | {"segment": None})),
+        segments=read_segments(database, WindowQuery(**fields | {"segment": None, "class_name": None})),
         shadow=comparison_for_page(database, WindowQuery(**fields)),
     )
 
@@ -65,6 +65,7 @@ def _interval(window: Reliability) -> str:
     if window.since is None or window.until is None:
         return "1d"
     finest = (window.until - window.since) / _MOST_POINTS
-    if finest <= timedelta(hours=1) and window.segment is None:  # segments are summed only by day
+    has_hours = window.segment is None and window.class_name is None  # those are summed only by day
+    if finest <= timedelta(hours=1) and has_hours:
         return "1h"
     return "1d" if finest <= timedelta(days=1) else f"{-(-finest // timedelta(weeks=1))}w"

@@ -14,6 +14,7 @@ from calibrant.analysis.health.traffic_reasons import furthest_off, ranking_fell
 from calibrant.analysis.windows import Part, Window
 from calibrant.domain.tally import Sum
 from calibrant.domain.times import DAY, to_datetime
+from calibrant.operations.monitoring.classes import read_class, with_classes
 from calibrant.operations.monitoring.health import read_drifting
 from calibrant.operations.monitoring.inputs import inputs_at
 from calibrant.operations.monitoring.snapshot import open_snapshot
@@ -50,6 +51,9 @@ def read_explanation(database: Database, query: WindowQuery, *, segment_drift: b
                 alarms = read_stored(connection, snapshot.model.id)[snapshot.model.id].segment_alarms()
                 drifting = furthest_off(read_drifting(connection, snapshot, assessment.versions, alarms))
             fell = ranking_fell(snapshot, assessment) is not None
+            assessment = with_classes(connection, snapshot, assessment)
+            if assessment.drift.alarmed and (moved := assessment.subject.class_name) is not None:
+                snapshot = replace(snapshot, segment=read_class(connection, snapshot, moved))
         inputs = inputs_at(connection, snapshot)
         window = find_window(connection, snapshot, assessment.versions, query)
         deviation = (
@@ -97,7 +101,7 @@ def _read_cases(database: Database, snapshot: Snapshot, window: Window, days: _D
     most = min(max(_MOST_VALUES // (len(schema.names) if schema else MOST_NAMES), _FEWEST_ROWS), _MOST_ROWS)
     total = max(sum(days.values()), 1)
     taken, share = min(most / total, 1.0), min(max(most / total, _THINNEST), 1.0)
-    looked_at = _MOST_LOOKED_AT if snapshot.segment else min(_MOST_LOOKED_AT, share * _MOST_PASSED)
+    looked_at = _MOST_LOOKED_AT if snapshot.tag else min(_MOST_LOOKED_AT, share * _MOST_PASSED)
     quotas = (Quota(*day, math.ceil(looked_at * n / total), math.ceil(taken * n)) for day, n in days.items())
     return Cases.of(read_sample(database, labelled_in(window), share, quotas), schema)
 

@@ -15,6 +15,7 @@ from calibrant.domain.estimator import Unloadable
 from calibrant.domain.model import Model
 from calibrant.domain.times import to_datetime
 from calibrant.operations.monitoring.capacity import read_flagging
+from calibrant.operations.monitoring.classes import class_metrics_for_health, with_classes
 from calibrant.operations.monitoring.commands import with_commands
 from calibrant.operations.monitoring.decisions import read_among_flagged, read_stakes
 from calibrant.operations.monitoring.inputs import Backlog, inputs_at
@@ -27,11 +28,11 @@ from calibrant.storage.database import Connection, Database
 
 
 def read_health(database: Database, query: HealthQuery) -> Health:
-    """Reports on every model, unless the query names one, or a version or segment of the default one."""
+    """Reports on every model, unless the query names one, or a version, segment or class of the default."""
     check_window(query)
     backlog = Backlog()
     with database.read() as connection:
-        of_all = query.model is None and query.version is None and query.segment is None
+        of_all = all(each is None for each in (query.model, query.version, query.segment, query.class_name))
         models = registry.list_models(connection) if of_all else [registry.get_model(connection, query.model)]
         now, reports, unreadable = times.now(), [], []
         for model in models:
@@ -81,12 +82,14 @@ def judge_model(
         drifting = read_drifting(connection, snapshot, assessment.versions, alarms)
         warnings = find_warnings(snapshot, assessment, drifting, read_flagging(connection, snapshot))
         warnings.append(wrong_by_money(snapshot, assessment))
+        assessment = with_classes(connection, snapshot, assessment)
     window = find_window(connection, snapshot, assessment.versions, query)
     sums = read_sums(connection, window)
     flagged = read_among_flagged(connection, snapshot, window, sums)
     inputs = inputs_at(connection, snapshot, backlog)
     report = report_health(snapshot, assessment, warnings, window, sums, flagged, inputs)
     stakes = dict(read_stakes(connection, snapshot, window, sums), as_served=errors_as_served(snapshot, sums))
+    report.class_metrics = class_metrics_for_health(connection, snapshot, window, query)
     return with_commands(report.model_copy(update=stakes), snapshot.model.name)
 
 

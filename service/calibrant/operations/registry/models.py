@@ -31,6 +31,11 @@ def change_policy(database: Database, name: str, change: PolicyChange, actor: st
     def apply(connection: Connection) -> PolicyReply:
         model = registry.get_model(connection, name, lock=True)
         policy = replace(model.policy, **values)
+        if model.class_names and policy.missing_label == "negative":
+            raise InvalidInput(
+                "`missing_label` cannot be negative for a model of many classes, since silence names no "
+                "class. Send the class of every case, or of a random sample."
+            )
         _check(policy)
         before, after = (policy_reply(each).model_dump() for each in (model.policy, policy))
         if changes := [
