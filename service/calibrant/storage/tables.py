@@ -150,6 +150,11 @@ cases = Table(
     Index("cases_by_id", "id", "model_id", unique=True),
     _partial_index("cases_by_time", "model_id", "predicted_at", "seq", where="predicted_at IS NOT NULL"),
     _partial_index("labelled_cases_by_time", "model_id", "predicted_at", "seq", where="label IS NOT NULL"),
+    _partial_index(
+        "cases_by_missed_class",
+        *("model_id", "label_class", "predicted_at"),
+        where="label = 0 AND label_class IS NOT NULL",
+    ),
     _partial_index("pending_cases", "model_id", "seq", where="predicted_at IS NULL"),
 )
 
