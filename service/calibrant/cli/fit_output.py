@@ -1,6 +1,7 @@
 """A fit report in the terminal."""
 
 from calibrant.cli.console import figure, heading, say, show_table, table, tell, with_options
+from calibrant.dashboard.judgement import judge_fit
 from calibrant.schemas.fitting import FitReport, RunMetrics
 
 _MEASURES = (
@@ -157,6 +158,7 @@ def _show_quality(report: RunMetrics) -> None:
         before, after = (figure(getattr(each, name)) for each in measured)
         rows.add_row(kind, title, before, after, remarks.get(name, ""))
     show_table(rows)
+    tell(judge_fit(report).sentence)
 
 
 def _show_comparison(report: RunMetrics) -> None:

@@ -60,6 +60,10 @@ def promote(
     baseline_score_column: Annotated[
         str | None, typer.Option(metavar="COL", help="A score-only active version's scores.")
     ] = None,
+    score_columns: fit.ScoreColumnsOption = None,
+    baseline_score_columns: Annotated[
+        str | None, typer.Option(metavar="A,B,C", help="The active version's, with many classes.")
+    ] = None,
     amount_column: fit.AmountColumnOption = None,
     force: Annotated[
         bool, typer.Option("--force", help="Promote whatever the gate says. Needs --reason.")
@@ -73,11 +77,13 @@ def promote(
     from calibrant.operations.registry.promote import promote as promote_version
 
     rows = None
+    after = fit.listed(score_columns) or score_column
+    before = fit.listed(baseline_score_columns) or baseline_score_column
     if data is not None:
         from calibrant.operations.registry.gate_file import GateFile
 
-        rows = GateFile(data, target, score_column, baseline_score_column, reading, amount_column)
-    elif target or score_column or baseline_score_column or amount_column:
+        rows = GateFile(data, target, after, before, reading, amount_column)
+    elif target or after or before or amount_column:
         raise InvalidInput(
             "--target and the score and amount columns name columns of a file; give it with --data."
         )

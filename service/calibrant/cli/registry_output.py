@@ -160,7 +160,7 @@ def show_models(listing: ModelList) -> None:
     for model in listing.models:
         rows.add_row(
             model.name,
-            printable(model.positive_class),
+            f"{len(model.classes)} classes" if model.classes else printable(model.positive_class),
             str(model.active_version),
             str(model.latest_version),
             f"{model.created_at:%Y-%m-%d %H:%M}",
@@ -172,11 +172,12 @@ def show_models(listing: ModelList) -> None:
 
 
 def show_model(model: ModelDetail) -> None:
-    tell(
-        f"{model.name}: the probability of {model.positive_class!r} against {model.negative_class!r}",
-        style="bold",
-    )
-    rows = table(">Version", "State", "Origin", "Calibration", ">Threshold", ">Base rate", "Scoring")
+    others = ", ".join(map(repr, model.negative_classes or [model.negative_class]))
+    what, rate = f"the probability of {model.positive_class!r} against {others}", ">Base rate"
+    if model.classes:
+        what, rate = f"a probability for each of {', '.join(map(repr, model.classes))}", ">Accuracy"
+    tell(f"{model.name}: {what}", style="bold")
+    rows = table(">Version", "State", "Origin", "Calibration", ">Threshold", rate, "Scoring")
     for each in model.versions:
         cells = (
             each.calibration,

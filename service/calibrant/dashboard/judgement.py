@@ -23,7 +23,8 @@ def judge_fit(report: RunMetrics) -> Judgement:
     if not report.n_val:
         return Judgement("no_verdict", "No rows were held out, so this version has not been evaluated.")
     if ece is None or floor is None or _TOO_FEW & {warning.code for warning in report.warnings}:
-        return Judgement("no_verdict", "Too few rows of the rarer class were held out to judge the fit.")
+        rows = "rows" if report.data.classes else "rows of the rarer class"
+        return Judgement("no_verdict", f"Too few {rows} were held out to judge the fit.")
     figures = f"ECE is {number(ece, 2)}, and noise alone gives {number(floor, 2)}."
     if ece > _most_ece(report, floor):
         return Judgement("miscalibrated", f"The probabilities are off on the held-out rows: {figures}")

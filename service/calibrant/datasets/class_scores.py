@@ -49,6 +49,17 @@ def classes_of_columns(columns: Sequence[str], labels: Iterable[str]) -> tuple[s
     return names
 
 
+def columns_in_order(columns: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Returns the column of each of a version's classes."""
+    found = dict(zip(classes_of_columns(columns, names), columns, strict=True)) if len(columns) > 1 else {}
+    if differing := [*(name for name in names if name not in found), *(found.keys() - set(names))]:
+        raise InvalidInput(
+            f"There must be a score for each of the version's {len(names)} classes and for no other, which "
+            f"does not hold for {differing[0]!r}."
+        )
+    return [found[name] for name in names]
+
+
 def read_class_scores(
     table: Table, columns: Sequence[str], *, bounded: bool | None = None, required: bool = False
 ) -> Floats:

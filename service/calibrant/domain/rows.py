@@ -32,6 +32,12 @@ class Rows:
     def outcomes(self) -> Bools | Ints:
         return self.labels if self.classes is None else self.classes
 
+    def sides(self) -> dict[str, int]:
+        """Returns the numbers of positives and of negatives, under the words that a message uses for them."""
+        is_many = self.classes is not None
+        words = ("right top classes", "wrong top classes") if is_many else ("positives", "negatives")
+        return dict(zip(words, (int(self.labels.sum()), int((~self.labels).sum())), strict=True))
+
     def judged_by(self, probability: Floats) -> Self:
         """Returns the rows with the labels that go with the `confidence` of these probabilities."""
         if self.classes is None or not len(self):

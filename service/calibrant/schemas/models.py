@@ -9,7 +9,7 @@ from calibrant.schemas.base import MAX_ITEMS, Line, PastTime, Reply, Request, Ti
 from calibrant.schemas.fitting import FitReport, Method, Origin, Rule, RunMetrics, Scoring, Seed
 from calibrant.schemas.gate import GateResult
 from calibrant.schemas.outcomes import Label
-from calibrant.schemas.predictions import Amount, TagKey, TagValue
+from calibrant.schemas.predictions import Amount, Scores, TagKey, TagValue
 from calibrant.schemas.windows import Duration
 from calibrant.values.ids import refuse_control_characters
 
@@ -104,6 +104,10 @@ class ModelBrief(Reply):
     default: bool = Field(description="Whether it answers calls that name no model.")
     positive_class: str
     negative_class: str
+    classes: list[str] = Field([], description="With more than two. A positive is then a right top class.")
+    negative_classes: list[str] = Field(
+        [], description="Where the positive class is one of many, the others."
+    )
     active_version: int
     shadow_version: int | None = Field(None, description="It scores the live cases too, and never answers.")
     latest_version: int
@@ -188,7 +192,8 @@ class ThresholdRequest(RuleRequest):
 
 
 class ScoredRow(Request):
-    score: StrictFloat
+    score: StrictFloat | None = None
+    scores: Scores | None = Field(None, description="Instead of score, with many classes: one for each.")
     label: ClassName
     predicted_at: PastTime | None = Field(None, description="In every row or in none.")
     amount: Amount | None = Field(None, description="In every row or in none.")
@@ -203,15 +208,21 @@ class RegisterRequest(RuleRequest):
 
     rows: Annotated[list[ScoredRow], Field(min_length=2, max_length=MAX_ITEMS, fail_fast=True)]
     positive: ClassName | None = Field(None, description="Inferred only for 1, true and yes.")
-    calibration: Method | None = Field(None, description="The default is beta; sigmoid for unbounded scores.")
+    calibration: Method | None = Field(
+        None,
+        description="The default is beta; sigmoid for unbounded scores; temperature or "
+        "vector for many classes.",
+    )
     true_base_rate: StrictFloat | None = Field(None, description="If the rows were under- or oversampled.")
     seed: Seed = 0
     reason: Reason = None
 
 
 class PairedRow(Request):
-    score: StrictFloat = Field(description="The candidate's.")
-    baseline_score: StrictFloat = Field(description="The active version's.")
+    score: StrictFloat | None = Field(None, description="The candidate's.")
+    baseline_score: StrictFloat | None = Field(None, description="The active version's.")
+    scores: Scores | None = Field(None, description="Instead of score, with many classes.")
+    baseline_scores: Scores | None = None
     label: ClassName
     segments: dict[TagKey, TagValue] = Field({}, description="Needed if a version corrects by a tag.")
     amount: Amount | None = Field(None, description="Needed if either version has costs per amount.")

@@ -9,7 +9,7 @@ from scipy.optimize import minimize, minimize_scalar
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.class_map import ClassMap
 from calibrant.schemas.fitting import Method, MethodScore
-from calibrant.stats.metrics import log_losses, squared_errors
+from calibrant.stats.metrics import class_log_losses, class_squared_errors
 
 # The floor is searched as ln(-ln floor), from a floor of 0.37 down to one of 1e-300.
 _DEPTHS = np.linspace(0, np.log(690), 11)
@@ -41,7 +41,6 @@ def compare_class_maps(log_scores: Floats, labels: Ints, weights: Floats, folds:
     if len(np.unique(folds)) < 2:
         return []
     floor, slope = _best_floor(rows)
-    is_label = rows.labels[:, None] == np.arange(log_scores.shape[1])
     methods: list[Method] = ["temperature", "vector", "none"]
     compared = []
     for method in methods:
@@ -49,9 +48,10 @@ def compare_class_maps(log_scores: Floats, labels: Ints, weights: Floats, folds:
         for fold in np.unique(folds) if method != "none" else ():
             fitted = _fit((), rows.take(folds != fold), floor, slope, by_class=method == "vector")
             probability[folds == fold] = fitted(rows.log_scores[folds == fold])
-        losses = log_losses(probability[is_label], is_label[is_label])
-        errors = squared_errors(probability, is_label).sum(axis=1)
-        log_loss, brier = (np.average(each, weights=rows.weights) for each in (losses, errors))
+        log_loss, brier = (
+            np.average(loss(probability, rows.labels), weights=rows.weights)
+            for loss in (class_log_losses, class_squared_errors)
+        )
         compared.append(MethodScore(method=method, log_loss=log_loss, brier=brier))
     return sorted(compared, key=lambda each: each.log_loss)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calibrant.domain.arrays import Bools, Floats
+from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.cells import BIN_OF_CELL, ECE_BINS, EDGES
 from calibrant.domain.tally import LOG_LOSS_CLIP, State, Sum
 from calibrant.stats.bins import Bins, CalibrationError, uniform_edges
@@ -50,6 +50,18 @@ def log_losses(probability: Floats, labels: Bools) -> Floats:
     likelihood = np.where(labels, probability, 1 - probability)
     losses: Floats = -np.log(np.clip(likelihood, LOG_LOSS_CLIP, 1 - LOG_LOSS_CLIP))
     return losses
+
+
+def class_squared_errors(probabilities: Floats, classes: Ints) -> Floats:
+    """Summed over many classes. One that has no column has a probability of 0."""
+    is_true = classes[:, None] == np.arange(probabilities.shape[1])
+    return np.asarray(squared_errors(probabilities, is_true).sum(axis=1) + ~is_true.any(axis=1))
+
+
+def class_log_losses(probabilities: Floats, classes: Ints) -> Floats:
+    """Given that each case has one of these columns' classes."""
+    own = probabilities[np.arange(len(classes)), classes] / np.maximum(probabilities.sum(axis=1), 1e-300)
+    return log_losses(own, np.ones(len(own), np.bool_))
 
 
 def quality_of(probability: Floats, labels: Bools, weights: Floats | None = None) -> Quality:

@@ -9,6 +9,7 @@ from calibrant.storage.cases import Position, in_order, matching
 from calibrant.storage.database import Connection
 from calibrant.storage.labelled import Labelled
 from calibrant.storage.tables import cases
+from calibrant.storage.vectors import unpack
 
 _PAGE_ROWS = 10_000
 _PAGE_ROWS_WITH_FEATURES = 2_000
@@ -36,12 +37,21 @@ def read_page(
         "segments": cases.c.segments,
         "features": cases.c.features if features else null(),
     }
-    query = in_order(select(*columns.values()).where(*conditions), newest_first=True)
+    # With many classes. A shadow's scores serve only a candidate, which is what features are read for too.
+    vectors = {"scores": cases.c.scores, "shadow_scores": cases.c.shadow_scores if features else null()}
+    label_class = func.coalesce(cases.c.label_class, -1)
+    query = in_order(
+        select(*columns.values(), label_class, *vectors.values()).where(*conditions), newest_first=True
+    )
     found = connection.execute(query.limit(_PAGE_ROWS_WITH_FEATURES if features else _PAGE_ROWS)).all()
     if not found:
         return None
-    empty, values = vars(StoredRows()), zip(*found, strict=True)
+    empty, (*values, classes, scores, shadow_scores) = vars(StoredRows()), zip(*found, strict=True)
     arrays = {name: np.array(each, empty[name].dtype) for name, each in zip(columns, values, strict=True)}
+    if any(scores):
+        arrays |= {"classes": np.array(classes, np.int64), "scores": unpack(scores)}
+    if any(shadow_scores):
+        arrays["shadow_scores"] = unpack(shadow_scores)
     shared = {text: text for text in arrays["segments"]}  # most rows repeat a few texts
     arrays["segments"] = np.array([shared[text] for text in arrays["segments"]], object)
     return StoredRows(**arrays, candidate_scores=arrays["scores"])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from calibrant.analysis.fit.by_segment import with_offsets
-from calibrant.analysis.fit.calibration import FitResult, choose_method, rule_for
+from calibrant.analysis.fit.calibration import FitResult, calibrate_classes, choose_method, rule_for
 from calibrant.analysis.fit.choice import choose_thresholds
 from calibrant.analysis.fit.evaluation import HeldOut, Provenance, evaluate
 from calibrant.analysis.fit.sample import Sample
@@ -17,7 +17,7 @@ from calibrant.analysis.traffic import Traffic, WeightedRows, describe_rows
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.calibrator import Calibrator
 from calibrant.domain.estimator import scoring_of
-from calibrant.domain.rows import StoredRows
+from calibrant.domain.rows import StoredRows, confidence
 from calibrant.domain.times import to_datetime
 from calibrant.domain.version import FitRows, Version
 from calibrant.errors import Conflict
@@ -51,9 +51,9 @@ class LabelWindow:
         The newest fifth goes to the gate, or another share if a part would have too few of a class.
         """
         labels = self.rows.labels
-        for name, found in (("positives", labels.sum()), ("negatives", (~labels).sum())):
+        for side, (name, found) in zip(("positives", "negatives"), self.rows.sides().items(), strict=True):
             if found < _FEWEST_TO_FIT + for_gate:
-                raise self._too_few(name, int(found), for_gate)
+                raise self._too_few(side, name, found, for_gate)
 
         def bounds(order: Ints) -> tuple[int, int]:
             places = np.flatnonzero(labels[order]), np.flatnonzero(~labels[order])
@@ -80,10 +80,12 @@ class LabelWindow:
             notes.append(
                 "Where cases have no usable labels, it keeps the active version's curve, corrected as the "
                 "other labels show."
+                if fitted.rows.classes is None
+                else "Where cases have no usable labels, it carries on the curve that the other labels show."
             )
         return GateRows(held, describe_rows(held.rows), "Wait for more labels.", notes=notes)
 
-    def _too_few(self, name: str, found: int, for_gate: int) -> Conflict:
+    def _too_few(self, side: str, name: str, found: int, for_gate: int) -> Conflict:
         labels, lacking = len(self.rows), _FEWEST_TO_FIT + for_gate - found
         more_labels = math.ceil(lacking * labels / found) if found else None
         at_this_rate = "" if more_labels is None else f", or about {more_labels:,} more labels at this rate"
@@ -94,7 +96,7 @@ class LabelWindow:
             f"{labels:,} mature, untreated labels of the active version's scores.{waiting} Wait, or give a "
             "longer `window`.",
             code="too_few_labels",
-            extra={f"{name}_needed": lacking, "labels_needed": more_labels},
+            extra={f"{side}_needed": lacking, "labels_needed": more_labels},
         )
 
 
@@ -120,22 +122,30 @@ def recalibrated(
         "recalibrate",
         active.estimator,
         earlier.scoring if earlier else scoring_of(None),
-        hashlib.sha256(rows.scores.astype("<f8").tobytes() + rows.labels.tobytes()).hexdigest(),
-        columns=earlier.data.model_dump(include={"target", "score_column"}) if earlier else {},
+        hashlib.sha256(rows.scores.astype("<f8").tobytes() + rows.outcomes.tobytes()).hexdigest(),
+        columns=earlier.data.model_dump(include={"target", "score_column", "score_columns"})
+        if earlier
+        else {},
     )
     if fit.sample.row_weights is not None:
         provenance.columns["weight_column"] = "holdout_weight"
     weighted = held.cases(fit.calibrator)
-    held_out = HeldOut(_sample_of(held), description, before, after, fit.choice, weighted=weighted)
+    held_out = HeldOut(
+        _sample_of(held, active).judged_by(after), description, before, after, fit.choice, weighted=weighted
+    )
     evaluation = evaluate(fit, held_out, provenance)
+    class_rates = None
     if fitted.weights is not None:
         # The labelled cases are a risky or a safe part of the traffic, and health compares with all of it.
         probability = np.concatenate(
-            [fit.calibrator(each.scores, each.tags()) for each in (rows, fitted.unchecked)]
+            [each.calibrated(fit.calibrator) for each in (rows, fitted.unchecked) if len(each)]
         )
-        evaluation.data.base_rate = float(np.average(probability, weights=fitted.all_weights))
-    fingerprints = (*active.fit_rows.fingerprints[:1], fingerprint_of(rows.scores, rows.labels))
-    draft = draft_version(fit, evaluation, provenance, replace(fit_rows, fingerprints=fingerprints))
+        evaluation.data.base_rate = float(np.average(confidence(probability), weights=fitted.all_weights))
+        class_rates = np.average(probability, axis=0, weights=fitted.all_weights)
+    fingerprints = (*active.fit_rows.fingerprints[:1], fingerprint_of(rows.scores, rows.outcomes))
+    draft = draft_version(
+        fit, evaluation, provenance, replace(fit_rows, fingerprints=fingerprints), class_rates
+    )
     return replace(draft, scores_of=active.scores_of)
 
 
@@ -147,28 +157,40 @@ def _refit(
     by: str | None,
     overlap: float,
 ) -> FitResult:
-    rows, bounded, inherited = fitted.rows, active.calibrator.bounded, active.calibrator.method
+    rows, sample, compared = fitted.rows, _sample_of(fitted, active), None
+    if active.class_names:
+        calibrator, compared = calibrate_classes(
+            sample, rows.scores, asked, bounded=active.calibrator.bounded
+        )
+        sample = sample.judged_by(calibrator(rows.scores))
+    else:
+        calibrator = _refit_curve(active.calibrator, fitted, sample, asked)
+    if by is not None:
+        calibrator = with_offsets(calibrator, by, rows, sample.row_weights, overlap)
+    # A sweep that stood in for a calibrator has done its job.
+    rule = replace(active.rule, sweep=False) if active.calibrator.method == "none" else active.rule
+    cases = fitted.cases(calibrator)
+    choice = choose_thresholds(rule_for(rule, calibrator.method), calibrator, cases, traffic, active.choice)
+    return FitResult(sample, rows.scores, calibrator, choice, cases, compared)
+
+
+def _refit_curve(
+    active: Calibrator, fitted: WeightedRows[StoredRows], sample: Sample, asked: Method | None
+) -> Calibrator:
+    rows, bounded, inherited = fitted.rows, active.bounded, active.method
     # Neither of these can move the level, which is what drifts most.
     kept = None if inherited in ("none", "temperature") else inherited
     method = choose_method(asked or kept, rows.scores, rows.labels, bounded=bounded)
-    # A sweep that stood in for a calibrator has done its job.
-    rule = rule_for(replace(active.rule, sweep=False) if inherited == "none" else active.rule, method)
-    sample = _sample_of(fitted)
-    scores, labels = _with_imputed_labels(fitted, active.calibrator)
+    scores, labels = _with_imputed_labels(fitted, active)
     weights = None
     if sample.row_weights is not None:
         imputed = len(labels) - len(rows)
         each = np.full(imputed, fitted.unchecked_cases / max(imputed, 1))
         weights = as_independent(np.append(sample.row_weights, each), labels)
-    calibrator = fit_calibrator(method, scores, labels, bounded=bounded, weights=weights)
-    if by is not None:
-        calibrator = with_offsets(calibrator, by, rows, sample.row_weights, overlap)
-    cases = fitted.cases(calibrator)
-    choice = choose_thresholds(rule, calibrator, cases, traffic, active.choice)
-    return FitResult(sample, rows.scores, calibrator, choice, cases)
+    return fit_calibrator(method, scores, labels, bounded=bounded, weights=weights)
 
 
-def _sample_of(labelled: WeightedRows[StoredRows]) -> Sample:
+def _sample_of(labelled: WeightedRows[StoredRows], active: Version) -> Sample:
     """Cases that were picked by their score keep their odds at each score, and so need no weights.
 
     Held-out cases do need them: their amount picked them too, and their share may have changed.
@@ -176,7 +198,14 @@ def _sample_of(labelled: WeightedRows[StoredRows]) -> Sample:
     rows, weights = labelled.rows, None
     if labelled.weights is not None and (rows.holdout_weights != 1).any():
         weights = np.where(labelled.weights > 0, labelled.weights, 1.0)
-    return Sample(rows.labels, rows.times, row_weights=weights, amounts=rows.amounts)
+    return Sample(
+        rows.labels,
+        rows.times,
+        row_weights=weights,
+        amounts=rows.amounts,
+        class_names=active.class_names,
+        classes=rows.classes,
+    )
 
 
 def _with_imputed_labels(fitted: WeightedRows[StoredRows], active: Calibrator) -> tuple[Floats, Bools]:

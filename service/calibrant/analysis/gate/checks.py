@@ -2,17 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from calibrant.analysis.gate.limits import GateLimits
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.decision import losses
+from calibrant.domain.rows import confidence
 from calibrant.domain.threshold import Prices
 from calibrant.schemas.gate import CHECK_TITLES, CheckName, GateCheck, GateResult
 from calibrant.stats.calibrators import log_odds_shift
-from calibrant.stats.metrics import log_losses, quality_of, squared_errors
+from calibrant.stats.metrics import (
+    class_log_losses,
+    class_squared_errors,
+    log_losses,
+    quality_of,
+    squared_errors,
+)
 
 _Z = 1.96  # one-sided 2.5%: at 5%, the three paired checks together refused 7% of equally good models
 _SHIFT_Z = 2.58  # two-sided 1%
@@ -33,11 +40,39 @@ class Outcomes:
     positive: Floats  # 1 or 0 for a row with a label, and a probability for one without
     weights: Floats  # how many cases each row stands for
     has_label: Bools
+    # With many classes, `positive` is for the active version's top class. These are for the candidate's, and
+    # for either of the two.
+    for_candidate: Floats | None = None
+    for_either: Floats | None = None
 
     @classmethod
     def of(cls, labels: Bools, weights: Floats | None = None) -> "Outcomes":
         weights = np.ones(len(labels)) if weights is None else weights
         return cls(labels.astype(np.float64), weights, np.ones(len(labels), np.bool_))
+
+    def with_top_classes(self, baseline: Floats, candidate: Floats, classes: Ints | None) -> "Outcomes":
+        """Takes both versions' probabilities. The active version's stand in for a missing label."""
+        if classes is None:
+            return self
+        top = candidate.argmax(axis=1)
+        differs, rows = top != baseline.argmax(axis=1), np.arange(len(top))
+        other = np.where(top < baseline.shape[1], baseline[rows, top % baseline.shape[1]], 0.0)
+        expected = (1 - self.positive) * other / np.maximum(1 - confidence(baseline), 1e-12)
+        right = np.where(differs, np.where(self.has_label, top == classes, expected), self.positive)
+        return replace(self, for_candidate=right, for_either=self.positive + differs * right)
+
+    def costs(self, baseline: Ints, candidate: Ints, prices: Prices) -> tuple[Floats, Floats]:
+        """Takes each version's Action for each row.
+
+        A case that only the other version gets right is a miss too, or a version would save by being wrong.
+        """
+        if self.for_candidate is None or self.for_either is None:
+            return losses(baseline, self.positive, prices), losses(candidate, self.positive, prices)
+        before, after = (
+            losses(actions, right, prices) + prices.false_negative * (self.for_either - right)
+            for actions, right in ((baseline, self.positive), (candidate, self.for_candidate))
+        )
+        return before, after
 
 
 def conclude(checks: Sequence[GateCheck], compared_on: str, doubt: str | None = None) -> GateResult:
@@ -60,18 +95,43 @@ def conclude(checks: Sequence[GateCheck], compared_on: str, doubt: str | None = 
 
 
 def compare_probabilities(
-    baseline: Floats, candidate: Floats, labels: Bools, limits: GateLimits, weights: Floats | None = None
+    baseline: Floats,
+    candidate: Floats,
+    labels: Bools | Ints,
+    limits: GateLimits,
+    weights: Floats | None = None,
 ) -> list[GateCheck]:
-    """Compares two versions on the same rows, so that most of the sampling noise cancels."""
-    ece = [quality_of(probability, labels, weights).error.ece for probability in (baseline, candidate)]
-    briers = (squared_errors(baseline, labels), squared_errors(candidate, labels))
-    logs = (log_losses(baseline, labels), log_losses(candidate, labels))
-    outcomes = Outcomes.of(labels, weights)
+    """Compares two versions on the same rows, so that most of the sampling noise cancels.
+
+    With many classes, a label is a class's index. Log loss is then among the classes that both versions
+    have, since it is infinite for any other.
+    """
+    both = (baseline, candidate)
+    if baseline.ndim == 1:
+        streams = [(each, labels.astype(np.bool_)) for each in both]
+        briers, logs = ([loss(*each) for each in streams] for loss in (squared_errors, log_losses))
+        known = np.ones(len(labels), np.bool_)
+    else:
+        classes, shared = labels.astype(np.int64), min(each.shape[1] for each in both)
+        streams = [(confidence(each), each.argmax(axis=1) == classes) for each in both]
+        known = (classes >= 0) & (classes < shared)
+        briers = [class_squared_errors(each, classes) for each in both]
+        logs = [class_log_losses(each[known, :shared], classes[known]) for each in both]
+    before, after = (quality_of(*each, weights).error.ece for each in streams)
+    rows, ece = Outcomes.of(streams[0][1], weights), compare_ece(before, after, limits)
+    if baseline.ndim > 1:
+        # A class that moves hardly changes the top class's ECE, so noise alone would often fail its repair.
+        gap = ece_of(*streams[1], rows.weights) - ece_of(*streams[0], rows.weights)
+        ece.z = ratio(gap.value, float(np.linalg.norm(gap.influence)))
+        _excuse_chance(ece)
+    logged = Outcomes.of(streams[0][1][known], rows.weights[known])
     return [
-        compare_ece(ece[0], ece[1], limits),
-        _paired("brier", *briers, outcomes, limits.brier_increase),
-        _paired("log_loss", *logs, outcomes, limits.log_loss_increase),
-        _shift(baseline, candidate, labels, weights),
+        ece,
+        _paired("brier", briers[0], briers[1], rows, limits.brier_increase),
+        _paired("log_loss", logs[0], logs[1], logged, limits.log_loss_increase)
+        if known.any()
+        else compare_means("log_loss", None, None, limits.log_loss_increase),
+        _shift(streams[0], streams[1], weights),
     ]
 
 
@@ -81,8 +141,7 @@ def compare_costs(
     """Takes each version's Action for each row."""
     if prices is None:
         return NO_COSTS
-    before, after = (losses(actions, outcomes.positive, prices) for actions in (baseline, candidate))
-    return _paired("cost", before, after, outcomes, limits.cost_increase)
+    return _paired("cost", *outcomes.costs(baseline, candidate, prices), outcomes, limits.cost_increase)
 
 
 def highest_cost(
@@ -144,18 +203,20 @@ def _paired(name: CheckName, baseline: Floats, candidate: Floats, rows: Outcomes
         deviations = weights * (difference - np.average(difference, weights=weights))
         variance = deviations @ deviations * len(difference) / (len(difference) - 1)
         check.z = float((after - before) * rows.weights.sum() / math.sqrt(variance))
-    is_chance = len(baseline) == 1 or (check.z is not None and check.z <= _Z)
-    if check.status == "failed" and is_chance:
-        check.status, check.detail = "passed", "Past the limit, but by no more than chance explains."
+    _excuse_chance(check, is_one_row=len(baseline) == 1)
     return check
 
 
-def _shift(baseline: Floats, candidate: Floats, labels: Bools, weights: Floats | None) -> GateCheck:
+def _excuse_chance(check: GateCheck, *, is_one_row: bool = False) -> None:
+    if check.status == "failed" and (is_one_row or (check.z is not None and check.z <= _Z)):
+        check.status, check.detail = "passed", "Past the limit, but by no more than chance explains."
+
+
+def _shift(
+    baseline: tuple[Floats, Bools], candidate: tuple[Floats, Bools], weights: Floats | None
+) -> GateCheck:
     """With rare positives, odds that are wrong by half hardly move ECE or the Brier score."""
-    before, (after, error) = (
-        log_odds_shift(baseline, labels, weights)[0],
-        log_odds_shift(candidate, labels, weights),
-    )
+    before, (after, error) = log_odds_shift(*baseline, weights)[0], log_odds_shift(*candidate, weights)
     limit = max(_TOLERATED_SHIFT, _SHIFT_Z * error, abs(before))
     return GateCheck(
         name="shift",

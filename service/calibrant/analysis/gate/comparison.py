@@ -17,9 +17,9 @@ from calibrant.analysis.gate.segments import compare_segments
 from calibrant.analysis.traffic import Traffic, WeightedRows
 from calibrant.domain.arrays import Bools, Ints
 from calibrant.domain.calibrator import segment_keys
-from calibrant.domain.decision import losses
+from calibrant.domain.decision import Action, losses
 from calibrant.domain.features import Feature
-from calibrant.domain.rows import ScoredRows
+from calibrant.domain.rows import ScoredRows, confidence
 from calibrant.domain.threshold import Prices, ThresholdRule
 from calibrant.domain.version import Version
 from calibrant.schemas.gate import GateCheck, GateResult
@@ -60,15 +60,15 @@ def compare(
     if weights is not None:
         rows, weights = rows.take(weights > 0), weights[weights > 0]
     if len(rows) and not same_probabilities:
-        before = baseline.calibrator(rows.scores, rows.tags())
-        after = candidate.calibrator(rows.candidate_scores, rows.tags())
-        found = compare_probabilities(before, after, rows.labels, limits, weights)
+        before = rows.calibrated(baseline.calibrator)
+        after = rows.calibrated(candidate.calibrator, as_candidate=True)
+        found = compare_probabilities(before, after, rows.outcomes, limits, weights)
         if keys := segment_keys(baseline.calibrator, candidate.calibrator):
             found.append(compare_segments(before, after, rows, weights, keys, limits))
         # Rows that were picked by the active version's score make any other model look miscalibrated.
         checks += [each for each in found if not (decisions.is_blind and each.name in ("ece", "shift"))]
     labels = given.sample.rows.labels
-    doubt = None if same_probabilities else _too_few(labels, limits.min_positives, given.remedy)
+    doubt = None if same_probabilities else _too_few(given.sample.rows, limits.min_positives, given.remedy)
     result = conclude(checks, given.description, given.doubt or doubt or decisions.doubt)
     result.rows, result.positives, result.notes = (
         len(labels),
@@ -77,6 +77,10 @@ def compare(
     )
     if not has_callers and _unsent_amounts(baseline, candidate, traffic):
         result.notes.append("Callers must send the candidate an amount with each prediction.")
+    if baseline.class_names and len(labels):
+        result.notes.append("A positive is a case whose top class was right.")
+    if not has_callers and (unsent := _unsent_classes(baseline, candidate)):
+        result.notes.append(unsent)
     if same_probabilities:
         result.notes.append(
             "The two versions give the same probabilities, so only a higher cost could fail this."
@@ -104,18 +108,19 @@ def _compare_decisions(
         found.notes.append(f"The cost leaves out {lacking:,} rows that have no amount.")
     if lacking and (found.cost is None or not same_probabilities):
         remedy = f"Only rows with an amount can be priced. {given.remedy}"
-        found.doubt = found.doubt or _too_few(sample.rows.labels, limits.min_positives, remedy)
+        found.doubt = found.doubt or _too_few(sample.rows, limits.min_positives, remedy)
     return found
 
 
 def _price(baseline: Version, candidate: Version, given: GateRows, limits: GateLimits) -> _Decisions:
     """Cases that no label stands for are priced at the active version's probabilities."""
-    sample, labels, found = given.sample, given.sample.rows.labels, _Decisions()
+    sample, found = given.sample, _Decisions()
     if not len(rows := ScoredRows.join([sample.rows, sample.unchecked])):
         return found
-    probability = baseline.calibrator(rows.scores, rows.tags())
-    before = baseline.choice.actions(probability, rows.amounts)
-    after = candidate.choice.actions(candidate.calibrator(rows.candidate_scores, rows.tags()), rows.amounts)
+    old, new = rows.calibrated(baseline.calibrator), rows.calibrated(candidate.calibrator, as_candidate=True)
+    rows, probability = rows.judged_by(old), confidence(old)
+    labels, before = rows.labels[: len(sample.rows)], baseline.choice.actions(probability, rows.amounts)
+    after = candidate.choice.actions(confidence(new), rows.amounts)
     if sample.weights is not None:
         found.notes.append(
             "Labels depend on the decision, so each is weighted by the cases that it stands for."
@@ -123,14 +128,18 @@ def _price(baseline: Version, candidate: Version, given: GateRows, limits: GateL
     rule = _pricing_rule(baseline, candidate, found.notes, is_weighted=sample.weights is not None)
     prices = rule.prices(rows.stakes) if rule else None
     if sample.weights is None and not sample.unchecked_cases:
-        found.cost = compare_costs(before, after, Outcomes.of(labels), prices, limits)
+        outcomes = Outcomes.of(labels).with_top_classes(old, new, rows.classes)
+        found.cost = compare_costs(before, after, outcomes, prices, limits)
         return found
 
     risk = corrected(probability, probability[: len(labels)], labels)
     has_label = np.arange(len(rows)) < len(labels)
     outcomes = Outcomes(np.where(has_label, rows.labels, risk), sample.all_weights, has_label)
+    outcomes = outcomes.with_top_classes(old, new, rows.classes)
     found.cost = compare_costs(before, after, outcomes, prices, limits)
     changed, same_scores = before != after, baseline.scores_of == candidate.scores_of
+    if rows.classes is not None:  # acting on another class is another decision
+        changed |= (after == Action.FLAG) & (old.argmax(axis=1) != new.argmax(axis=1))
     share, what = _blind_spot(changed, outcomes, sample)
     if share and prices is not None and len(sample.unchecked):
         found.notes.append(f"{what} Those are priced at the active version's probabilities.")
@@ -145,6 +154,7 @@ def _price(baseline: Version, candidate: Version, given: GateRows, limits: GateL
     what = f"The labels of the changed decisions are too few to rule out a cost per case of {highest:.4g}."
     if same_scores:
         expected = Outcomes(risk, outcomes.weights, np.zeros(len(risk), np.bool_))
+        expected = expected.with_top_classes(old, new, rows.classes)
         found.cost = compare_costs(before, after, expected, prices, limits)
         found.notes.append(f"{what} All cases are priced at the active version's probabilities instead.")
     else:
@@ -193,10 +203,10 @@ def _matters(share: float, changed: Bools, active: Ints, outcomes: Outcomes, pri
     return share * float((worst[unseen] if unseen.any() else worst).mean()) > _NEGLIGIBLE * cost
 
 
-def _too_few(labels: Bools, needed: int, remedy: str) -> str | None:
-    if not len(labels):
+def _too_few(rows: ScoredRows, needed: int, remedy: str) -> str | None:
+    if not len(rows):
         return f"There are no rows to compare the versions on. {remedy}"
-    for count, name in ((labels.sum(), "positives"), ((~labels).sum(), "negatives")):
+    for name, count in rows.sides().items():
         if count < needed:
             return f"A verdict needs {needed:,} {name}, and these rows have {count:,}. {remedy}"
     return None
@@ -209,6 +219,7 @@ def _check_inputs(
         detail = "As the shadow, it scored all the latest cases."
         return GateCheck(name="inputs", status="passed", detail=detail)
     unsent = _unsent_amounts(baseline, candidate, traffic)
+    unsent = unsent or _unsent_classes(baseline, candidate)
     problem = _new_demand(baseline, candidate) or (unsent if has_callers else None)
     if problem is None and given.refused:
         problem = f"It cannot score {given.refused:,} of the cases that the active version answered."
@@ -228,6 +239,14 @@ def _unsent_amounts(baseline: Version, candidate: Version, traffic: Traffic | No
             f"It needs an amount, and {lacking:,} of the {len(traffic.rows):,} latest predictions had none."
         )
     return None
+
+
+def _unsent_classes(baseline: Version, candidate: Version) -> str | None:
+    """A request must have a score for each class of the version that answers, and for no other."""
+    if candidate.estimator is not None or candidate.class_names == baseline.class_names:
+        return None
+    differing = ", ".join(map(repr, sorted(set(candidate.class_names) ^ set(baseline.class_names))))
+    return f"Its classes differ in {differing}, so callers must send other `scores`."
 
 
 def _new_demand(baseline: Version, candidate: Version) -> str | None:

@@ -9,7 +9,7 @@ import numpy as np
 from calibrant.analysis.explain.input_breaks import Inputs
 from calibrant.analysis.gate.limits import GateLimits
 from calibrant.analysis.traffic import WeightedRows
-from calibrant.domain.arrays import Bools, Floats
+from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.rows import ScoredRows, StoredRows
 from calibrant.domain.times import DAY, to_datetime
 from calibrant.domain.version import FitRows, Version
@@ -42,7 +42,7 @@ class GateRows:
         return replace(self, doubt=f"The input {name!r} is broken. Mend it, and then promote the candidate.")
 
 
-def was_fitted_on(version: Version, scores: Floats, labels: Bools) -> bool:
+def was_fitted_on(version: Version, scores: Floats, labels: Bools | Ints) -> bool:
     return any(recognises(each, scores, labels) for each in version.fit_rows.fingerprints)
 
 

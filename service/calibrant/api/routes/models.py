@@ -1,6 +1,6 @@
 """The registry: models, their versions, and the changes between them. No route takes an estimator."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
@@ -36,7 +36,9 @@ Name = Annotated[ModelName, Path(examples=["steady"])]
 Number = Annotated[int, Path(ge=1, le=2**31 - 1, examples=[1])]
 
 # A message may name the options of a file, which a request sends under these names instead.
-_ROW_FIELDS = {"data": "`rows`", "score_column": "`score`", "baseline_score_column": "`baseline_score`"}
+_ROW_FIELDS = {"data": "`rows`"} | {
+    f"{field}_column{s}": f"`{field}{s}`" for field in ("score", "baseline_score") for s in ("", "s")
+}
 _ROW_COLUMNS = {"amount_column": "`amount` in every row", "time_column": "`predicted_at`"}
 _REFUSAL: dict[int | str, dict[str, Any]] = {
     409: {"description": "`gate_failed` and `no_verdict` come with `checks`, `gate` and `version`."}
@@ -75,7 +77,8 @@ def register_version(name: Name, body: wire.RegisterRequest, service: Running, a
 
     has_times = any(row.predicted_at for row in body.rows)
     has_amounts = any(row.amount is not None for row in body.rows)
-    columns = ("score", "label", *["predicted_at"] * has_times, *["amount"] * has_amounts)
+    score, scores = _scores(body.rows, "score")
+    columns = ("label", *["predicted_at"] * has_times, *["amount"] * has_amounts)
     with _changing(service, body):
         options = FitOptions(
             name,
@@ -88,8 +91,8 @@ def register_version(name: Name, body: wire.RegisterRequest, service: Running, a
             true_base_rate=body.true_base_rate,
             seed=body.seed,
         )
-        table = table_of({column: [getattr(row, column) for row in body.rows] for column in columns})
-        return register_scores(service.database, table, "score", options, Author(actor, body.reason))
+        table = table_of(scores | {column: [getattr(row, column) for row in body.rows] for column in columns})
+        return register_scores(service.database, table, score, options, Author(actor, body.reason))
 
 
 @router.post("/models/{name}/promote", responses=_REFUSAL)
@@ -103,14 +106,17 @@ def promote_version(name: Name, body: wire.PromoteRequest, service: Running, act
         from calibrant.operations.registry.gate_file import GateFile
 
         has_amounts = any(row.amount is not None for row in body.rows)
-        columns = ("score", "baseline_score", "label", *["amount"] * has_amounts)
+        (score, after), (baseline_score, before) = (
+            _scores(body.rows, each) for each in ("score", "baseline_score")
+        )
+        columns = ("label", *["amount"] * has_amounts)
         cells = {column: [getattr(row, column) for row in body.rows] for column in columns}
         keys = {key for row in body.rows for key in row.segments}
         if len(keys) > MAX_SEGMENT_TAGS:
             raise refusal("rows", f"The rows' segments may have at most {MAX_SEGMENT_TAGS} keys in all.")
         tags = {f"segments.{key}": [row.segments.get(key) for row in body.rows] for key in sorted(keys)}
-        table = table_of(cells | tags)
-        file = GateFile(table, "label", "score", "baseline_score")
+        table = table_of(after | before | cells | tags)
+        file = GateFile(table, "label", score, baseline_score)
     with _changing(service, body):
         result = promote(
             service.database,
@@ -201,6 +207,22 @@ def _rule(body: wire.RuleRequest) -> ThresholdRule:
     return ThresholdRule(fixed=stated.pop("threshold"), **stated)
 
 
+def _scores(rows: Sequence[Request], field: str) -> tuple[str | tuple[str, ...], dict[str, list[float]]]:
+    """Returns the name of the rows' column of scores, or of one for each class, and those columns."""
+    single, many = ([getattr(row, name) for row in rows] for name in (field, f"{field}s"))
+    for index, (score, scores) in enumerate(zip(single, many, strict=True)):
+        if (score is None) == (not scores) or (scores or {}).keys() != (many[0] or {}).keys():
+            detail = f"Each row needs `{field}`, or else each needs `{field}s` with the same classes."
+            if score is None and scores and many[0]:
+                detail += f" This one differs in {min(scores.keys() ^ many[0].keys())[:128]!r}."
+            at = pointer_to("rows", index, field if scores is None else f"{field}s")
+            raise InvalidInput(detail, errors=[FieldProblem(at, detail)])
+    if not many[0]:
+        return field, {field: single}
+    columns = {f"{field}s.{name}": [each[name] for each in many] for name in many[0]}
+    return tuple(columns), columns
+
+
 def _refusal(version: int, gate: GateResult) -> Conflict:
     stated = gate.model_dump(mode="json")
     return Conflict(
@@ -216,7 +238,7 @@ def _changing(service: Service, body: Request) -> Iterator[None]:
     try:
         yield
     except InvalidInput as error:
-        error.detail = spell_fields(error.detail, _ROW_COLUMNS)
+        error.detail = spell_fields(error.detail, _ROW_COLUMNS | _ROW_FIELDS)
         at_fault = [name for name in (*error.fields, "rows") if name in type(body).model_fields]
         error.errors = error.errors or [FieldProblem(pointer_to(*at_fault[:1]), error.detail)]
         raise

@@ -143,6 +143,8 @@ def _model_brief(model: Model, default_id: int | None) -> ModelBrief:
         default=model.id == default_id,
         positive_class=model.classes.positive,
         negative_class=model.classes.negative,
+        classes=list(model.class_names),
+        negative_classes=list(model.classes.rest),
         active_version=model.active_version,
         shadow_version=model.shadow_version,
         latest_version=model.latest_version,

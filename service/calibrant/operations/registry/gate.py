@@ -18,11 +18,11 @@ from calibrant.analysis.gate.rows import (
     without_fit_rows,
 )
 from calibrant.analysis.traffic import WeightedRows, describe_rows
-from calibrant.domain.arrays import Floats
+from calibrant.domain.arrays import Bools, Floats
 from calibrant.domain.estimator import Scorer, Unloadable
 from calibrant.domain.features import Row
 from calibrant.domain.model import Model
-from calibrant.domain.rows import StoredRows
+from calibrant.domain.rows import StoredRows, confidence
 from calibrant.domain.selection import Selection, Spans
 from calibrant.domain.version import FitRows, Version
 from calibrant.errors import InvalidInput
@@ -57,10 +57,11 @@ def production_rows(
         if days := _days_scored(database, model, after.stored_by):
             everything = everything.during(*days)
         elif candidate.estimator is None:
+            s = "s" * bool(candidate.class_names)
             return GateRows.none(
                 "Production holds no scores of this separately registered score-only version. Make it the "
                 "shadow and send its scores, or give labelled rows (`data`) with the candidate's score "
-                "(`score_column`) and the active version's (`baseline_score_column`)."
+                f"(`score_column{s}`) and the active version's (`baseline_score_column{s}`)."
             )
     mature = production.mature_labels(
         database, model, everything, read_usable_labels(database, model.name).without(skipping)
@@ -74,18 +75,21 @@ def production_rows(
         return source, newest_rows(unseen, limits, partial(production.batch_start, database, everything))
 
     fit_rows, notes = candidate.fit_rows, []
+    if len(candidate.class_names) > len(active.class_names) and candidate.created_at > (fit_rows.until or 0):
+        fit_rows = FitRows(candidate.created_at)
+        notes.append("Earlier labels could not name the candidate's new classes, so only later ones count.")
     source, found = read(fit_rows)
     # A shared estimator is no advantage to either, and a recalibration's own rows are known exactly.
-    if not same_scores and was_fitted_on(candidate, found.candidate_scores, found.labels):
+    if not same_scores and was_fitted_on(candidate, found.candidate_scores, found.outcomes):
         fit_rows = FitRows(max(candidate.created_at, fit_rows.until or 0))
         source, found = read(fit_rows)
         notes.append(
             "The candidate was fitted on some stored production rows, so only predictions made after it "
             "count. Fitting with `time_column` lets the gate use every row newer than the fit rows."
         )
-    rows = found.take(~np.isnan(found.candidate_scores))
+    rows = found.take(~_lacking(found.candidate_scores))
     sample = production.weighted(database, source, rows, same_scores=same_scores, rescore=rescore)
-    unscored = np.isnan(sample.unchecked.candidate_scores)
+    unscored = _lacking(sample.unchecked.candidate_scores)
     sample = replace(sample, unchecked=sample.unchecked.take(~unscored))
     # With no label at all, a new threshold is still held to the probabilities, unless labels chose it.
     is_priced = candidate.has_probabilities_of(active) and not candidate.rule.sweep
@@ -128,12 +132,18 @@ class _Rescorer:
 
     def scores(self, page: StoredRows) -> Floats:
         """Returns the version's score for each row, or NaN where it can give none."""
-        as_shadow = np.where(np.isin(page.shadow_versions, self.stored_by), page.shadow_scores, np.nan)
-        scores = np.where(np.isin(page.versions, self.stored_by), page.scores, as_shadow)
-        rows = {index: self._bind(page.features[index]) for index in np.flatnonzero(np.isnan(scores))}
+        classes = len(self.version.class_names)
+        scores = np.full((len(page), classes) if classes else len(page), np.nan)
+        for versions, stored in ((page.shadow_versions, page.shadow_scores), (page.versions, page.scores)):
+            own = np.isin(versions, self.stored_by)
+            if not classes:
+                scores[own] = stored[own]
+            elif stored.ndim > 1 and stored.shape[1] >= classes:  # other versions' rows may be wider
+                scores[own] = stored[own, :classes]
+        rows = {index: self._bind(page.features[index]) for index in np.flatnonzero(_lacking(scores))}
         bound = {index: row for index, row in rows.items() if row is not None}
         if bound and (scorer := self._scorer()) is not None:
-            scores[list(bound)] = scores_or_nan(scorer, list(bound.values()))
+            scores[list(bound)] = scores_or_nan(scorer, list(bound.values()), classes)
         return scores
 
     def _bind(self, features: str | None) -> Row | None:
@@ -159,7 +169,12 @@ def _rescore(active: _Rescorer, candidate: _Rescorer, page: StoredRows) -> Store
     has_features = np.array([features is not None for features in page.features], np.bool_)
     # A score-only candidate's score was merely not sent.
     is_read = has_features & (candidate.version.estimator is not None)
-    is_refused = np.isin(page.versions, active.stored_by) & is_read & np.isnan(after)
-    # The features go, since the rows of many pages are kept.
-    scored = replace(page, scores=before, candidate_scores=after, features=np.full(len(page), None))
-    return scored.take(~np.isnan(before) & ~np.isnan(after) | is_refused)
+    is_refused = np.isin(page.versions, active.stored_by) & is_read & _lacking(after)
+    # What the scores came from goes, since the rows of many pages are kept.
+    used = replace(page, features=np.full(len(page), None), shadow_scores=np.full(len(page), np.nan))
+    scored = replace(used, scores=before, candidate_scores=after)
+    return scored.take(~_lacking(before) & ~_lacking(after) | is_refused)
+
+
+def _lacking(scores: Floats) -> Bools:
+    return np.isnan(confidence(scores))

@@ -3,20 +3,24 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Json, TypeAdapter, ValidationError
+from pydantic import Field, Json, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from calibrant.analysis.gate.rows import GateRows, was_fitted_on
 from calibrant.analysis.traffic import Traffic, weight_to_traffic
 from calibrant.datafiles.amounts import read_amounts
+from calibrant.datafiles.labels import read_class_labels
 from calibrant.datafiles.options import ReadOptions
 from calibrant.datafiles.reading import stream_table
 from calibrant.datafiles.table import Table
+from calibrant.datasets.class_scores import columns_in_order, read_class_scores
 from calibrant.domain.arrays import Floats
 from calibrant.domain.calibrator import segment_keys
+from calibrant.domain.class_map import SUM_TOLERANCE
 from calibrant.domain.estimator import Unloadable
 from calibrant.domain.features import Row
 from calibrant.domain.model import Model
@@ -33,9 +37,11 @@ from calibrant.schemas.predictions import Amount, TagKey, TagValue
 from calibrant.settings import Settings
 from calibrant.storage import registry
 from calibrant.storage.database import Database
+from calibrant.values.labels import MAX_CLASSES, ClassNames
 
-# Scores a version's rows, given with their numbers in the file.
+# Scores a version's rows, given with their numbers in the file. Many classes' scores come row after row.
 _Score = Callable[[int, list[Row], list[int]], list[float]]
+Columns = str | tuple[str, ...]  # of a version's scores: one, or one for each of many classes
 _TAGS = TypeAdapter(list[Json[dict[TagKey, TagValue | None]]])
 
 
@@ -46,7 +52,7 @@ class ScoredFile:
     baseline: int  # the version that was active
     source: str = ""
     blank: int = 0
-    labels: Sequence[bool] = ()
+    labels: Sequence[Annotated[int, Field(ge=-1, lt=MAX_CLASSES)]] = ()  # 1 or 0, or the index of a class
     scores: Sequence[float] = ()
     candidate_scores: Sequence[float] = ()
     amounts: Sequence[Amount] = ()
@@ -65,9 +71,7 @@ class ScoredFile:
             raise Unloadable(self.obstacle)
         rows = self._rows(baseline, candidate)
         for version, scores in ((candidate, rows.candidate_scores), (baseline, rows.scores)):
-            if version.calibrator.bounded and np.any(np.abs(scores - 0.5) > 0.5 + 1e-6):
-                raise InvalidInput(f"The scores of version {version.number} must lie in [0, 1].")
-            if was_fitted_on(version, scores, rows.labels):
+            if was_fitted_on(version, scores, rows.outcomes):
                 return GateRows.none(
                     f"Version {version.number} was fitted on some of the rows given, which would flatter it. "
                     "Give rows that neither version saw."
@@ -76,24 +80,32 @@ class ScoredFile:
             rows, baseline, traffic, same_scores=baseline.scores_of == candidate.scores_of
         )
         notes = [f"{self.blank:,} rows have no label, and were left out."] if self.blank else []
+        if unknown := int((rows.outcomes < 0).sum()):
+            notes.append(f"{unknown:,} labels name a class that the model does not have.")
         return GateRows(sample, f"{len(rows):,} {self.source}", "Give more rows.", notes=notes)
 
     def _rows(self, baseline: Version, candidate: Version) -> ScoredRows:
         count, needs_amount = len(self.labels), baseline.rule.needs_amount or candidate.rule.needs_amount
-        lengths = (len(self.scores), len(self.candidate_scores), len(self.segments) or count)
+        before, after = (len(each.class_names) or 1 for each in (baseline, candidate))
+        lengths = (len(self.scores) / before, len(self.candidate_scores) / after, len(self.segments) or count)
         if set(lengths) != {count} or len(self.amounts) != count * needs_amount:
             raise InvalidInput("Each row needs a label, both scores, and any amount that a rule needs.")
         try:
             _TAGS.validate_python(set(self.segments))
         except ValidationError:
             raise InvalidInput("Each row's segments must be a JSON object of tags.") from None
-        return ScoredRows(
-            np.array(self.labels, np.bool_),
-            np.array(self.scores, np.float64),
-            np.array(self.candidate_scores, np.float64),
+        labels = np.array(self.labels, np.int64)
+        rows = ScoredRows(
+            labels == 1,
+            _shaped(self.scores, baseline),
+            _shaped(self.candidate_scores, candidate),
+            classes=labels if baseline.class_names else None,
             amounts=np.array(self.amounts, np.float64),
             segments=np.array(self.segments, object),
         )
+        for version, scores in ((candidate, rows.candidate_scores), (baseline, rows.scores)):
+            _check_range(version, scores)
+        return rows.judged_by(rows.calibrated(baseline.calibrator)) if baseline.class_names else rows
 
 
 @dataclass(frozen=True)
@@ -102,8 +114,8 @@ class GateFile:
 
     data: Path | Table
     target: str | None = None
-    score_column: str | None = None
-    baseline_score_column: str | None = None
+    score_column: Columns | None = None
+    baseline_score_column: Columns | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
     amount_column: str | None = None
 
@@ -148,23 +160,27 @@ class GateFile:
         )
         needs_amount = baseline.rule.needs_amount or candidate.rule.needs_amount
         chunks, blank = [], 0
-        for table in self._tables([target, *filter(None, columns)]):
-            has_label = np.array([each is not None for each in table.optional_labels(target, model.classes)])
+        for table in self._tables([target, *_listed(columns[0]), *_listed(columns[1])]):
+            read = _labels(table, target, model)
+            has_label = np.array([each is not None for each in read])
             blank += int((~has_label).sum())
             if has_label.any():
                 table = table.where(has_label)
                 amounts = self._amounts(table, amount) if needs_amount else np.empty(0)
-                labels = table.labels(target, model.classes)
+                labels = np.array([each for each in read if each is not None], np.int64)
                 tags = _tags(table, segment_keys(baseline.calibrator, candidate.calibrator))
-                chunks.append(ScoredRows(labels, before(table), after(table), amounts=amounts, segments=tags))
+                scores = before(table), after(table)
+                chunks.append(
+                    ScoredRows(labels == 1, *scores, classes=labels, amounts=amounts, segments=tags)
+                )
         rows = ScoredRows.join(chunks)
         return ScoredFile(
             baseline.number,
             f"rows of {self.data.name}" if isinstance(self.data, Path) else "given rows",
             blank,
-            rows.labels.tolist(),
-            rows.scores.tolist(),
-            rows.candidate_scores.tolist(),
+            rows.outcomes.tolist(),
+            rows.scores.ravel().tolist(),
+            rows.candidate_scores.ravel().tolist(),
             rows.amounts.tolist() if needs_amount else [],
             rows.segments.tolist() if segment_keys(baseline.calibrator, candidate.calibrator) else [],
         )
@@ -181,18 +197,43 @@ class GateFile:
     def _tables(self, expect: list[str]) -> Iterable[Table]:
         return stream_table(self.data, self.reading, expect) if isinstance(self.data, Path) else [self.data]
 
-    def _score_columns(self, baseline: Version, candidate: Version) -> tuple[str | None, str | None]:
-        before = self.baseline_score_column or _registered(baseline, "score_column")
-        after = self.score_column or _registered(candidate, "score_column")
+    def _score_columns(self, baseline: Version, candidate: Version) -> tuple[Columns | None, Columns | None]:
+        before = self.baseline_score_column or _registered_scores(baseline)
+        after = self.score_column or _registered_scores(candidate)
         if baseline.scores_of == candidate.scores_of:
             shared = self.score_column or before
             return self.baseline_score_column or shared, shared
-        if before is not None and before == after and not (self.score_column and self.baseline_score_column):
+        if {*_listed(before)} & {*_listed(after)} and not (self.score_column and self.baseline_score_column):
+            s = "s" * bool(candidate.class_names)
             raise InvalidInput(
                 "Separately registered versions each have their own score. Name both columns, with "
-                "`score_column` for the candidate's and `baseline_score_column` for the active version's."
+                f"`score_column{s}` for the candidate's and `baseline_score_column{s}` for the active "
+                "version's."
             )
         return before, after
+
+
+def _listed(columns: Columns | None) -> tuple[str, ...]:
+    return (columns,) if isinstance(columns, str) else columns or ()
+
+
+def _labels(table: Table, target: str, model: Model) -> Sequence[int | None]:
+    if model.class_names:
+        return read_class_labels(table.column(target), ClassNames(model.class_names), strict=False)
+    return table.optional_labels(target, model.classes)
+
+
+def _shaped(scores: Sequence[float], version: Version) -> Floats:
+    return np.array(scores, np.float64).reshape((-1, len(version.class_names)) if version.class_names else -1)
+
+
+def _check_range(version: Version, scores: Floats) -> None:
+    if not version.calibrator.bounded:
+        return
+    if np.any(np.abs(scores - 0.5) > 0.5 + 1e-6):
+        raise InvalidInput(f"The scores of version {version.number} must lie in [0, 1].")
+    if version.class_names and np.any(np.abs(scores.sum(axis=1) - 1) > SUM_TOLERANCE):
+        raise InvalidInput(f"The scores of version {version.number} must add up to 1 in each row.")
 
 
 def _tags(table: Table, keys: list[str]) -> NDArray[np.object_]:
@@ -216,20 +257,32 @@ def _registered(version: Version, role: str) -> str | None:
     return column
 
 
-def _scorer(version: Version, column: str | None, score: _Score) -> Callable[[Table], Floats]:
+def _registered_scores(version: Version) -> Columns | None:
+    evaluation = version.run_metrics()
+    return (tuple(evaluation.data.score_columns) or evaluation.data.score_column) if evaluation else None
+
+
+def _scorer(version: Version, column: Columns | None, score: _Score) -> Callable[[Table], Floats]:
+    if version.estimator is None and version.class_names:
+        ordered = columns_in_order(_listed(column) or version.class_names, version.class_names)
+        return lambda table: read_class_scores(
+            table, ordered, bounded=version.calibrator.bounded, required=True
+        )
     if version.estimator is None:
+        if isinstance(column, tuple):
+            raise InvalidInput(f"Version {version.number} has two classes, and so takes a single score.")
         return lambda table: read_scores(table, column or "score", version)
     from calibrant.estimators.schema import rows_of  # a score-only server never loads the estimators
 
     schema = version.estimator.schema
-    return lambda table: np.array(
-        score(version.number, rows_of(table.frame(schema), schema), table.rows.tolist())
+    return lambda table: _shaped(
+        score(version.number, rows_of(table.frame(schema), schema), table.rows.tolist()), version
     )
 
 
 def _scores(served: Served, rows: list[Row], row_numbers: list[int]) -> list[float]:
     assert served.scorer is not None
-    scores: list[float] = score_rows(served.scorer, rows, np.array(row_numbers)).tolist()
+    scores: list[float] = score_rows(served.scorer, rows, np.array(row_numbers)).ravel().tolist()
     return scores
 
 

@@ -22,6 +22,7 @@ from calibrant.storage.labelled import Labelled
 
 # Reading stops at the first of these once it has that many positives, which fix the odds to about 2%.
 _ROWS, _POSITIVES, _MOST_ROWS = 500_000, 2_500, 2_000_000
+_SCORES_A_ROW = 10  # with more classes, a row counts as several, so that memory stays bounded
 # A cap is measured on the week that health judges it by, or for want of predictions on a longer stretch.
 _RECENT = (WEEK, 30 * DAY, 365 * DAY)
 _ENOUGH_PREDICTIONS = 1000
@@ -44,7 +45,10 @@ def pages(database: Database, rows: Labelled | Selection, *, features: bool = Fa
         if page is None:
             return
         after = int(page.times[-1]), int(page.seqs[-1])
-        read, positives = read + len(page), positives + int(page.labels.sum())
+        read, positives = (
+            read + max(len(page), page.scores.size // _SCORES_A_ROW),
+            positives + int(page.labels.sum()),
+        )
         if stop is None and read >= (_ROWS if positives >= _POSITIVES or rows is selection else _MOST_ROWS):
             stop = min(batch_start(database, selection, time) for time in (after[0], after[0] + 1))
         if stop is not None and after[0] < stop:

@@ -17,6 +17,7 @@ from calibrant.domain.tally import State, Sum
 from calibrant.domain.times import DAY, format_duration, to_datetime, to_micros
 from calibrant.domain.version import Version
 from calibrant.errors import Conflict, InvalidInput
+from calibrant.operations.monitoring.classes import with_classes
 from calibrant.operations.monitoring.inputs import read_inputs
 from calibrant.operations.monitoring.snapshot import open_snapshot, read_segment
 from calibrant.operations.registry import production
@@ -47,6 +48,12 @@ def recalibrate(
     active, limits = store.active, gate_limits(settings)
     if request.by is not None and request.overall:
         raise InvalidInput("Give `by` or `overall`, not both.")
+    if request.by is not None and active.class_names:
+        raise InvalidInput(
+            "`by` moves one probability in each segment, and this model has one for each of many classes. "
+            "Leave it out, or give a segment that differs a model of its own.",
+            code="two_classes_only",
+        )
     key = request.by or (None if request.overall else next(iter(segment_keys(active.calibrator)), None))
     inputs = _read_inputs(database, store.model, active)
     source, window = _read_window(database, store.model, active, request, key, inputs)
@@ -88,10 +95,11 @@ def _no_such_tag(key: str, rows: StoredRows, window: LabelWindow) -> Conflict:
 def _read_usable(database: Database, model: Model, key: str | None, inputs: Inputs) -> UsableLabels:
     """A drift in one segment may raise no alarm in all traffic, and earlier rows would dilute its offset."""
     with open_snapshot(database, WindowQuery(model=model.name)) as (connection, snapshot):
-        usable = usable_labels(snapshot)
+        assessed = assess_model(snapshot)
+        usable = usable_labels(snapshot, with_classes(connection, snapshot, assessed))
         since = usable.drift_since
         if tags := [tag for tag in snapshot.segments if tag.partition("=")[0] == key]:
-            versions = assess_model(snapshot).versions
+            versions = assessed.versions
             alarms = (
                 segment_alarm(snapshot, versions, read_segment(connection, snapshot, tag)) for tag in tags
             )
