@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 from calibrant.operations.registry.serving import load_served
 from tests.support.classes import NAMES, simulate
+from tests.support.databases import on_both
 from tests.support.shared_data import data_file
 
 COLUMNS = ("--score-columns", ",".join(NAMES))
@@ -175,5 +176,46 @@ def test_an_estimator_is_served_in_the_order_of_the_models_classes(fit, database
     estimator = LogisticRegression(max_iter=500).fit(frame.iloc[::2, :4], frame["label"][::2])
     skops.io.dump(estimator, "model.skops")
     fit("register", frame[1::2], "--estimator", "model.skops")
-    scores = load_served(database, "m", 2).scorer.score([tuple(frame.iloc[70, :4])])
+    scores = load_served(database, "m", 2).scorer.score([frame.iloc[70, :4].tolist()])
     assert scores == pytest.approx(estimator.predict_proba(frame.iloc[[70], :4])[:, [2, 0, 1]])
+
+
+@on_both
+def test_one_class_against_the_rest_takes_the_other_names_as_negatives(fit, calibrant, api):
+    report = fit("register", scored(), *COLUMNS, "--positive", "Spam")
+    assert (report["positive_class"], report["data"]["score_column"]) == ("spam", "spam")
+    assert api.get("/models/m").json()["negative_classes"] == ["billing", "bug"]
+    for label, reading in (("spam", True), ("Bug", False), ("not spam", False), (0, False), ("bgu", None)):
+        case = api.post("/predict", json={"score": 0.5}).json()["id"]
+        sent = api.post("/outcomes", json={"id": case, "label": label})
+        assert (sent.status_code == 422) == (reading is None)
+        assert api.get(f"/predictions/{case}").json()["label"] is reading
+
+    fit("register", scored(seed=1), "--score-column", "spam")
+    later = scored(seed=2)
+    columns = ("--score-column", "spam", "--baseline-score-column", "spam")
+    with_cell("label", "bgu")(later).to_csv("later.csv")
+    assert (
+        "must be 'spam' or 'billing' or 'bug'"
+        in calibrant("promote", "m", 2, "--data", "later.csv", *columns).stderr
+    )
+    later.to_csv("later.csv")
+    gate = json.loads(calibrant("promote", "m", 2, "--data", "later.csv", *columns, "--json").stdout)["gate"]
+    assert (gate["rows"], gate["positives"]) == (600, (later["label"] == "spam").sum())
+
+
+def test_numbered_classes_against_the_rest_keep_their_own_meaning(fit, database):
+    flowers = load_iris()
+    frame = iris().assign(label=flowers.target)
+    estimator = LogisticRegression(max_iter=500).fit(frame.iloc[::2, :4], frame["label"][::2])
+    skops.io.dump(estimator, "model.skops")
+    fit("register", frame[1::2], "--estimator", "model.skops", "--positive", 2)
+    served = load_served(database, "m")
+    assert [served.model.classes.read(each) for each in ("0", "1", "2", "true")] == [False, False, True, None]
+    expected = estimator.predict_proba(frame.iloc[[70], :4])[:, 2]
+    assert served.scorer.score([frame.iloc[70, :4].tolist()]) == pytest.approx(expected)
+
+
+def test_a_stray_value_does_not_join_the_rest(fit):
+    frame = pd.DataFrame({"x": range(200), "label": ["stay"] * 150 + ["churn"] * 47 + ["left"] * 3})
+    fit("train", frame, "--positive", "churn", refusal="is a third class")

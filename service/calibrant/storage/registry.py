@@ -55,7 +55,7 @@ def _model(row: Row[*tuple[Any, ...]]) -> Model:
     return Model(
         id=row.id,
         name=row.name,
-        classes=Classes(row.positive_class, row.negative_class),
+        classes=Classes(row.positive_class, row.negative_class, tuple(from_json(row.rest_classes))),
         policy=_POLICY.validate_json(row.policy),
         activations=tuple(from_json(row.activations)),
         latest_version=row.latest_version,
@@ -112,8 +112,12 @@ def create_model(connection: Connection, name: str, classes: Classes, created_at
     """Add version 1, which becomes active, in the same transaction."""
     columns = ("name", "positive_class", "negative_class", "policy", "activations", "latest_version")
     row = (name, classes.positive, classes.negative, _POLICY.dump_json(Policy()).decode(), "[1]", 0)
-    key = secrets.token_hex(16)
-    bulk.insert_absent(connection, models, (*columns, "created_at", "holdout_key"), [(*row, created_at, key)])
+    more = {
+        "created_at": created_at,
+        "holdout_key": secrets.token_hex(16),
+        "rest_classes": to_json(classes.rest).decode(),
+    }
+    bulk.insert_absent(connection, models, (*columns, *more), [(*row, *more.values())])
     model = get_model(connection, name)
     # Only the first model ever becomes the default unasked. A later one would get another's callers.
     bulk.try_insert(connection, default_model, ("slot", "model_id"), [(1, model.id)])

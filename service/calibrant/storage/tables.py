@@ -51,6 +51,7 @@ models = Table(
     Column("shadow_version", Integer),
     Column("holdout_key", Text, nullable=False, server_default=""),
     Column("class_names", Text, nullable=False, server_default="[]"),
+    Column("rest_classes", Text, nullable=False, server_default="[]"),  # negatives, by name
     Column("removed_until", BigInteger),
     sqlite_autoincrement=True,
 )

@@ -18,8 +18,10 @@ from calibrant.stats.metrics import (
     class_squared_errors,
     log_losses,
     quality_of,
+    ratio,
     squared_errors,
 )
+from calibrant.stats.paired import ece_of
 
 _Z = 1.96  # one-sided 2.5%: at 5%, the three paired checks together refused 7% of equally good models
 _SHIFT_Z = 2.58  # two-sided 1%
