@@ -8,12 +8,16 @@ from email.utils import format_datetime
 import httpx2
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 
 from calibrant import AsyncClient, CalibrantError, Client
+from calibrant.api.arrow import read_items
+from calibrant.api.batches import read_json_batch
 from calibrant.client import calls
 from calibrant.errors import Conflict, InputWarning, InvalidInput, NotFound, Unavailable
+from calibrant.schemas.base import ARROW_STREAM
 from calibrant.schemas.reliability import ReliabilityQuery
 from calibrant.storage.schema import open_database
 from tests.support.classes import NAMES, store_class_model
@@ -83,7 +87,8 @@ def test_from_prediction_to_verdict(connect):
 
 
 def test_reliability_takes_every_parameter_of_its_route(connect):
-    assert {"model", *calls.ReliabilityQuery.__annotations__} == ReliabilityQuery.model_fields.keys()
+    taken = {field.alias or name for name, field in ReliabilityQuery.model_fields.items()}
+    assert {"model", *(name.removesuffix("_") for name in calls.ReliabilityQuery.__annotations__)} == taken
     with connect() as client:
         assert client.reliability(strategy="adaptive", pooled=True).versions == [1]
 
@@ -192,11 +197,22 @@ def test_no_answer_is_an_error_with_a_code(waits):
 def sent_items(rows, **columns):
     client, requests = scripted(httpx2.Response(200, json={"predictions": []}))
     client.predict_batch(rows, **columns)
-    return [json.loads(request.content)["items"] for request in requests]
+    return list(map(items_in, requests))
 
 
-@pytest.mark.parametrize("convert", [pd.DataFrame, pa.Table.from_pandas])
-def test_a_frames_gaps_and_types_become_json(convert):
+def items_in(request):
+    """As the server reads them."""
+    is_arrow = request.headers["Content-Type"] == ARROW_STREAM
+    items = read_items(request.content) if is_arrow else read_json_batch(request.content).items
+    rows = zip(*items.columns.values(), strict=True)
+    return [dict(zip(items.columns, row, strict=True)) for row in rows]
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pa.Table.from_pandas, pl.from_pandas])
+@pytest.mark.parametrize("as_arrow", [True, False])
+def test_a_frames_gaps_and_types_reach_the_server_alike_as_arrow_and_as_json(convert, as_arrow, monkeypatch):
+    if not as_arrow:
+        monkeypatch.setattr(calls, "arrow_writer", lambda *_: None)
     frame = pd.DataFrame(
         {
             "customer": [9007199254740993, 7],
@@ -211,24 +227,55 @@ def test_a_frames_gaps_and_types_become_json(convert):
     ((first, second),) = sent_items(convert(frame), **columns)
     assert first == {
         "id": "9007199254740993:3",
-        "predicted_at": "2026-03-02T12:00:00Z",
+        "predicted_at": NOON,
         "segments": {"plan": "pro"},
         "features": {"age": 30, "spend": None, "plan": "pro"},
     }
     assert (second["features"], second["segments"]) == ({"age": None, "spend": 0.5, "plan": None}, {})
 
 
+@pytest.mark.parametrize(
+    ("frame", "as_arrow"),
+    [
+        (pd.DataFrame({"x": [1.5], "y": pd.Series(["a"], dtype=object)}), True),
+        (pl.DataFrame({"x": [1.5], "y": [None]}), True),
+        (pa.table({"x": pa.chunked_array([["a"], ["b"]])}), True),
+        (pd.DataFrame({"x": pd.Series([1, 1.5], dtype=object)}), False),
+        (pd.DataFrame({"x": ["a", 1]}), False),
+        (pl.DataFrame({"x": [NOON]}), False),
+        (pd.DataFrame({"id": ["a"]}), False),
+    ],
+)
+def test_a_frame_goes_as_arrow_if_its_columns_are_plain(frame, as_arrow):
+    client, requests = scripted(httpx2.Response(200, json={"predictions": []}))
+    client.predict_batch(frame)
+    assert (requests[0].headers["Content-Type"] == ARROW_STREAM) == as_arrow
+    assert len(items_in(requests[0])) == len(frame)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
+def test_a_long_frame_keeps_its_order_and_gets_one_time(connect, monkeypatch, make):
+    monkeypatch.setattr(calls, "CHUNK_ITEMS", 2)
+    scores = [0.1, 0.2, 0.3, 0.4, 0.5]
+    answers = connect().predict_batch(make({"p": scores}), score_column="p", version=1)
+    assert [each.probability for each in answers] == pytest.approx(scores)
+    assert len({each.predicted_at for each in answers}) == 1
+    with pytest.raises(InvalidInput) as caught:
+        connect().predict_batch(make({"p": [*scores, 7.0]}), score_column="p")
+    assert caught.value.errors[0].pointer == "/items/5/score"
+
+
 def test_a_number_may_name_a_column():
     ((item,),) = sent_items(
         pd.DataFrame([["a", 0.5, "eu"]]), id_column=0, score_column=1, segment_columns=[2]
     )
-    assert item == {"id": "a", "predicted_at": None, "score": 0.5, "segments": {"2": "eu"}}
+    assert item == {"id": "a", "score": 0.5, "segments": {"2": "eu"}}
 
 
 def test_a_frames_column_settles_the_order_of_its_dates_and_a_keyword_their_zone():
     frame = pd.DataFrame({"Predicted At": ["03/04/2026 12:00", "13/04/2026 12:00"], "x": 1})
     ((first, _),) = sent_items(frame, timezone="Europe/Paris")
-    assert (first["predicted_at"], first["features"]) == ("2026-04-03T10:00:00Z", {"x": 1})
+    assert (first["predicted_at"], first["features"]) == (datetime(2026, 4, 3, 10, tzinfo=UTC), {"x": 1})
     with pytest.raises(InvalidInput, match=r"Row 0, column 'Predicted At'.*ambiguous"):
         sent_items(frame[:1])
 
@@ -248,6 +295,8 @@ def test_numpy_values_become_json():
 
 def test_chunks_are_bounded_in_bytes():
     assert list(map(len, sent_items([{"features": {"text": "x" * 1_500_000}}] * 5))) == [2, 2, 1]
+    for make in (pd.DataFrame, pl.DataFrame):
+        assert list(map(len, sent_items(make({"text": ["x" * 1_500_000] * 5})))) == [2, 2, 1]
 
 
 @pytest.mark.parametrize(

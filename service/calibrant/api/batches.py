@@ -32,9 +32,11 @@ def valid_items(count: int, given: dict[str, list[Any]]) -> Items | None:
     for field, values in given.items():
         # Any object will do as features, and pydantic would copy each.
         if field != "features" or not set(map(type, values)) <= {dict, NoneType}:
+            # A batch often has one time for all, and reading a time is slow.
+            alike = count if count and type(values[0]) is str and values.count(values[0]) == count else 0
             try:
-                values = _COLUMN_TYPES[field].validate_python(values)
-            except (KeyError, ValidationError):
+                values = _COLUMN_TYPES[field].validate_python(values[:1] if alike else values) * (alike or 1)
+            except ValidationError:
                 return None
         if values.count(None) < count:
             columns[field] = values

@@ -10,18 +10,22 @@ from typing import Any, TypedDict
 
 from pydantic_core import to_json
 
+from calibrant.client.arrow import Texts, Writer, arrow_writer
 from calibrant.client.exchange import Send, Steps, exchange
+from calibrant.client.frames import FrameReader
 from calibrant.client.items import (
+    FrameItems,
     Item,
     OutcomeColumns,
     PredictColumns,
+    frame_items,
     outcome_items,
     prediction_items,
     refuse_unknown,
 )
 from calibrant.client.values import Frame, Rows, plain
 from calibrant.errors import CalibrantError, FieldProblem, InputWarning, InvalidInput
-from calibrant.schemas.base import MAX_BODY_BYTES, MAX_ITEMS, NAME_PATTERN
+from calibrant.schemas.base import ARROW_STREAM, MAX_BODY_BYTES, MAX_ITEMS, NAME_PATTERN
 from calibrant.schemas.explanation import Explanation
 from calibrant.schemas.health import Health
 from calibrant.schemas.models import MissingLabel, ModelBrief, PolicyReply
@@ -90,19 +94,13 @@ class Calls:
     def predict_batch(
         self, rows: Rows, model: str | None, version: int | None, columns: PredictColumns
     ) -> Steps[list[Prediction]]:
+        refuse_unknown(columns, PredictColumns)
         predictions: list[Prediction] = []
-        # One time for the batch, or its last rows would count as the newest, however it was sorted.
-        now: datetime | None = None
-
-        def encode(item: Item) -> bytes:
-            return to_json(item | {"predicted_at": now} if now and item.get("predicted_at") is None else item)
-
-        head = b'{"model":%b,"version":%b,"items":' % (to_json(model or self.model), to_json(plain(version)))
+        batch = _Batch(model or self.model, plain(version))
         try:
-            for chunk, body in _chunks(head, prediction_items(rows, columns), encode):
-                request = Send("POST", "predict/batch", body)
+            for request, times in batch.requests(rows, columns):
                 answers = (yield from exchange(request, BatchReply, self.retries)).predictions
-                now = now or _servers_time(chunk, answers)
+                batch.now = batch.now or _servers_time(times, answers)
                 predictions += answers
         except CalibrantError as error:
             _place_in_whole(error, len(predictions), predictions)
@@ -157,6 +155,51 @@ class Calls:
         )
 
 
+@dataclass
+class _Batch:
+    model: str | None
+    version: int | None
+    # One time for the batch, or its last rows would count as the newest, however it was sorted.
+    now: datetime | None = None
+
+    def requests(self, rows: Rows, columns: PredictColumns) -> Iterator[tuple[Send, list[Any]]]:
+        """Yields each request, and the time that the caller gave for each of its items."""
+        if not isinstance(rows, Frame):
+            return self._as_json(prediction_items(rows, columns))
+        items = frame_items(FrameReader(rows), columns)
+        write = arrow_writer(items.frame, items.fields)
+        return self._as_arrow(items, write) if write else self._as_json(items.each())
+
+    def _as_json(self, items: Iterable[Item]) -> Iterator[tuple[Send, list[Any]]]:
+        def encode(item: Item) -> bytes:
+            undated = self.now and item.get("predicted_at") is None
+            return to_json(item | {"predicted_at": self.now} if undated else item)
+
+        head = b'{"model":%b,"version":%b,"items":' % (to_json(self.model), to_json(self.version))
+        for chunk, body in _chunks(head, items, encode):
+            yield Send("POST", "predict/batch", body), [item.get("predicted_at") for item in chunk]
+
+    def _as_arrow(self, items: FrameItems, write: Writer) -> Iterator[tuple[Send, list[Any]]]:
+        named: dict[str, str | int | None] = {"model": self.model, "version": self.version}
+        params = {name: value for name, value in named.items() if value is not None}
+        # The server counts a row as JSON would spell it, with its keys.
+        keys = sum(len(key) + 4 for each in items.fields.values() if isinstance(each, dict) for key in each)
+        start, most = 0, min(CHUNK_ITEMS, CHUNK_BYTES // (keys + 1) + 1)
+        count = most
+        while times := items.times[start : start + count]:
+            now = self.now.isoformat() if self.now else None
+            texts: Texts = {
+                "id": items.ids[start : start + count],
+                "predicted_at": [each.isoformat() if each else now for each in times],
+            }
+            body = write(start, len(times), texts)
+            if len(body) > CHUNK_BYTES and len(times) > 1:
+                count = (len(times) + 1) // 2
+                continue
+            yield Send("POST", "predict/batch", body, params, {"Content-Type": ARROW_STREAM}), times
+            start, count = start + len(times), min(2 * count, most)
+
+
 def _chunks(
     head: bytes, items: Iterable[Item], encode: Callable[[Item], bytes]
 ) -> Iterator[tuple[list[Item], bytes]]:
@@ -175,9 +218,9 @@ def _chunks(
         yield chunk, b"%b[%b]}" % (head, bytes(encoded[:-1]))
 
 
-def _servers_time(items: list[Item], answers: list[Prediction]) -> datetime | None:
-    for item, answer in zip(items, answers, strict=False):
-        if item.get("predicted_at") is None and all(each.code != "replayed" for each in answer.warnings):
+def _servers_time(times: list[Any], answers: list[Prediction]) -> datetime | None:
+    for given, answer in zip(times, answers, strict=False):
+        if given is None and all(each.code != "replayed" for each in answer.warnings):
             return answer.predicted_at
     return None
 

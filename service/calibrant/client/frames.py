@@ -1,6 +1,6 @@
 """Reads a caller's data frame by the same rules as a file, without importing the frame's library."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, tzinfo
 from functools import cache
 from typing import Any, TypeVar
@@ -27,9 +27,13 @@ class FrameReader:
         if len(self._labels) < len(labels):
             raise InvalidInput("Two columns have the same name; rename or drop one.")
         self.header = Columns(self._labels)
+        self.library = type(frame).__module__.partition(".")[0]
 
     def __len__(self) -> int:
         return len(self._frame)
+
+    def column(self, name: str) -> Any:
+        return self._frame[self._labels[name]]
 
     def values(self, name: str) -> list[Any]:
         return self._read(name, plain)
@@ -50,7 +54,7 @@ class FrameReader:
 
         return self._read(name, read)
 
-    def records(self, names: Sequence[str]) -> Iterator[dict[str, Any]]:
+    def records(self, columns: Mapping[str, str]) -> Iterator[dict[str, Any]]:
         """Yields one row at a time, since all rows as dicts could take far more memory than the frame."""
         frame = self._frame
         rows: Iterable[Sequence[Any]]
@@ -60,11 +64,13 @@ class FrameReader:
             rows = (
                 frame.iter_rows() if hasattr(frame, "iter_rows") else frame.itertuples(index=False, name=None)
             )
-        places = {name: self.header.names.index(name) for name in names}
-        return ({name: plain(row[place]) for name, place in places.items()} for row in rows)
+        places = {key: self.header.names.index(name) for key, name in columns.items()}
+        if not places:  # a frame with no columns may yield no rows
+            return ({} for _ in range(len(self)))
+        return ({key: plain(row[place]) for key, place in places.items()} for row in rows)
 
     def _id_part(self, name: str) -> list[str]:
-        column = self._frame[self._labels[name]]
+        column = self.column(name)
         kind = str(column.type if _is_arrow(self._frame) else column.dtype)
         bits = _FLOAT_BITS.get(kind.lower().removesuffix("[pyarrow]"), 64)
 
@@ -79,7 +85,7 @@ class FrameReader:
         return self._read(name, read)
 
     def _cells(self, name: str) -> list[Any]:
-        column = self._frame[self._labels[name]]
+        column = self.column(name)
         return list(column.to_pylist() if _is_arrow(self._frame) else column.to_list())
 
     def _read(self, name: str, read: Callable[[Any], T]) -> list[T]:

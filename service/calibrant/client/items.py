@@ -3,10 +3,10 @@
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import takewhile
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from calibrant.client.frames import FrameReader
 from calibrant.client.values import Frame, Rows, is_gap, plain, plain_id
@@ -52,13 +52,32 @@ def refuse_unknown(given: object, known: type) -> None:
         raise TypeError(f"unexpected keyword argument {name!r}")
 
 
-def prediction_items(rows: Rows, columns: PredictColumns) -> Iterator[Item]:
+class FrameItems(NamedTuple):
+    """The items that a frame stands for."""
+
+    frame: FrameReader
+    ids: list[str]
+    times: list[datetime | None]
+    fields: dict[
+        str, str | dict[str, str]
+    ]  # the others: a column, or for an object the column under each key
+
+    def each(self) -> Iterator[Item]:
+        frame = self.frame
+        columns = (
+            frame.values(source) if isinstance(source, str) else frame.records(source)
+            for source in self.fields.values()
+        )
+        for case_id, moment, *values in zip(self.ids, self.times, *columns, strict=True):
+            item: Item = {"id": case_id, "predicted_at": moment} | dict(zip(self.fields, values, strict=True))
+            if tags := item.get("segments"):
+                item["segments"] = {key: tag for key, tag in tags.items() if tag is not None}
+            yield item
+
+
+def prediction_items(rows: Iterable[object], columns: PredictColumns) -> Iterator[Item]:
     """Gives each item an id before it is first sent, so that a retry cannot store it twice."""
-    refuse_unknown(columns, PredictColumns)
-    if isinstance(rows, Frame):
-        items = _predictions_in(FrameReader(rows), columns)
-    else:
-        items = (_with_input(_as_item(row, named=bool(columns))) for row in rows)
+    items = (_with_input(_as_item(row, named=bool(columns))) for row in rows)
     return (item | {"id": new_id()} if item.get("id") is None else item for item in items)
 
 
@@ -114,11 +133,6 @@ def _by_class(frame: FrameReader, given: ClassColumns) -> dict[str, str]:
     return {name.removeprefix(prefix): frame.header.find(name) for name in names}
 
 
-def _class_scores(frame: FrameReader, columns: dict[str, str]) -> Iterator[Item]:
-    rows = frame.records(list(columns.values()))
-    return ({name: row[column] for name, column in columns.items()} for row in rows)
-
-
 def _times(frame: FrameReader, name: str | None, options: FrameOptions) -> list[datetime | None]:
     try:
         zone = read_zone(options.get("timezone"))
@@ -127,37 +141,29 @@ def _times(frame: FrameReader, name: str | None, options: FrameOptions) -> list[
     return frame.times(name, zone, options.get("date_order")) if name else [None] * len(frame)
 
 
-def _predictions_in(frame: FrameReader, columns: PredictColumns) -> Iterator[Item]:
+def frame_items(frame: FrameReader, columns: PredictColumns) -> FrameItems:
     header, named_time = frame.header, _named(columns, "time_column")
     id_names = _names(columns.get("id_column", ["id"] if header.find_optional("id") else []))
     id_columns = [header.find(name) for name in id_names]
     time_column = header.find(named_time) if named_time else header.find_optional("predicted_at")
-    ids = frame.ids(id_columns) if id_columns else [None] * len(frame)
+    ids = frame.ids(id_columns) if id_columns else [new_id() for _ in range(len(frame))]
     times = _times(frame, time_column, columns)
-    tags = {name: frame.values(header.find(name)) for name in _names(columns.get("segment_columns", ()))}
-    named = {field: _named(columns, f"{field}_column") for field in ("amount", "shadow_score")}
-    others = {field: frame.values(header.find(name)) for field, name in named.items() if name}
-    shadow_column = named["shadow_score"] and header.find(named["shadow_score"])
-    shadow_columns = (
-        _by_class(frame, columns["shadow_score_columns"]) if "shadow_score_columns" in columns else {}
-    )
-    if shadow_columns:
-        others["shadow_scores"] = list(_class_scores(frame, shadow_columns))
-    inputs: Iterator[Item]
+    fields: dict[str, str | dict[str, str]] = {}
+    if tags := _names(columns.get("segment_columns", ())):
+        fields["segments"] = {name: header.find(name) for name in tags}
+    for field in ("amount", "shadow_score"):
+        if name := _named(columns, f"{field}_column"):
+            fields[field] = header.find(name)
+    if shadow_scores := _by_class(frame, columns.get("shadow_score_columns", {})):
+        fields["shadow_scores"] = shadow_scores
     if "score_columns" in columns:
-        inputs = (
-            {"scores": each} for each in _class_scores(frame, _by_class(frame, columns["score_columns"]))
-        )
+        fields["scores"] = _by_class(frame, columns["score_columns"])
     elif score_column := _named(columns, "score_column"):
-        inputs = ({"score": score} for score in frame.values(header.find(score_column)))
+        fields["score"] = header.find(score_column)
     else:
-        taken = (*id_columns, time_column, shadow_column, *shadow_columns.values())
-        features = [name for name in header.names if name not in taken]
-        inputs = ({"features": record} for record in frame.records(features))
-    for row, given in enumerate(inputs):
-        segments = {name: values[row] for name, values in tags.items() if values[row] is not None}
-        given |= {field: values[row] for field, values in others.items()}
-        yield {"id": ids[row], "predicted_at": times[row], "segments": segments} | given
+        taken = (*id_columns, time_column, fields.get("shadow_score"), *shadow_scores.values())
+        fields["features"] = {name: name for name in header.names if name not in taken}
+    return FrameItems(frame, ids, times, fields)
 
 
 def _outcomes_in(frame: FrameReader, columns: OutcomeColumns) -> Iterator[Item]:

@@ -6,7 +6,7 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from calibrant.operations.predictions.predict import Answer
+from calibrant.operations.predictions.answers import Answer
 from calibrant.schemas.outcomes import OutcomeCounts
 
 _LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)

@@ -2,12 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any, Literal, TypeVar, get_args
 
 from calibrant.errors import CalibrantError, Unavailable, database_unavailable
-from calibrant.operations.predictions.predict import Answer, Result, predict_together
+from calibrant.operations.predictions.answers import Answer
+from calibrant.operations.predictions.items import Items
+from calibrant.operations.predictions.predict import predict_together
+from calibrant.operations.predictions.retries import Result
 from calibrant.operations.registry.serving import Served
 from calibrant.runtime import case_keeper
 from calibrant.runtime.alerts import alert_loops
@@ -19,7 +22,6 @@ from calibrant.runtime.repeater import Repeater
 from calibrant.runtime.segment_keeper import SegmentKeeper
 from calibrant.runtime.write_monitor import WriteMonitor
 from calibrant.runtime.write_queue import WriteQueue
-from calibrant.schemas.predictions import PredictItem
 from calibrant.settings import Settings
 from calibrant.storage import timeouts
 from calibrant.storage.database import Database
@@ -33,7 +35,7 @@ _SEGMENTS_SECONDS = 0.5
 _INPUTS_SECONDS = 1
 _GROUP_SIZE = 256
 
-PredictJob = tuple[Served, Sequence[PredictItem]]
+PredictJob = tuple[Served, Items]
 Lane = Literal["bulk", "outcomes"]
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import brentq, isotonic_regression, minimize
+import scipy  # it loads scipy.optimize on first use, which spares most workers 25 MB
 from scipy.special import expit, logit
 
 from calibrant.domain.arrays import Bools, Floats, Ints
@@ -107,7 +107,9 @@ def log_odds_shift(probability: Floats, labels: Bools, weights: Floats | None = 
     offset = logit(np.clip(probability, 1e-12, 1 - 1e-12))
     # Half a case of each class keeps the answer finite when one is absent.
     observed = np.clip(weights @ labels, weights.min() / 2, weights.sum() - weights.min() / 2)
-    shift = brentq(lambda shift: weights @ expit(offset + shift) - observed, -60, 60, xtol=1e-9)
+    shift = scipy.optimize.brentq(
+        lambda shift: weights @ expit(offset + shift) - observed, -60, 60, xtol=1e-9
+    )
     variance = expit(offset + shift) * expit(-offset - shift)
     noise, information = (max(float(each @ variance), 1e-12) for each in (weights**2, weights))
     return float(shift), math.sqrt(noise) / information
@@ -183,7 +185,9 @@ def _logistic(
         return np.asarray((design.T * (shares * p * (1 - p))) @ design + _RIDGE * np.eye(width))
 
     start = np.append(np.zeros(width - 1), logit(shares @ targets) * intercept)
-    best = minimize(loss, start, jac=True, hess=curvature, method="trust-exact", options={"gtol": 1e-9}).x
+    best = scipy.optimize.minimize(
+        loss, start, jac=True, hess=curvature, method="trust-exact", options={"gtol": 1e-9}
+    ).x
     slopes = best[:-1] / scale
     return slopes.tolist(), float(best[-1] * intercept - slopes @ centre)
 
@@ -192,7 +196,7 @@ def _isotonic(scores: Floats, labels: Bools, weights: Floats, bounded: bool, shi
     """Zadrozny and Elkan (2002). Only the two ends of each level are kept."""
     values, tie = np.unique(scores, return_inverse=True)
     counts = np.bincount(tie, weights)
-    fit = isotonic_regression(np.bincount(tie, weights * labels) / counts, weights=counts)
+    fit = scipy.optimize.isotonic_regression(np.bincount(tie, weights * labels) / counts, weights=counts)
     ends = np.unique(np.concatenate([fit.blocks[:-1], fit.blocks[1:] - 1]))
     levels = expit(logit(np.clip(fit.x[ends], 0, 1)) + shift)
     return Calibrator(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
-from scipy.optimize import isotonic_regression
+import scipy  # it loads scipy.optimize on first use, which spares most workers 25 MB
 
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.cells import BIN_OF_CELL, CELLS, ECE_BINS, EDGES, cell_of
@@ -149,5 +149,7 @@ def recalibrated(scores: Floats, labels: Bools, weights: Floats | None) -> Float
     tie = np.unique(scores, return_inverse=True)[1]
     cases = np.bincount(tie, weights)
     rates = np.bincount(tie, weights * labels) / cases
-    fits = (isotonic_regression(rates, weights=cases, increasing=way).x for way in (True, False))
+    fits = (
+        scipy.optimize.isotonic_regression(rates, weights=cases, increasing=way).x for way in (True, False)
+    )
     return np.asarray(min(fits, key=lambda fit: cases @ (fit - rates) ** 2)[tie])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import isotonic_regression
+import scipy  # it loads scipy.optimize on first use, which spares most workers 25 MB
 
 from calibrant.domain.arrays import Bools, Floats
 
@@ -32,7 +32,7 @@ def ranking_of(probability: Floats, labels: Bools, weights: Floats | None = None
     def brier(forecast: Floats | float) -> float:
         return float((positives * (1 - forecast) ** 2 + negatives * forecast**2).sum() / cases.sum())
 
-    recalibrated = brier(isotonic_regression(positives / cases, weights=cases).x)
+    recalibrated = brier(scipy.optimize.isotonic_regression(positives / cases, weights=cases).x)
     uncertainty = brier(float(positives.sum() / cases.sum()))
     both_classes = positives.any() and negatives.any()
     return Ranking(

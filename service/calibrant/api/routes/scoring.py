@@ -1,7 +1,7 @@
 """POST /predict and /predict/batch. They parse their own bodies, in one pass from bytes."""
 
 import asyncio
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 import orjson
 from fastapi import APIRouter, Query, Request, Response
@@ -13,8 +13,10 @@ from calibrant.api.openapi import json_body
 from calibrant.api.previews import preview_of
 from calibrant.api.problems import parse, within_list
 from calibrant.errors import CalibrantError, refusal
+from calibrant.operations.predictions.answers import Answer
 from calibrant.operations.predictions.items import Items
-from calibrant.operations.predictions.predict import Answer, Result, check_items
+from calibrant.operations.predictions.predict import check_items
+from calibrant.operations.predictions.retries import Result
 from calibrant.operations.registry.serving import Served
 from calibrant.runtime.catalog import Choice
 from calibrant.runtime.service import Service
@@ -76,7 +78,7 @@ async def predict_batch(
         if not is_arrow and (preview := preview_of(body)):
             check_items(service.database, *loaded(as_batch(preview)))
         batch = _arrow_batch(body) if is_arrow else read_json_batch(body)
-        return _batch_reply(service.predict_group([cast(Any, loaded(batch))])[0], reply_type)
+        return _batch_reply(service.predict_group([loaded(batch)])[0], reply_type)
 
     try:
         if len(body) <= _SMALL_BODY_BYTES and not is_arrow and reply_type == _JSON:
@@ -101,7 +103,7 @@ async def _join_group(
 ) -> list[Answer]:
     choice = _choice(batch, model, version)
     served = service.catalog.find(choice) or await asyncio.to_thread(service.catalog.load, choice)
-    return await service.predictions.submit((served, cast(Any, batch.items)))
+    return await service.predictions.submit((served, batch.items))
 
 
 def _batch_reply(result: Result, reply_type: str) -> bytes:

@@ -18,7 +18,7 @@ from calibrant.domain.outcome import standing_of
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import to_micros
 from calibrant.errors import InvalidInput
-from calibrant.operations.predictions.predict import answer_for
+from calibrant.operations.predictions.answers import Answer, stored_answers
 from calibrant.operations.progress import Progress
 from calibrant.operations.registry.serving import load_model
 from calibrant.operations.remote import Store, call
@@ -96,8 +96,8 @@ def export_cases(
         columns = _columns(optional, segments, features)
         thresholds = call(store, read_version_thresholds, model.name)
 
-        def row_of(case: cases.StoredCase) -> list[Any]:
-            known = _decided(model, thresholds[case.version], case) if optional else {}
+        def row_of(case: cases.StoredCase, answer: Answer) -> list[Any]:
+            known = _decided(model, case, answer) if optional else {}
             extras = (
                 *map(known.get, optional),
                 *segments.cells(case.segments),
@@ -109,7 +109,8 @@ def export_cases(
         with write_table(out, columns) as write:
             for number, page in enumerate(pages, 1):
                 for start in range(0, len(page), step):
-                    write(list(map(row_of, page[start : start + step])))
+                    part = page[start : start + step]
+                    write(list(map(row_of, part, stored_answers(model, thresholds, part))))
                 progress("Writing", number / pages.chunks)
     return counts
 
@@ -249,11 +250,11 @@ def _observed_at(case: cases.StoredCase) -> int | None:
     return case.observed_at
 
 
-def _decided(model: Model, threshold: float, case: cases.StoredCase) -> dict[str, Any]:
+def _decided(model: Model, case: cases.StoredCase, answer: Answer) -> dict[str, Any]:
     """Returns the values of the optional columns. Under `holdout_weight`, the labelled rows stand for all."""
     return (
         case._asdict()
-        | answer_for(model, threshold, case, [])
+        | answer
         | _of_classes(model, case)
         | {
             "holdout": bool(case.holdout_weight),

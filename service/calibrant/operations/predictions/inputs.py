@@ -14,7 +14,6 @@ from calibrant.domain.features import BoundRows, FeatureSchema
 from calibrant.domain.version import Version
 from calibrant.errors import FieldProblem, InvalidInput, pointer_to
 from calibrant.operations.predictions.items import Items
-from calibrant.schemas.predictions import PredictItem
 from calibrant.values.labels import ClassNames
 from calibrant.values.names import Columns
 
@@ -32,14 +31,6 @@ class Inputs(NamedTuple):
     values: list[Any]  # a row of features, a score, or a score for each class
     features: list[str | None]  # as sent, in JSON, under the model's names
     warnings: list[Warnings]  # items share these lists, so change none
-
-
-class Input(NamedTuple):
-    value: Any
-
-
-def read_input(version: Version, item: PredictItem) -> Input:
-    return Input(read_inputs(version, Items.of([item])).values[0])
 
 
 def read_inputs(version: Version, items: Items) -> Inputs:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import accumulate, count, pairwise
-from typing import Any
 
 from calibrant.domain.model import Model
 from calibrant.errors import CalibrantError, InvalidInput
@@ -12,8 +11,6 @@ from calibrant.operations.predictions.items import Items
 from calibrant.operations.predictions.retries import (
     Request,
     Result,
-    answered_by_another_version,
-    is_retry,
     store_checked,
 )
 from calibrant.operations.predictions.scoring import Scored, score_items
@@ -23,26 +20,22 @@ from calibrant.storage import cases, removed_ids
 from calibrant.storage.database import Connection, Database
 from calibrant.storage.new_predictions import IdTaken, add_fresh
 
-__all__ = ["Answer", "Result", "answered_by_another_version", "is_retry", "predict", "predict_together"]
-
-
-class PinnedItems(tuple[PredictItem, ...]):
-    """The items of a request that named its version, and so takes no other version's stored answer."""
-
 
 def answer_for(model: Model, threshold: float, case: cases.StoredCase, _: object) -> Answer:
     return stored_answers(model, {case.version: threshold}, [case])[0]
 
 
-def predict(database: Database, served: Served, items: Sequence[PredictItem]) -> list[Answer]:
+def predict(
+    database: Database, served: Served, items: Sequence[PredictItem], *, pinned: bool = False
+) -> list[Answer]:
     """Stores every item or none. An error's `extra["item"]` is the index of the item at fault."""
-    (result,) = predict_together(database, served, [Items.of(items, pinned=isinstance(items, PinnedItems))])
+    (result,) = predict_together(database, served, [Items.of(items, pinned=pinned)])
     if isinstance(result, CalibrantError):
         raise result
     return result
 
 
-def predict_together(database: Database, served: Served, requests: Sequence[Any]) -> list[Result]:
+def predict_together(database: Database, served: Served, requests: Sequence[Items]) -> list[Result]:
     try:
         scored = score_items(served, group := Items.joined(requests))
     except InvalidInput as error:

@@ -20,7 +20,7 @@ from calibrant.datafiles.source import Part
 from calibrant.datafiles.spool import RepeatedIds, Spool
 from calibrant.datafiles.table import Table
 from calibrant.datafiles.writing import Kind, check_destination, write_table
-from calibrant.domain.identity import digest_of
+from calibrant.domain.identity import digest_of, digests_of
 from calibrant.domain.model import Model
 from calibrant.domain.reference import Reference
 from calibrant.domain.version import FitRows, Version
@@ -28,15 +28,12 @@ from calibrant.errors import CalibrantError, Conflict, InvalidInput
 from calibrant.operations.maintenance.segments import settle_segments
 from calibrant.operations.monitoring.inputs import summarise_inputs
 from calibrant.operations.outcomes.import_file import COMMIT_ROWS
+from calibrant.operations.predictions.answers import Answer
 from calibrant.operations.predictions.file_items import ItemColumns, score_rows, stored_ids
-from calibrant.operations.predictions.inputs import read_input
-from calibrant.operations.predictions.predict import (
-    Answer,
-    PinnedItems,
-    answered_by_another_version,
-    is_retry,
-    predict,
-)
+from calibrant.operations.predictions.inputs import read_inputs
+from calibrant.operations.predictions.items import Items
+from calibrant.operations.predictions.predict import predict
+from calibrant.operations.predictions.retries import answered_by_another_version, is_retry
 from calibrant.operations.progress import Progress
 from calibrant.operations.registry.serving import Loader, Served, load_model
 from calibrant.operations.remote import Store, call, loader_for
@@ -226,14 +223,11 @@ def check_file_items(database: Database, name: str, number: int, items: _Items, 
     """Stores nothing. Returns a digest of each item's input and amount."""
     served = load(name, number)
     stored, versions = _stored(database, served.model, number, [item.id for _, item in items if item.id])
+    earlier = [stored.get(item.id or "") for _, item in items]
+    readers = [(case and case.version) or number for case in earlier]
+    values = _read_by(readers, versions | {number: served.version}, items)
     digests, fresh = [], []
-    for row, item in items:
-        case = stored.get(item.id or "")
-        try:
-            value: Any = read_input(versions.get((case and case.version) or 0, served.version), item).value
-        except InvalidInput as error:
-            raise _in_row(error, row) from None
-        digest = digest_of(value)
+    for (row, item), case, value, digest in zip(items, earlier, values, digests_of(values), strict=True):
         if case is None:
             fresh.append((row, value))
         elif not is_retry(case, digest, item.amount):
@@ -246,12 +240,24 @@ def check_file_items(database: Database, name: str, number: int, items: _Items, 
     return digests
 
 
+def _read_by(readers: list[int], versions: dict[int, Version], items: _Items) -> list[Any]:
+    """Returns each item's input, as the version with its number in `readers` reads it."""
+    values: dict[int, Any] = {}
+    for number in dict.fromkeys(readers):
+        places = [place for place, reader in enumerate(readers) if reader == number]
+        try:
+            inputs = read_inputs(versions[number], Items.of([items[place][1] for place in places]))
+        except InvalidInput as error:
+            raise _in_row(error, items[places[error.extra["item"]]][0]) from None
+        values |= zip(places, inputs.values, strict=True)
+    return [values[place] for place in range(len(items))]
+
+
 def store_file_items(
     database: Database, name: str, number: int, items: _Items, pinned: bool, load: Loader
 ) -> list[Answer]:
-    bare = [item for _, item in items]
     try:
-        answers = predict(database, load(name, number), PinnedItems(bare) if pinned else bare)
+        answers = predict(database, load(name, number), [item for _, item in items], pinned=pinned)
     except CalibrantError as error:
         raise _in_row(error, items[error.extra["item"]][0]) if "item" in error.extra else error from None
     database.let_others_write()
