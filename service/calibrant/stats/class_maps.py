@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
+import scipy  # it loads scipy.optimize on first use, which spares a worker 25 MB
 
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.domain.class_map import ClassMap
@@ -104,7 +104,7 @@ def _best_floor(rows: _Rows) -> tuple[float, float]:
 
     best = int(np.argmin([loss(depth) for depth in _DEPTHS]))
     bounds = _DEPTHS[max(best - 1, 0)], _DEPTHS[min(best + 1, len(_DEPTHS) - 1)]
-    minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": 0.01})
+    scipy.optimize.minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": 0.01})
     return min(tried)[1:]
 
 
@@ -117,7 +117,9 @@ def _best_slope(rows: _Rows, terms: Floats, start: float) -> tuple[float, float]
         value, expected = rows.loss(slope * terms)
         return value / total, slope * np.vdot(expected - rows.targets, terms) / total
 
-    found = minimize(loss, np.log([start]), jac=True, method="L-BFGS-B", bounds=[np.log(_SLOPES)])
+    found = scipy.optimize.minimize(
+        loss, np.log([start]), jac=True, method="L-BFGS-B", bounds=[np.log(_SLOPES)]
+    )
     return float(found.fun), float(np.exp(found.x[0]))
 
 
@@ -156,7 +158,9 @@ def _class_terms(rows: _Rows, logits: Floats) -> tuple[Floats, Floats]:
 
     limits = np.concatenate([np.full(classes, 3.0), np.full(classes, 30.0), [3.0]]) / steps
     bounds = np.column_stack([-limits, limits])
-    found = minimize(loss, 0 * steps, jac=True, method="L-BFGS-B", bounds=bounds, options={"gtol": 0.01})
+    found = scipy.optimize.minimize(
+        loss, 0 * steps, jac=True, method="L-BFGS-B", bounds=bounds, options={"gtol": 0.01}
+    )
     scales, levels = split(found.x * steps)
     offsets = levels - scales * centres
     return scales, offsets - np.median(offsets)
