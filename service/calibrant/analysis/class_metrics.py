@@ -41,10 +41,12 @@ def class_metrics(
     positive, both = shares[State.POSITIVE], shares[LABELLED].sum(axis=0)
     # Whichever class a label names, even an unknown one, adds 1 to the sum of squares.
     brier = both[Sum.SQUARE] - 2 * positive[Sum.PROBABILITY] + 1
+    accuracy = top.base_rate(None)
     return ClassMetrics(
         labelled=round(labelled),
         unknown=round(unknown),
-        accuracy=top.base_rate(None).observed,
+        unchecked=accuracy.unchecked or 0.0,
+        accuracy=accuracy.observed,
         top_label_ece=top.quality.error.ece,
         top_label_ece_noise_floor=top.quality.error.noise_floor,
         classwise_ece=np.mean([each.ece for each in errors]),

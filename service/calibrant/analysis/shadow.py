@@ -77,6 +77,7 @@ def report_comparison(
         is_shadow=snapshot.version.number == snapshot.model.shadow_version,
         active_versions=answering,
         segment=snapshot.tag,
+        class_name=snapshot.class_name,
         **window.bounds(),
         verdict="insufficient_data",
         summary="",

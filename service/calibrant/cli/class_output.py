@@ -16,6 +16,8 @@ def show_class_metrics(metrics: ClassMetrics, verdicts: Sequence[ClassHealth] = 
     if not metrics.labelled:
         return
     unknown = f" Labels of an unknown class: {count(metrics.unknown)}." if metrics.unknown else ""
+    if metrics.unchecked:
+        tell(f"These figures leave out the {percent(metrics.unchecked)} of cases that no label stands for.")
     tell(
         f"Accuracy {percent(metrics.accuracy)}, log loss {figure(metrics.log_loss)}, Brier score "
         f"{figure(metrics.brier)}. Classwise ECE {figure(metrics.classwise_ece)}; a perfect model would show "

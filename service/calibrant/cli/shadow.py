@@ -34,6 +34,7 @@ def shadow(
     as_of: within.AsOfOption = None,
     version: Annotated[int | None, typer.Option(metavar="N", help="Compare an earlier shadow.")] = None,
     segment: within.SegmentOption = None,
+    class_name: within.ClassOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Try a version on live cases without letting it answer. With no VERSION, compare the two."""
@@ -41,7 +42,7 @@ def shadow(
     from calibrant.operations.registry.shadow import end_shadow, start_shadow
 
     asked = {"window": window, "last": last, "since": since, "until": until}
-    asked |= {"as_of": as_of, "version": version, "segment": segment}
+    asked |= {"as_of": as_of, "version": version, "segment": segment, "class": class_name}
     if number is None and not off:
         with opened_store() as store:
             comparison = call(store, read_comparison, WindowQuery.model_validate(asked | {"model": model}))

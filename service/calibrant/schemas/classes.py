@@ -38,6 +38,9 @@ class ClassMetrics(Reply):
 
     labelled: int = 0
     unknown: int = Field(0, description="Labels of a class that the version does not have.")
+    unchecked: float = Field(
+        0.0, description="The share of mature cases that no label stands for, and that the metrics leave out."
+    )
     accuracy: float | None = Field(None, description="How often the top class was right.")
     top_label_ece: float | None = None
     top_label_ece_noise_floor: float | None = None

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from calibrant.schemas.base import Line, Reply, Request, VersionNumber
+from calibrant.schemas.classes import BY_ALIAS, ClassName
 
 MAX_COMPARED = 200_000
 
@@ -58,11 +59,14 @@ class Disagreements(Reply):
 
 
 class ShadowComparison(Reply):
+    model_config = BY_ALIAS
+
     model: str
     version: int = Field(description="The shadow.")
     is_shadow: bool = Field(description="False once the shadowing has ended.")
     active_versions: list[int] = Field(description="Those that answered the same cases.")
     segment: str | None
+    class_name: ClassName = None
     since: datetime | None
     until: datetime
     provisional: bool = Field(description="No label is mature yet, so all of them count for now.")

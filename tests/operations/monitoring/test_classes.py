@@ -7,17 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 
 from calibrant.domain.model import Policy
+from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY, HOUR, to_datetime
 from calibrant.operations.alerts.status import record_status
 from calibrant.operations.monitoring.explain import read_explanation
 from calibrant.operations.monitoring.reports import read_history, read_reliability, read_thresholds
+from calibrant.operations.monitoring.shadow import read_comparison
 from calibrant.operations.monitoring.snapshot import read_usable_labels
 from calibrant.operations.outcomes.record import Observation, record_outcomes
 from calibrant.operations.predictions.predict import predict
 from calibrant.operations.registry.serving import load_served
+from calibrant.operations.registry.train import train
 from calibrant.schemas.history import HistoryQuery
 from calibrant.schemas.predictions import PredictItem
 from calibrant.schemas.reliability import ReliabilityQuery
@@ -25,9 +29,10 @@ from calibrant.schemas.thresholds import ThresholdsQuery
 from calibrant.schemas.windows import WindowQuery
 from calibrant.storage import status_changes
 from calibrant.storage.schema import open_database
-from tests.support.classes import simulate, store_class_model
+from tests.support.classes import simulate, store_class_model, version_of
 from tests.support.databases import on_both
-from tests.support.models import store_model
+from tests.support.fits import TESTER, options, subscribers, table_of
+from tests.support.models import store_model, store_shadow
 from tests.support.scraping import scrape
 from tests.support.traffic import START, codes, day, health_of
 
@@ -259,3 +264,42 @@ def test_what_needs_the_other_kind_of_model_is_refused(database, calibrant):
     assert (
         "--class is for a model of more than two classes" in calibrant("health", "two", "--class", "1").stderr
     )
+
+
+def test_a_shadow_is_compared_and_judged_on_one_class(database):
+    store_class_model(database)
+    served, (times, scores, labels) = store_shadow(database, **version_of(temperature=3.0)), draw(10, 60)
+    names = served.version.class_names
+    rows = [dict(zip(names, row, strict=True)) for row in scores.tolist()]
+    items = [
+        PredictItem(id=str(at), scores=row, shadow_scores=row, predicted_at=to_datetime(at))
+        for at, row in zip(times.tolist(), rows, strict=True)
+    ]
+    predict(database, served, items)
+    outcomes = [
+        Observation(item.id, names[label], None, None) for item, label in zip(items, labels, strict=True)
+    ]
+    record_outcomes(database, served.model, outcomes)
+    assert read_comparison(database, WindowQuery(class_name="bug")).class_name == "bug"
+    shadow, active = health_of(database, version=2), health_of(database)
+    assert (shadow.status, shadow.reasons[0].class_name, active.status) == ("drift", None, "ok")
+    flattened = softmax(np.log(scores) / 3, axis=1)
+    found = read_reliability(database, ReliabilityQuery(version=2, last=250)).class_metrics
+    assert found.log_loss == pytest.approx(log_loss(labels[-250:], flattened[-250:]))
+
+
+def test_a_broken_input_counts_the_cases_that_it_sends_to_another_class(database):
+    frame = subscribers(1500)
+    frame["outcome"] = np.array(["young", "middle", "old"])[
+        np.digitize(frame["age"] + frame["visits"], [40, 58])
+    ]
+    train(database, table_of(frame), options("outcome", ThresholdRule(fixed=0.01)), TESTER, "logistic")
+    rows = frame.drop(columns="outcome").head(900).to_dict("records")
+    items = [
+        PredictItem(features=row | {"age": row["age"] * (12 if at >= 450 else 1)}, predicted_at=day(at / 150))
+        for at, row in enumerate(rows)
+    ]
+    predict(database, load_served(database, "m"), items)
+    (broken,) = health_of(database).inputs.broken
+    assert (broken.feature, broken.decisions_moved > 0.4) == ("age", True)
+    assert read_explanation(database, WindowQuery()).advice.code == "mend_input"

@@ -149,14 +149,16 @@ def report_tracking(snapshot: Snapshot, inputs: Inputs) -> tuple[Tracking | None
         last_step_at=None if last is None else to_datetime(last),
         labels=round(review.labels.labelled.sum()) if review else None,
     )
-    return tracking, [_paused(pause), _retrain(snapshot, move)]
+    return tracking, [_paused(snapshot, pause), _retrain(snapshot, move)]
 
 
-def _paused(pause: Pause | None) -> Reason | None:
+def _paused(snapshot: Snapshot, pause: Pause | None) -> Reason | None:
     if pause is None:
         return None
     detail = f"Tracking stands still, because {pause.why}."
-    return Reason(code="tracking_paused", detail=detail, advice=_ADVICE[pause.cause])
+    cannot_assume = pause.cause == "labels_one_sided" and snapshot.subject.many  # silence names no class
+    advice = _MEND_THE_FEED if cannot_assume else _ADVICE[pause.cause]
+    return Reason(code="tracking_paused", detail=detail, advice=advice)
 
 
 def _retrain(snapshot: Snapshot, move: Move) -> Reason | None:
