@@ -11,9 +11,15 @@ from calibrant.dashboard.charts.axes import linear_axis, time_axis
 from calibrant.dashboard.charts.reliability import Curve, reliability_chart
 from calibrant.dashboard.charts.timeline import Timeline
 from calibrant.domain.cells import EDGES
+from calibrant.domain.model import Policy
+from calibrant.operations.outcomes.record import Observation, record_outcomes
+from calibrant.operations.predictions.predict import predict
 from calibrant.schemas.history import DriftEpisode, Period, VersionChange
+from calibrant.schemas.predictions import PredictItem
 from calibrant.schemas.reliability import BaseRate, Bin
 from calibrant.schemas.windows import CaseCounts
+from tests.support.classes import NAMES, simulate, store_class_model
+from tests.support.dashboard import Parsed
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -75,7 +81,7 @@ def test_every_point_is_inside_axes_that_have_ticks(rows):
         ([0.2], "0 0.05 0.1 0.15 0.2"),
         ([3e-6], "0 0.000001 0.000002 0.000003"),
         ([-900, 2500], "-1,000 0 1,000 2,000 3,000"),
-        ([0], "0 0.2 0.4 0.6 0.8 1"),
+        ([0, 1e-320], "0 0.2 0.4 0.6 0.8 1"),
     ],
 )
 def test_an_axis_has_plain_round_numbers(values, texts):
@@ -141,3 +147,20 @@ def test_a_span_names_its_last_day_rather_than_the_midnight_after():
     assert formats.span(START, START + timedelta(days=7)) == "1 Jan 2026 to 7 Jan 2026"
     assert formats.span(START, START + timedelta(days=1)) == "1 Jan 2026"
     assert formats.span(START, START + timedelta(hours=1)) == "1 Jan 2026, 00:00 to 1 Jan 2026, 01:00 UTC"
+
+
+def test_many_classes_get_a_chart_of_accuracy_against_coverage(api, database):
+    served = store_class_model(database, threshold=0.8, policy=Policy(label_maturity=0))
+    scores, labels = simulate(np.random.default_rng(0), 500)
+    items = [
+        PredictItem(id=str(n), scores=dict(zip(NAMES, row, strict=True))) for n, row in enumerate(scores)
+    ]
+    predict(database, served, items)
+    record_outcomes(database, served.model, [Observation(str(n), NAMES[k]) for n, k in enumerate(labels)])
+    shown = Parsed(api.get("/?model=m").text)
+    acted, right = scores.max(axis=1) >= 0.8, scores.argmax(axis=1) == labels
+    assert (
+        f"80.0% covers {acted.mean():.1%} of cases, and {right[acted].mean():.1%} of those were" in shown.text
+    )
+    assert shown.figures["accuracy"].keys == ["Realised accuracy", "Expected accuracy", "Threshold, 80.0%"]
+    assert shown.tables["accuracy"][0]["Realised accuracy"] == f"{right.mean():.1%}"

@@ -13,6 +13,7 @@ CHARACTER_WIDTH = 7  # in pixels, of a digit in the widest of the usual fonts
 _LOPSIDED = 0.15  # below this mean, most cases share the first two of 15 equal bins
 _FURTHEST = 9.5  # in log-odds, just past the outermost score cells; 0 and 1 themselves have none
 _MOST_TICKS = 9
+_NEGLIGIBLE = 1e-12  # rounding error, which must not be stretched to fill an axis
 _DECADES = (0.0001, 0.001, 0.01, 0.1)
 _FINE_TICKS = (*(step * decade for decade in _DECADES[:-1] for step in (1, 2, 5)), 0.1, 0.25)
 _HOUR, _DAY = 3600, 86_400
@@ -88,8 +89,8 @@ def linear_axis(
     """Covers `values` in at most about `steps` round steps."""
     covered = [*values, *[0.0] * from_zero]
     low, high = min(covered), max(covered)
-    if math.isclose(low, high, rel_tol=1e-4):
-        low, high = min(low, 0), max(high, 0) if low else 1
+    if math.isclose(low, high, rel_tol=1e-4, abs_tol=_NEGLIGIBLE):
+        low, high = min(low, 0), max(high, 0) if abs(low) > _NEGLIGIBLE else 1
     decade = 10.0 ** math.floor(math.log10((high - low) / steps))
     step = next(
         decade * each for each in (1, 2, 5, 10) if decade * each * steps >= high - low - 1e-9 * decade
