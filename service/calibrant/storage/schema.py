@@ -47,7 +47,7 @@ def existing_database(url: str) -> Iterator[Database]:
 
 def ensure_schema(database: Database) -> None:
     """An existing PostgreSQL is left to `db upgrade`, so that a newer laptop cannot break older replicas."""
-    with database.read() as connection:
+    with database.unguarded().read() as connection:
         is_current = current_revision(connection) == REVISION
     if not is_current:
         database.write(lambda connection: migrate(connection, may_upgrade=database.is_sqlite))
