@@ -3,23 +3,20 @@
 import contextlib
 import os
 import resource
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import psycopg
 import pytest
 
 from calibrant.storage.schema import open_database
 from tests.support.databases import on_postgres
+from tests.support.disks import filled
 from tests.support.load import Load
 from tests.support.models import store_model
 from tests.support.network import eventually
 from tests.support.postgres import Cluster
 from tests.support.scraping import scrape
 from tests.support.server import Server
-from tests.support.shared_data import skip_or_fail
 
 
 def outlast(database_url, outage, **options):
@@ -37,25 +34,6 @@ def outlast(database_url, outage, **options):
     assert not load.cut_off
     with contextlib.closing(open_database(database_url)) as database:
         load.assert_all_stored(database)
-
-
-@pytest.fixture(scope="module")
-def small_disk():
-    with tempfile.TemporaryDirectory() as folder:
-        mount = ["mount", "-t", "tmpfs", "-o", "size=128m", "tmpfs", folder]
-        if subprocess.run(mount, capture_output=True).returncode:
-            skip_or_fail("this user may not mount a tmpfs")
-        yield Path(folder)
-        subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-@contextlib.contextmanager
-def filled(disk):
-    with tempfile.TemporaryFile(dir=disk, buffering=0) as ballast:
-        with contextlib.suppress(OSError):
-            while True:
-                ballast.write(bytes(1 << 20))
-        yield
 
 
 @pytest.mark.usefixtures("postgres_installed")

@@ -3,12 +3,10 @@ from contextlib import closing
 
 import psycopg
 import pytest
-from alembic import command
 from alembic.autogenerate import compare_metadata
-from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import event, inspect
+from sqlalchemy import event
 
 from calibrant.errors import CalibrantError, Conflict
 from calibrant.operations.outcomes.record import Observation, record_outcomes
@@ -18,7 +16,7 @@ from calibrant.schemas.predictions import PredictItem
 from calibrant.storage import registry, schema, segments
 from calibrant.storage.database import Database
 from calibrant.storage.tables import metadata
-from tests.support.databases import on_both, on_postgres
+from tests.support.databases import downgrade, on_both, on_postgres
 from tests.support.models import store_model
 
 
@@ -34,16 +32,6 @@ def test_the_migrations_make_the_declared_tables(database):
     with database.read() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
         assert compare_metadata(context, metadata) == []
-
-
-def downgrade(database, revision):
-    def go_down(connection):
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(schema.MIGRATIONS))
-        command.downgrade(config, revision)
-        return inspect(connection).get_table_names()
-
-    return database.write(go_down)
 
 
 @on_both

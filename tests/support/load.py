@@ -1,6 +1,7 @@
 """Mixed load from callers that retry, and the proof that the database holds exactly what they were told."""
 
 import itertools
+import math
 import random
 import threading
 import time
@@ -9,11 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 import httpx2
+from sqlalchemy import select
 
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import DAY, HOUR, now, to_datetime, to_micros
 from calibrant.operations.maintenance.check import check_database
-from calibrant.storage import cases, feed, registry
+from calibrant.storage import cases, registry, tables
 from calibrant.storage.ledger import history_from
 
 _PATIENCE_SECONDS = 120
@@ -22,8 +24,9 @@ _PATIENCE_SECONDS = 120
 class Load:
     """Single predictions, batches, and outcomes that come early, late or as corrections."""
 
-    def __init__(self, url, *, callers=4, seed=0):
-        self.url = url
+    def __init__(self, url, *, callers=4, seed=0, rationed=False):
+        """If `rationed`, callers rest until requests are waited for or allowed, which saves CPU."""
+        self.url, self._allowed = url, 0 if rationed else math.inf
         self.answers = {}  # by id
         self.reports = {}  # by id: (label, observed_at), oldest first
         self.refusals = []  # the code of each 503
@@ -53,8 +56,12 @@ class Load:
             assert time.monotonic() < deadline, f"stuck; refusals: {Counter(self.refusals)}"
             time.sleep(0.01)
 
+    def allow(self, requests):
+        self._allowed = max(self._allowed, self.acknowledged + requests)
+
     def wait_for_more(self, requests=20):
         target = self.acknowledged + requests
+        self.allow(requests)
         self.wait_until(lambda: self.acknowledged >= target)
 
     def _raise_failures(self):
@@ -64,8 +71,11 @@ class Load:
 
     def _call(self, name):
         rng, numbers, known, early = random.Random(name), itertools.count(), [], []
-        with httpx2.Client(base_url=self.url, timeout=60, trust_env=False) as http:
+        with httpx2.Client(base_url=self.url, timeout=60, trust_env=False, verify=False) as http:
             while not self._stopping.is_set():
+                if self.acknowledged >= self._allowed:
+                    time.sleep(0.005)
+                    continue
                 size = rng.choice([1, 1, 1, 5, 120])
                 ids = early + [f"{name}-{next(numbers)}" for _ in range(size - len(early))]
                 self._predict(http, rng, ids)
@@ -123,12 +133,17 @@ class Load:
             time.sleep(0.1)
         raise AssertionError(f"{path} was never acknowledged")
 
-    def assert_all_stored(self, database):
-        """Everything acknowledged is there, nothing is there twice, and the sums agree with the cases."""
+    def assert_all_stored(self, database, besides="\0"):
+        """Everything acknowledged is there, nothing is there twice, and the sums agree with the cases.
+
+        The cases whose ids start with `besides` are someone else's.
+        """
         with database.read() as connection:
             model = registry.get_model(connection, None)
             stored = cases.page_cases(connection, Selection(model.id), limit=10**9)
-            pending = feed.read_feed(connection, model.id).pending.sum()
+            waiting = connection.scalars(select(tables.cases.c.id).filter_by(version=None)).all()
+        stored = [case for case in stored if not case.id.startswith(besides)]
+        pending = {each for each in waiting if not each.startswith(besides)}
         assert sorted(case.id for case in stored) == sorted(self.answers)
         for case in stored:
             answer, reports = self.answers[case.id], self.reports.get(case.id, [])
@@ -138,6 +153,6 @@ class Load:
                 (each.label, each.observed_at) for each in history_from(case.reports) if not each.is_repeat
             ] == reports
             assert case.label == (reports[-1][0] if reports else None)
-        assert pending == len(self.reports.keys() - self.answers.keys())
+        assert pending == self.reports.keys() - self.answers.keys()
         found = check_database(database)
         assert found.clean, found
