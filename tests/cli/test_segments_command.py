@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from calibrant.operations.maintenance.check import check_database
+from calibrant.operations.maintenance.segments import settle_segments
 from calibrant.operations.maintenance.tags import forget_some_tags
 from calibrant.operations.outcomes.record import Observation, record_outcomes
 from calibrant.operations.predictions.predict import predict
@@ -11,6 +12,7 @@ from calibrant.operations.predictions.stored import get_prediction
 from calibrant.operations.registry.options import Author
 from calibrant.schemas.predictions import PredictItem
 from calibrant.storage import sweep
+from tests.support.classes import NAMES, store_class_model
 from tests.support.databases import on_both
 from tests.support.models import store_model
 
@@ -65,3 +67,13 @@ def test_forgetting_can_be_stopped_and_leaves_no_bytes(served, database, calibra
     calibrant("segments", "other", "--forget", "email")
     assert not any(b"example.com" in file.read_bytes() for file in Path().glob("calibrant.db*"))
     assert "--forget takes a tag's key" in calibrant("segments", "m", "--forget", "=1").stderr
+
+
+def test_a_freed_place_is_filled_without_harm_to_the_sums_of_classes(database, calibrant):
+    served, scores = store_class_model(database), dict.fromkeys(NAMES, 1 / 3)
+    tags = [{"email": n} for n in range(100)] + [{"shop": "late"}]
+    predict(database, served, [PredictItem(scores=scores, segments=each) for each in tags])
+    calibrant("segments", "m", "--forget", "email")
+    settle_segments(database, served.model.id)
+    assert listed(calibrant) == ({"shop=late": 1}, [])
+    assert check_database(database).clean

@@ -20,6 +20,7 @@ def trials(small_disk):
     [
         Kind("sqlite", "kill", "copy"),
         Kind("sqlite", "kill", "migrate"),
+        Kind("sqlite", "kill", "backfill"),
         Kind("sqlite", "full disk", "undo outcomes"),
         Kind("postgresql", "cut", "prune"),
         Kind("postgresql", "restart", "undo predictions"),

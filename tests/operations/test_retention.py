@@ -1,4 +1,6 @@
 import json
+from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from calibrant.domain import times
 from calibrant.domain.model import Policy
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import DAY, HOUR, floor_to, to_datetime
+from calibrant.errors import Conflict
 from calibrant.operations.maintenance.check import check_database, repair_database
 from calibrant.operations.maintenance.prune import prune
 from calibrant.operations.maintenance.retention import remove_old_cases
@@ -15,7 +18,7 @@ from calibrant.operations.monitoring.reports import read_history
 from calibrant.operations.outcomes.record import Observation, record_outcomes
 from calibrant.operations.predictions.predict import predict
 from calibrant.operations.registry.models import change_policy, delete_model
-from calibrant.operations.registry.serving import load_model
+from calibrant.operations.registry.serving import load_model, load_served
 from calibrant.runtime import case_keeper
 from calibrant.schemas.history import HistoryQuery
 from calibrant.schemas.models import PolicyChange
@@ -103,6 +106,51 @@ def test_the_verdict_and_the_history_stay(database):
     assert read() == before
 
 
+@pytest.mark.parametrize("store", [store_model, store_class_model])
+def test_reports_on_removed_days_are_whole_or_say_where_they_start(database, api, store):
+    add_days(database, store(database), range(2, 12))
+
+    def read(route, **query):
+        reply = api.get(f"/calibration/{route}", params=query)
+        assert reply.status_code == 200, reply.text
+        return reply.json()
+
+    def span(route, **query):
+        found = read(route, **query)
+        return (to_datetime(TODAY) - datetime.fromisoformat(found["since"])) / timedelta(1), found["counts"][
+            "predictions"
+        ]
+
+    keep(database, "5d", label_maturity="0d")
+    prune(database, "m", None)
+    ragged, past = (to_datetime(TODAY - age * DAY + HOUR // 4).isoformat() for age in (10, 8))
+    assert span("reliability", since=ragged) == span("thresholds", since=ragged) == (10, 36)
+    assert span("reliability", as_of=past, window="1d") in [(8, 4), (9, 8)]
+    assert span("reliability", since=ragged, strategy="quantile") == (5, 16)
+    assert span("thresholds", since=ragged, threshold=0.12345) == span("reliability", last=30) == (5, 16)
+    assert span("reliability", since=ragged, until=past, strategy="quantile")[1] == 0
+
+    keep(database, "1d")
+    prune(database, "m", None)
+    assert span("reliability", window="3d") == (4, 12)
+    for route in ("health", "history", "segments", "thresholds", "explain"):
+        read(route)
+    assert api.get("/?model=m").status_code == 200
+
+
+@on_both
+def test_the_retry_of_a_removed_case_is_refused_with_its_batch(database):
+    add_days(database, store_model(database), [9])
+    keep(database, "5d")
+    prune(database, "m", None)
+    with pytest.raises(Conflict) as refusal:
+        predict(
+            database, load_served(database, "m"), [PredictItem(id=each, score=0.2) for each in ("1-0", "9-0")]
+        )
+    assert (refusal.value.code, refusal.value.extra["item"]) == ("case_removed", 1)
+    assert kept_ages(database) == []
+
+
 def test_a_late_outcome_is_counted_as_such_even_after_the_policy_is_off(database):
     add_days(database, store_model(database), [2, 9])
     keep(database, "5d")
@@ -181,6 +229,10 @@ def test_the_commands_set_it_apply_it_and_forget_a_removed_cases_tag(database, c
     assert "1d or longer" in calibrant("policy", "m", "--keep-cases", "6m").stderr
     assert "calibrant prune m" in calibrant("policy", "m", "--keep-cases", "5d").stdout
     assert "Cases removed: 4." in calibrant("prune", "m").stdout
+    Path("again.csv").write_text("id,score,label\n9-0,0.2,1\n")
+    assert "has removed their cases: 1." in calibrant("outcomes", "again.csv", "--model", "m").stdout
+    refused = calibrant("predict", "again.csv", "--model", "m", "--id-column", "id")
+    assert "Row 2: This id was scored long ago" in refused.stderr
     calibrant("segments", "m", "--forget", "shop=0")
     listed = json.loads(calibrant("segments", "m", "--json").stdout)["monitored"]
     assert listed == [{"tag": "shop=1", "predictions": 4}]

@@ -26,6 +26,7 @@ from calibrant.schemas.models import PolicyChange
 from calibrant.schemas.predictions import PredictItem
 from calibrant.storage import registry, tables, windows
 from calibrant.storage.database import Database
+from calibrant.storage.ledger import history_from
 from calibrant.storage.schema import REVISION, current_revision, open_database
 from tests.support.databases import downgrade
 from tests.support.disks import filled
@@ -39,6 +40,7 @@ _OLD = "old-"  # starts the ids of the cases that the jobs work on; the load has
 _REQUESTS_A_FAULT = 12
 _JOBS = {
     "serve": None,
+    "backfill": "outcomes {disk}/labels.csv --model m",
     "prune": "prune m",
     "copy": "db copy {destination}",
     "undo outcomes": "undo m --outcomes {span} --yes --json",
@@ -80,10 +82,14 @@ class Trials:
         self._disk, self._cluster = disk, cluster
         self._templates, self._rehearsals = {}, {}
         self._start = times.floor_to(times.now(), DAY) - 40 * DAY
+        observed_at = to_datetime(self._start + 9 * DAY).isoformat()  # after every other label's
+        rows = (f"{_OLD}{n},{n % 2},{observed_at}\n" for n in range(200))
+        (disk / "labels.csv").write_text("id,label,observed_at\n" + "".join(rows))
 
     def run(self, kind, seed):
         rng = random.Random(seed)
         statements, expected = self._rehearse(kind.database, kind.job)
+        _, untouched = self._rehearse(kind.database, "serve")
         with contextlib.ExitStack() as cleanup:
             url, destination, span = self._prepare(cleanup, kind.database, kind.job)
             port, proxies = free_port(), {}
@@ -99,7 +105,7 @@ class Trials:
                 return cleanup.enter_context(Command(routed(line), routed(url), **options))
 
             line, serve = _JOBS[kind.job], f"serve --port {port}"
-            line = line and line.format(destination=destination, span=span)
+            line = line and line.format(destination=destination, span=span, disk=self._disk)
             # An old schema has no server of this release: callers wait for one.
             server = None if kind.job == "migrate" else start(serve)
             with Load(routed(f"http://127.0.0.1:{port}/"), callers=2, seed=seed, rationed=True) as load:
@@ -118,6 +124,9 @@ class Trials:
                 if stopped:
                     assert job.status() in (2, -9), job.log()  # an error that it explains, or the kill
                 self._assert_sound(url)
+                if kind.job == "backfill":
+                    with contextlib.closing(open_database(url)) as database:
+                        assert self._old_state(database) in (untouched, expected), "it was stored in part"
                 if server is None and (kind.job, kind.database) != ("migrate", "postgresql"):
                     server = start(serve)
                 # A copy can be committed just before the fault, and must then be whole.
@@ -199,7 +208,7 @@ class Trials:
 
     def _old_state(self, database):
         """The cases that the jobs work on, their statistics, and the audit trail's count of changes."""
-        columns = tables.cases.c["id", "score", "label", "reports", "segments"]
+        columns = tables.cases.c["id", "score", "label", "segments", "reports"]
         with database.read() as connection:
             model = registry.get_model(connection, "m")
             rows = connection.execute(select(*columns).where(columns.id.startswith(_OLD))).all()
@@ -207,6 +216,8 @@ class Trials:
             counted = sum(
                 each.details.get("cases", 0) for each in registry.read_audit_trail(connection, model.id)
             )
+        # A report's time of receipt differs from run to run.
+        rows = [(*row[:-1], [each[:3] for each in history_from(row.reports)]) for row in rows]
         return sorted(rows), tally.sums.tobytes(), counted
 
     def _rehearse(self, database, job):
@@ -217,7 +228,7 @@ class Trials:
                 statements = 0
                 if line := _JOBS[job]:
                     command = cleanup.enter_context(
-                        Command(line.format(destination=destination, span=span), url)
+                        Command(line.format(destination=destination, span=span, disk=self._disk), url)
                     )
                     statements = command.statements()
                     assert command.status() == 0, command.log()
@@ -273,7 +284,10 @@ class Trials:
             ]
             predict(database, served, items)
             record_outcomes(
-                database, served.model, [Observation(f"{_OLD}{n}", label) for n in labelled], f"k{label}"
+                database,
+                served.model,
+                [Observation(f"{_OLD}{n}", label, None, self._start + (4 + label) * DAY) for n in labelled],
+                f"k{label}",
             )
 
         with contextlib.closing(open_database(url)) as database:

@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlalchemy import Engine, event
 
 from calibrant.cli.main import main
-from calibrant.storage import removal, sweep
+from calibrant.storage import outcome_steps, removal, staged_outcomes, sweep
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
@@ -22,6 +22,7 @@ _CONTEXT.set_forkserver_preload(
         "calibrant.operations.maintenance.copy",
         "calibrant.operations.maintenance.prune",
         "calibrant.operations.maintenance.undo",
+        "calibrant.operations.outcomes.import_file",
         "calibrant.storage.postgres",
         "rich.progress",
         "sqlalchemy.dialects.sqlite",
@@ -35,7 +36,9 @@ def _run(arguments, database_url, log, pipe, pause_at):
     for stream in (1, 2):
         os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
     os.environ["CALIBRANT_DATABASE_URL"], sys.argv = database_url, ["calibrant", *arguments]
-    sweep._FOUND_ROWS = removal._STEP_CASES = 40  # so that a small database takes several steps
+    # So that a small database takes several steps.
+    sweep._FOUND_ROWS = removal._STEP_CASES = 40
+    outcome_steps._WORK_OF_A_STEP, staged_outcomes._ROOM_BYTES = 100, 2**20
     statements = 0
 
     def count(*_):

@@ -161,6 +161,8 @@ def _say_imported(counts: "ImportCounts") -> None:
         f"Outcomes received: {counts.received:,} ({counts.recorded:,} recorded, "
         f"{counts.corrected:,} corrected, {counts.unchanged:,} unchanged, {counts.pending:,} pending)."
     )
+    if counts.too_late:
+        say(f"Not stored, since --keep-cases has removed their cases: {counts.too_late:,}.", style="yellow")
     if counts.skipped:
         say(f"Rows skipped for having no label: {counts.skipped:,}.")
     if counts.unknown_class:

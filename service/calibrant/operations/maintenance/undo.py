@@ -64,7 +64,8 @@ def undo_some(
         # First, or a file could be taken for imported after an undo that was stopped had removed its labels.
         pruning.drop_idempotency_keys(database, model.id, "", until, since=span[0])
     if request.apply and found.rows:
-        reports = database.write(undo)
+        # Alone on SQLite, where a large request is stored in steps and could otherwise be undone in part.
+        reports = database.write(undo, alone=database.is_sqlite)
         database.let_others_write()
     if request.apply and not of_outcomes and found.reached is None:
         forget_all_unused(database, model.id)

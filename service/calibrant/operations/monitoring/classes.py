@@ -8,7 +8,7 @@ from calibrant.analysis.health.assessment import ClassVerdict, ModelAssessment, 
 from calibrant.analysis.health.classes import with_class_verdicts
 from calibrant.analysis.health.snapshot import Segment, Snapshot
 from calibrant.analysis.health.wording import listed
-from calibrant.analysis.windows import DEFAULT_WINDOW, Sums, Window
+from calibrant.analysis.windows import DEFAULT_WINDOW, Part, Sums, Window
 from calibrant.domain.selection import Selection, class_stream
 from calibrant.domain.times import DAY
 from calibrant.errors import NotFound, refusal
@@ -92,7 +92,7 @@ def read_class_metrics(
     version = snapshot.version
     if not version.class_names or snapshot.segment:
         return None
-    parts, selections = zip(*window.parts(), strict=True)
+    parts, selections = zip(*(list(window.parts()) or [(Part.COUNTED, window.selection)]), strict=True)
     tallies = [
         class_windows.read_class_tallies(connection, selection, len(version.class_names), window.first)
         for selection in selections

@@ -19,7 +19,7 @@ from calibrant.domain.tally import Tally, slots_as_read
 from calibrant.domain.version import Version
 from calibrant.operations.monitoring.capacity import days_covered
 from calibrant.operations.monitoring.snapshot import open_snapshot
-from calibrant.operations.monitoring.windows import find_window, labelled_in, read_sums
+from calibrant.operations.monitoring.windows import among_kept_cases, find_window, labelled_in, read_sums
 from calibrant.schemas.reliability import AmongFlagged
 from calibrant.schemas.stakes import StakeFigures
 from calibrant.schemas.windows import WindowQuery
@@ -46,6 +46,17 @@ def read_decided(connection: Connection, snapshot: Snapshot, window: Window, sum
     for action, part in _decide_again(connection, _of_versions(window, others), version):
         decided[:, action] += np.sum(part.as_served, axis=1)
     return Decided(*decided)
+
+
+def window_to_decide(
+    connection: Connection, snapshot: Snapshot, window: Window, *, reads_cases: bool
+) -> Window:
+    """Removed cases cannot be decided again, so their days are left out where they would have to be."""
+    kept = among_kept_cases(snapshot, window)
+    if kept is window or reads_cases or snapshot.class_name is not None:
+        return kept
+    others = _served_otherwise(snapshot, window, read_sums(connection, window))
+    return window if all(_decides_alike(connection, snapshot, number) for number in others) else kept
 
 
 def _of_versions(window: Window, versions: Versions) -> Window:

@@ -19,7 +19,7 @@ from calibrant.operations.monitoring.health import read_drifting
 from calibrant.operations.monitoring.inputs import inputs_at
 from calibrant.operations.monitoring.snapshot import open_snapshot
 from calibrant.operations.monitoring.stored_result import read_stored
-from calibrant.operations.monitoring.windows import find_window, labelled_in
+from calibrant.operations.monitoring.windows import among_kept_cases, find_window, labelled_in
 from calibrant.schemas.explanation import Advice, Explanation
 from calibrant.schemas.windows import WindowQuery
 from calibrant.stats.drift.counts import apply_policy
@@ -61,6 +61,7 @@ def read_explanation(database: Database, query: WindowQuery, *, segment_drift: b
         )
         if deviation and not (query.window or query.last or query.since or query.until):
             window = window.during(deviation.since, window.selection.until)
+        window = among_kept_cases(snapshot, window)
         window = replace(window, incomplete=tuple(sorted(window.incomplete + inputs.spans)))
         days = _labelled_days(connection, snapshot, window)
 

@@ -22,7 +22,7 @@ from calibrant.errors import refusal
 from calibrant.operations.monitoring.capacity import days_covered
 from calibrant.operations.monitoring.classes import judge_classes, read_class_metrics
 from calibrant.operations.monitoring.commands import with_commands
-from calibrant.operations.monitoring.decisions import read_cut, read_decided, read_stakes
+from calibrant.operations.monitoring.decisions import read_cut, read_decided, read_stakes, window_to_decide
 from calibrant.operations.monitoring.snapshot import no_class_in_segments, open_snapshot, read_segment
 from calibrant.operations.monitoring.windows import find_window, labelled_in, read_sums
 from calibrant.schemas.health import STATUSES, Segments
@@ -42,6 +42,10 @@ def read_reliability(database: Database, query: ReliabilityQuery) -> Reliability
     with open_snapshot(database, query) as (connection, snapshot):
         versions = assess_model(snapshot).versions if query.pooled else snapshot.own
         window = find_window(connection, snapshot, versions, query)
+        of_cells = query.strategy == "adaptive" or (
+            query.strategy == "uniform" and ECE_BINS % query.bins == 0
+        )
+        window = window_to_decide(connection, snapshot, window, reads_cases=not of_cells)
         sums, rows = read_sums(connection, window), labelled_in(window)
         if (end := snapshot.lineage.served_until(versions)) + DAY <= window.until:
             # Or a retired version's rows would be sought among all the later ones.
@@ -75,6 +79,8 @@ def read_thresholds(database: Database, query: ThresholdsQuery) -> Thresholds:
         wanted = costs[0] / sum(costs)
     with open_snapshot(database, query) as (connection, snapshot):
         window = find_window(connection, snapshot, snapshot.own, query)
+        is_new = wanted not in (None, snapshot.version.threshold, *GRID)
+        window = window_to_decide(connection, snapshot, window, reads_cases=is_new)
         sums, version = read_sums(connection, window), snapshot.version
         rule, own = snapshot.rule, read_decided(connection, snapshot, window, sums)
         is_single = rule.has_one_threshold

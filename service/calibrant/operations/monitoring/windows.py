@@ -6,7 +6,7 @@ from calibrant.analysis.health.lineage import Versions
 from calibrant.analysis.health.snapshot import Record, Snapshot
 from calibrant.analysis.windows import DEFAULT_WINDOW, Sums, Window, check_window, earlier, positive_duration
 from calibrant.domain.selection import ALL_TRAFFIC, Selection
-from calibrant.domain.times import DAY, HOUR, to_micros
+from calibrant.domain.times import DAY, HOUR, ceil_to, floor_to, to_micros
 from calibrant.schemas.windows import WindowQuery
 from calibrant.storage import labelled, windows
 from calibrant.storage.database import Connection
@@ -28,6 +28,29 @@ def read_sums(connection: Connection, window: Window) -> Sums:
 def find_window(connection: Connection, snapshot: Snapshot, versions: Versions, query: WindowQuery) -> Window:
     """A window ends at the newest label that counts. While none is mature, all count provisionally."""
     check_window(query)
+    window, removed_until = _as_asked(connection, snapshot, versions, query), snapshot.model.removed_until
+    if removed_until is None:
+        return window
+    if query.last is not None:
+        return window if window.first else among_kept_cases(snapshot, window)
+    # Part of a day is added up from its cases, so removed days count whole.
+    since, until = window.selection.since, window.selection.until
+    if since is not None and since < removed_until:
+        since = floor_to(since, DAY)
+    if until is not None and until < removed_until:
+        until = ceil_to(until, DAY)
+    return window.during(since, until)
+
+
+def among_kept_cases(snapshot: Snapshot, window: Window) -> Window:
+    """Leaves out the days whose cases have been removed, for a report that rollups alone cannot give."""
+    since, removed_until = window.selection.since, snapshot.model.removed_until
+    if removed_until is None or window.first or (since is not None and since >= removed_until):
+        return window
+    return window.during(min(removed_until, window.until), window.selection.until)
+
+
+def _as_asked(connection: Connection, snapshot: Snapshot, versions: Versions, query: WindowQuery) -> Window:
     segment, maturity, now = snapshot.segment, snapshot.maturity_of(snapshot.segment), snapshot.now
     number, end = segment.number if segment else ALL_TRAFFIC, now if snapshot.is_past else None
     everything, record = (
@@ -71,4 +94,6 @@ def _newest_labelled(
         rows = labelled_in(window.during(since, earlier(until, top))) if top is None or since < top else None
         if rows and (found := labelled.nth_newest(connection, rows, 1)):
             return found[0]
+        if rows and until is not None and until <= (snapshot.model.removed_until or since):
+            return min(until, top or until) - 1
     return None

@@ -164,7 +164,9 @@ def store_file_outcomes(
         if classes.read(str(label)) != label if model.class_names else isinstance(label, str):
             raise InvalidInput(f"A label must be {classes.accepted()}.", value=label)
     recorded = record_outcomes(database, model, list(map(Observation._make, commit)), FILE_KEY_PREFIX + key)
-    matched = bool(predicted_ids(database, model, [fields[0] for fields in commit]))
+    matched = bool(
+        recorded.counts.too_late or predicted_ids(database, model, [fields[0] for fields in commit])
+    )
     database.let_others_write()
     return recorded, matched
 

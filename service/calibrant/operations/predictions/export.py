@@ -246,7 +246,7 @@ def _columns(optional: dict[str, Kind], segments: _Keys, features: _Keys) -> dic
 def _observed_at(case: cases.StoredCase) -> int | None:
     """A mark needs its time too: imported again without one, it would undo a later lifting."""
     if case.label is None and case.treated:
-        return max(report.observed_at for report in history_from(case.reports))
+        return max(report.observed_at for report in history_from(case.reports) if not report.is_repeat)
     return case.observed_at
 
 

@@ -33,13 +33,13 @@ from calibrant.operations.predictions.file_items import ItemColumns, score_rows,
 from calibrant.operations.predictions.inputs import read_inputs
 from calibrant.operations.predictions.items import Items
 from calibrant.operations.predictions.predict import predict
-from calibrant.operations.predictions.retries import answered_by_another_version, is_retry
+from calibrant.operations.predictions.retries import REMOVED, answered_by_another_version, is_retry
 from calibrant.operations.progress import Progress
 from calibrant.operations.registry.serving import Loader, Served, load_model
 from calibrant.operations.remote import Store, call, loader_for
 from calibrant.schemas.base import MAX_ITEMS, CaseId, Reply, VersionNumber
 from calibrant.schemas.predictions import PredictItem
-from calibrant.storage import registry
+from calibrant.storage import registry, removed_ids
 from calibrant.storage.database import Database
 from calibrant.storage.ledger import Held, Ledger
 
@@ -222,12 +222,17 @@ def read_earlier_versions(
 def check_file_items(database: Database, name: str, number: int, items: _Items, load: Loader) -> list[int]:
     """Stores nothing. Returns a digest of each item's input and amount."""
     served = load(name, number)
-    stored, versions = _stored(database, served.model, number, [item.id for _, item in items if item.id])
+    ids = [item.id for _, item in items if item.id]
+    stored, versions = _stored(database, served.model, number, ids)
+    with database.read() as connection:
+        removed = removed_ids.among(connection, served.model, ids)
     earlier = [stored.get(item.id or "") for _, item in items]
     readers = [(case and case.version) or number for case in earlier]
     values = _read_by(readers, versions | {number: served.version}, items)
     digests, fresh = [], []
     for (row, item), case, value, digest in zip(items, earlier, values, digests_of(values), strict=True):
+        if item.id in removed:
+            raise _in_row(Conflict(REMOVED, code="case_removed", value=item.id), row)
         if case is None:
             fresh.append((row, value))
         elif not is_retry(case, digest, item.amount):

@@ -19,7 +19,7 @@ Result = list[Answer] | CalibrantError
 
 _REPLAYED = {"code": "replayed", "detail": "This id was already scored; this is its answer.", "feature": None}
 _OTHER_INPUT = "This id already names a prediction with another input. Give each prediction its own id."
-_REMOVED = (
+REMOVED = (
     "This id was scored long ago, and its case has been removed under `keep_cases`. It still counts in the "
     "statistics. Leave it out, or use a new id."
 )
@@ -90,7 +90,7 @@ class _Known:
             zip(items["id"], items["amount"], request.rows, strict=True)
         ):
             if case_id in removed:
-                return _id_conflict(_REMOVED, case_id, index, "case_removed")
+                return _id_conflict(REMOVED, case_id, index, "case_removed")
             earlier = self._cases.get(case_id) or added.get(case_id)
             if earlier is None and row is not None:
                 answers.append(answer := scored.answers[row])
