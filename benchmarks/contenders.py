@@ -1,22 +1,31 @@
 """How each server in the serving benchmark is installed, started and asked."""
 
+import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
+from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
 import httpx2
+import numpy as np
 import psutil
+import pyarrow as pa
 import xgboost
 
+from benchmarks.load import family
 from benchmarks.workloads import MODEL, run_calibrant
+from calibrant.storage.schema import open_database
+from tests.support.classes import simulate, store_class_model
+from tests.support.models import store_model
 from tests.support.network import eventually, free_port
 from tests.support.postgres import Cluster
 from tests.support.server import Server
@@ -63,6 +72,13 @@ def calibrant_request(rows):
     return "/predict/batch", {"items": [{"features": row} for row in rows]}
 
 
+def arrow_request(rows):
+    batch, sink = pa.record_batch({"features": pa.array(rows)}), io.BytesIO()
+    with pa.ipc.new_stream(sink, batch.schema) as stream:
+        stream.write_batch(batch)
+    return "/predict/batch", sink.getvalue()
+
+
 @contextmanager
 def empty_database(kind, folder):
     with ExitStack() as stack:
@@ -73,13 +89,17 @@ def empty_database(kind, folder):
 
 
 @contextmanager
-def calibrant(kind, workload, folder, *, shadowed=False):
+def calibrant(kind, workload, folder, *, shadowed=False, workers=1):
     with empty_database(kind, folder) as url:
-        workload.store_in(url)
+        if kind == "SQLite":
+            shutil.copy(workload.stored(), url.removeprefix("sqlite:///"))
+        else:
+            workload.store_in(url)
         if shadowed:  # a separate copy of the estimator, so each case is really scored twice
             workload.store_in(url)
             run_calibrant(url, "shadow", MODEL, "2")
-        with Server(url) as server:
+        with Server(url, workers=workers) as server:
+            eventually(lambda: server.log().count("Loaded version 1") == workers, seconds=120)
 
             def scores(reply):
                 made = reply["predictions"]
@@ -87,6 +107,21 @@ def calibrant(kind, workload, folder, *, shadowed=False):
                 return [(each["shadow"] if shadowed else each)["score"] for each in stored]
 
             yield Running(server.process.pid, server.port, calibrant_request, scores)
+
+
+@contextmanager
+def score_only(classes, _, folder):
+    """Each row that it is asked about picks a simulated case."""
+    names = [f"class{n}" for n in range(classes)]
+    scores = simulate(np.random.default_rng(0), 10_000, classes)[0].tolist()
+    cases = cycle(
+        {"scores": dict(zip(names, p, strict=True))} if classes > 2 else {"score": p[1]} for p in scores
+    )
+    with empty_database("SQLite", folder) as url:
+        with closing(open_database(url)) as database:
+            store_class_model(database, names=names) if classes > 2 else store_model(database)
+        with Server(url) as server:
+            yield Running(server.process.pid, server.port, lambda _: ("/predict", next(cases)), None)
 
 
 @contextmanager
@@ -111,13 +146,12 @@ def _peer(command, port, request, scores, *, workload, scratch, **environment):
             return running.post(workload.rows()[:2]) is not None
 
     try:
-        eventually(answers, seconds=120)
+        eventually(answers, seconds=300)
         yield running
     finally:
         # BentoML's workers leave the process group, so each is ended by its id.
         with suppress(psutil.NoSuchProcess):
-            parent = psutil.Process(process.pid)
-            for member in [parent, *parent.children(recursive=True)]:
+            for member in family(process.pid):
                 with suppress(psutil.NoSuchProcess):
                     member.kill()
         process.wait()
@@ -205,6 +239,10 @@ CONTENDERS = {
     "Calibrant, SQLite": partial(calibrant, "SQLite"),
     "Calibrant, SQLite, with a shadow": partial(calibrant, "SQLite", shadowed=True),
     "Calibrant, PostgreSQL": partial(calibrant, "PostgreSQL"),
+    "Calibrant, SQLite, two workers": partial(calibrant, "SQLite", workers=2),
+    "Calibrant, PostgreSQL, two workers": partial(calibrant, "PostgreSQL", workers=2),
+    "Calibrant, scores of two classes": partial(score_only, 2),
+    "Calibrant, scores of ten classes": partial(score_only, 10),
     "MLServer": partial(mlserver, False),
     "MLServer, batching": partial(mlserver, True),
     "BentoML": partial(bentoml, False),

@@ -1,9 +1,12 @@
--- Posts the lines of a file in turn, and ends by printing the fields of load.Load.
+-- Posts the bodies in a file in turn, and ends by printing the fields of load.Load.
+-- Each body follows a line with its length. The second argument is the type of bodies and replies.
 local prepared, sent = {}, 0
 
 function init(args)
-  for body in io.lines(args[1]) do
-    prepared[#prepared + 1] = wrk.format("POST", nil, { ["Content-Type"] = "application/json" }, body)
+  local file = io.open(args[1], "rb")
+  for length in file:lines() do
+    local headers = { ["Content-Type"] = args[2], Accept = args[2] }
+    prepared[#prepared + 1] = wrk.format("POST", nil, headers, file:read(tonumber(length)))
   end
 end
 

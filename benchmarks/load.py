@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import psutil
 
+from calibrant.schemas.base import ARROW_STREAM
+
 _SCRIPT = Path(__file__).with_name("load.lua")
 
 
@@ -26,20 +28,28 @@ class Load(NamedTuple):
 
 
 def post_repeatedly(port, path, bodies, *, concurrency, seconds):
-    """Each connection posts the next body as soon as its last one is answered."""
-    with tempfile.NamedTemporaryFile("w") as file:
-        file.write("\n".join(map(json.dumps, bodies)))
+    """Each connection posts the next body as soon as its last one is answered. Bytes are Arrow streams."""
+    is_arrow = isinstance(bodies[0], bytes)
+    with tempfile.NamedTemporaryFile() as file:
+        for body in bodies if is_arrow else (json.dumps(each).encode() for each in bodies):
+            file.write(b"%d\n%b" % (len(body), body))
         file.flush()
         options = ["-t1", f"-c{concurrency}", f"-d{seconds}s", "--timeout", "60s", "-s", _SCRIPT]
         command = ["wrk", *options, f"http://127.0.0.1:{port}{path}", "--", file.name]
+        command.append(ARROW_STREAM if is_arrow else "application/json")
         output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     return Load(*json.loads(output.splitlines()[-1]))
 
 
+def family(pid):
+    parent = psutil.Process(pid)
+    return [parent, *parent.children(recursive=True)]
+
+
 def resident_mb(pid):
     """Of a process and its children."""
-    parent, total = psutil.Process(pid), 0
-    for process in [parent, *parent.children(recursive=True)]:
+    total = 0
+    for process in family(pid):
         with suppress(psutil.NoSuchProcess):
             total += process.memory_info().rss
     return total / 2**20

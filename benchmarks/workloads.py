@@ -2,8 +2,10 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,6 +61,17 @@ class Workload:
             source = ["train", self.folder / "fit.csv"]
         options = ["--model", MODEL, "--target", "label", "--fp-cost", "1", "--fn-cost", "10"]
         run_calibrant(database_url, *source, *options)
+
+    def stored(self):
+        """A SQLite file that holds the model. It is made once, since registering a forest is slow."""
+        file, draft = self.folder / "stored.db", self.folder / "draft.db"
+        if not file.exists():
+            draft.unlink(missing_ok=True)
+            self.store_in(f"sqlite:///{draft}")
+            with closing(sqlite3.connect(draft)) as connection:
+                connection.execute("VACUUM INTO ?", [str(file)])
+            draft.unlink()
+        return file
 
 
 def run_calibrant(database_url, *arguments):
