@@ -14,6 +14,6 @@ class Readings(NamedTuple):
 
 
 def take_readings(database: Database) -> Readings:
-    with database.read() as connection:
+    with database.unguarded().read() as connection:
         webhooks = outbox.read_backlog(connection)
     return Readings(read_results(database), webhooks)

@@ -32,7 +32,7 @@ def read_results(database: Database) -> dict[str, Result]:
     It first judges the models that have no result. Then, as far as a fixed budget goes, it judges those that
     have changed, oldest result first. The rest are left to the alert loop.
     """
-    with database.read() as connection:
+    with database.unguarded().read() as connection:  # no result is of a request stored in part
         models, stored, now = registry.list_models(connection), read_stored(connection), times.now()
     found = {key: each.current(now) or each.result for key, each in stored.items()}
     budget = _WORK_OF_A_READ - _WORK_TO_SHOW_A_MODEL * len(models)
