@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -68,6 +69,10 @@ def test_the_figures_are_those_of_scikit_learn(fit, calibrant, database):
     references = load_served(database, "m", 2).version.class_references
     assert [each.base_rate for each in references] == [(frame["label"] == name).mean() for name in NAMES]
     assert all(each.calibration_residuals for each in references)
+    page = Path("out/report.html").read_text()
+    assert all(
+        word in page for word in ("Classwise ECE", "Each class against the rest", "billing, bug, spam")
+    )
     shown = calibrant("models", "m", "--version", 2).stdout
     assert all(word in shown for word in ("3 classes", "Accuracy", "Classwise ECE", "Coverage"))
 
@@ -219,3 +224,18 @@ def test_numbered_classes_against_the_rest_keep_their_own_meaning(fit, database)
 def test_a_stray_value_does_not_join_the_rest(fit):
     frame = pd.DataFrame({"x": range(200), "label": ["stay"] * 150 + ["churn"] * 47 + ["left"] * 3})
     fit("train", frame, "--positive", "churn", refusal="is a third class")
+
+
+def test_a_server_takes_uploads_and_gate_files_of_many_classes(fit, calibrant, serve, monkeypatch):
+    monkeypatch.setenv("CALIBRANT_URL", serve().url)
+    monkeypatch.delenv("CALIBRANT_DATABASE_URL")
+    frame = scored(2200, sharpness=1.5)
+    frame[["a", "b", "c"]] = np.log(frame[list(NAMES)])
+    fit("register", frame[:600], *COLUMNS)
+    fit("train", frame[600:1200], "--estimator", "logistic")
+    fit("register", frame[:600], "--score-column", "bug", refusal="the model has 3")
+    frame[1200:].to_csv("later.csv", index=False)
+    gate = json.loads(calibrant("promote", "m", 2, "--data", "later.csv", "--json").stdout)["gate"]
+    logs = next(each for each in gate["checks"] if each["name"] == "log_loss")
+    expected = metrics.log_loss(frame["label"][1200:], frame[list(NAMES)][1200:])
+    assert [logs["baseline"], logs["candidate"]] == pytest.approx([expected] * 2, rel=0.04)

@@ -51,12 +51,12 @@ def classes_of_columns(columns: Sequence[str], labels: Iterable[str]) -> tuple[s
 
 def columns_in_order(columns: Sequence[str], names: Sequence[str]) -> list[str]:
     """Returns the column of each of a version's classes."""
-    found = dict(zip(classes_of_columns(columns, names), columns, strict=True)) if len(columns) > 1 else {}
-    if differing := [*(name for name in names if name not in found), *(found.keys() - set(names))]:
-        raise InvalidInput(
-            f"There must be a score for each of the version's {len(names)} classes and for no other, which "
-            f"does not hold for {differing[0]!r}."
-        )
+    if len(columns) == 1:
+        raise InvalidInput(f"With {len(names)} classes, each needs a score; name them with `score_columns`.")
+    found = dict(zip(classes_of_columns(columns, names), columns, strict=True))
+    for name in sorted(found.keys() ^ set(names)):
+        fault = f"no column for the class {name!r}" if name in names else f"{found[name]!r}, of no class"
+        raise InvalidInput(f"The columns that are named for the scores have {fault}.")
     return [found[name] for name in names]
 
 

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from calibrant.datafiles.amounts import read_amounts
 from calibrant.datafiles.table import Table
-from calibrant.datasets.class_scores import classes_of_columns, read_class_scores
+from calibrant.datasets.class_scores import columns_in_order, read_class_scores
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.calibrator import segment_keys
 from calibrant.domain.estimator import Scorer
@@ -162,11 +162,7 @@ def _class_columns(
     With `any_prefix`, another will do if it is the only one that every class has.
     """
     if given:
-        found = dict(zip(classes_of_columns(given, names), given, strict=True))
-        for name in sorted(found.keys() ^ set(names)):
-            fault = f"no column for the class {name!r}" if name in names else f"{found[name]!r}, of no class"
-            raise InvalidInput(f"The columns that are named for the scores have {fault}.")
-        return [found[name] for name in names]
+        return columns_in_order(given, names)
     ending = name_key(names[0])
     others = (name_key(each).removesuffix(ending) for each in table.header.names if any_prefix)
     for prefixes in ([prefix], set(others) - {name_key(_SHADOW_PREFIX)}):

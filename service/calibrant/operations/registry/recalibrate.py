@@ -137,6 +137,8 @@ def _read_window(
     source = replace(mature, selection=everything.during(since, until))
     immature = round(young[..., [State.NEGATIVE, State.POSITIVE], Sum.COUNT].sum())
     oldest_first = StoredRows.join(production.pages(database, source)).take(slice(None, None, -1))
+    if active.class_names and not len(oldest_first):  # so that the refusal speaks of top classes
+        oldest_first = StoredRows(classes=oldest_first.seqs)
     return source, LabelWindow(oldest_first, description, immature, usable.overlap)
 
 
