@@ -14,7 +14,7 @@ from sklearn import metrics
 from sklearn.isotonic import IsotonicRegression
 
 from calibrant import InvalidInput, check
-from calibrant.library import chunks
+from calibrant.library import audit
 from calibrant.stats.design import design_effect
 from tests.support.checks import (
     CASES,
@@ -43,7 +43,7 @@ def engine(request):
 
 @pytest.mark.parametrize("case", CASES)
 def test_every_engine_gives_the_commands_report(calibrant, tmp_path, monkeypatch, case):
-    monkeypatch.setattr(chunks, "_PART_ROWS", 25_000)
+    monkeypatch.setattr(audit, "_PART_ROWS", 25_000)
     make, options, expected = CASES[case]
     rows = make()
     rows.to_parquet(tmp_path / "rows.parquet")

@@ -15,6 +15,7 @@ from calibrant.cli.out_folder import prepare_folder, write_check
 from calibrant.cli.stakes_output import show_review_teams, show_stakes
 from calibrant.cli.verdicts import show_check, show_health
 from calibrant.domain.model import Policy
+from calibrant.errors import InvalidInput
 from calibrant.operations.remote import call
 from calibrant.schemas.health import HealthQuery, Status, is_at_least
 from calibrant.schemas.reliability import ReliabilityQuery
@@ -31,8 +32,12 @@ def check(
     data: Annotated[
         Path, typer.Argument(metavar="FILE", help=f"Rows of probabilities and their outcomes. {file.FORMATS}")
     ],
-    score_column: Annotated[str, typer.Option(metavar="COL", help="The probability of the positive class.")],
     target: fit.TargetOption,
+    score_column: Annotated[
+        str | None, typer.Option(metavar="COL", help="The probability of the positive class.")
+    ] = None,
+    score_columns: fit.ScoreColumnsOption = None,
+    class_name: within.ClassOption = None,
     positive: fit.PositiveOption = None,
     time_column: Annotated[
         str | None, typer.Option(metavar="COL", help="When each row was scored; the verdict then says when.")
@@ -51,15 +56,26 @@ def check(
 
     Exit status: 1 if they are miscalibrated, 2 if there are too few for a verdict, else 0.
     """
+    if (score_column is not None) == bool(score_columns):
+        raise InvalidInput("Give either --score-column COL, or with many classes --score-columns A,B,C.")
+    if class_name is not None and not score_columns:
+        raise InvalidInput(
+            "--class goes with --score-columns. For one column, name its class with --positive."
+        )
     prepare_folder(out)
     from calibrant.library.audit import Request
     from calibrant.operations.monitoring.check import check_file
 
-    request = Request(score_column, target, time_column, weight_column, group_column, positive, tolerance)
+    scores = fit.listed(score_columns) if score_column is None else score_column
+    request = Request(scores, target, time_column, weight_column, group_column, positive, tolerance)
     report = check_file(data, request, reading)
-    (print_json if as_json else show_check)(report)
+    one = None if class_name is None else report.of_class(class_name)
+    if as_json:
+        print_json(one or report)
+    else:
+        show_check(report, one)
     write_check(report, out, quietly=as_json)
-    raise typer.Exit(_exit_status(report.status, "drift"))
+    raise typer.Exit(_exit_status((one or report).status, "drift"))
 
 
 @commands.command()

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from calibrant.cli.class_output import show_class_metrics
 from calibrant.cli.console import figure, say, show_table, table, tell
 from calibrant.dashboard.formats import between, count, evidence, percent, scope, span
-from calibrant.schemas.check import CheckReport
-from calibrant.schemas.health import LabelDelay, ModelHealth, Status, Verdict
-from calibrant.schemas.reliability import Bin, CalibrationMetrics, Reliability
+from calibrant.schemas.check import CheckReport, ClassCheck
+from calibrant.schemas.health import ClassHealth, LabelDelay, ModelHealth, Status, Verdict
+from calibrant.schemas.reliability import BaseRate, Bin, CalibrationMetrics, Metrics, Reliability
 from calibrant.schemas.windows import CaseCounts
 from calibrant.values.subject import TOP_CLASS_SUBJECT, TWO_CLASSES, Subject
 
@@ -79,20 +79,43 @@ def _show_figures(health: ModelHealth, subject: Subject) -> None:
         tell(f"Tolerated for a typical case: odds that are off by a factor of {drift.band:.2f}.")
 
 
-def show_check(report: CheckReport) -> None:
-    during = f", {span(report.since, report.until)}" if report.since and report.until else ""
-    tell(f"{report.file}{during}: {_counts(report.counts)}.")
-    crowded = report.bins[0].count > _CROWDED * report.counts.labelled
-    _show_bins([*_up_to(report.cells, report.bins[0].upper), *report.bins[1:]] if crowded else report.bins)
+def show_check(report: CheckReport, one: ClassCheck | None = None) -> None:
+    """With `one` of many classes, the table and the verdict are that class's."""
+    many, shown = report.class_metrics, one or report
+    subject, counts = Subject(many is not None, one.name if one else None), report.counts
     metrics, rates = report.metrics, report.base_rate
-    tell(_ece(metrics))
-    tell(f"Base rate: {percent(rates.predicted)} predicted, {percent(rates.observed)} observed.")
-    tell(
-        f"Brier score {figure(metrics.brier)}, log loss {figure(metrics.log_loss)}, "
-        f"ROC AUC {figure(metrics.roc_auc)}, average precision {figure(metrics.average_precision)}."
-    )
+    if many and one:
+        row = many.by_class[report.class_checks.index(one)]
+        counts = counts.model_copy(update={"positives": row.cases})
+        metrics = Metrics(ece=row.ece, ece_noise_floor=row.ece_noise_floor)
+        rates = BaseRate(predicted=row.predicted_rate, observed=row.observed_rate)
+    during = f", {span(report.since, report.until)}" if report.since and report.until else ""
+    tell(f"{report.file}{during}: {_counts(counts, subject)}.")
+    bins = shown.bins
+    crowded = bins[0].count > _CROWDED * counts.labelled
+    _show_bins([*_up_to(shown.cells, bins[0].upper), *bins[1:]] if crowded else bins, subject)
+    tell("Top-label " * (subject == TOP_CLASS_SUBJECT) + _ece(metrics))
+    if many and not one:
+        say()
+        show_class_metrics(many, _class_verdicts(report))
+    else:
+        tell(f"Base rate: {percent(rates.predicted)} predicted, {percent(rates.observed)} observed.")
+    if not many:
+        tell(
+            f"Brier score {figure(metrics.brier)}, log loss {figure(metrics.log_loss)}, "
+            f"ROC AUC {figure(metrics.roc_auc)}, average precision {figure(metrics.average_precision)}."
+        )
     say()
-    _show_verdict(f"Verdict: {_FILE_VERDICTS.get(report.status, report.status)}", report)
+    _show_verdict(f"Verdict: {_FILE_VERDICTS.get(shown.status, shown.status)}", shown)
+
+
+def _class_verdicts(report: CheckReport) -> list[ClassHealth]:
+    return [
+        ClassHealth(
+            name=each.name, status=each.status, evidence=each.drift.evidence, alarm_at=each.drift.alarm_at
+        )
+        for each, _ in report.classes_worst_first()
+    ]
 
 
 def _up_to(cells: Sequence[Bin], edge: float) -> list[Bin]:

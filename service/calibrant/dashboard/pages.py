@@ -7,7 +7,11 @@ from typing import Any
 from calibrant.dashboard.address import Address
 from calibrant.dashboard.charts.backtest import rates_chart, savings_chart, strategy_table
 from calibrant.dashboard.charts.reliability import Curve, reliability_chart
-from calibrant.dashboard.charts.thresholds import fitted_threshold_chart, served_threshold_chart
+from calibrant.dashboard.charts.thresholds import (
+    accuracy_chart,
+    fitted_threshold_chart,
+    served_threshold_chart,
+)
 from calibrant.dashboard.charts.timeline import Timeline
 from calibrant.dashboard.judgement import judge_fit
 from calibrant.dashboard.rendering import render_file, render_served
@@ -63,8 +67,15 @@ def _model_context(page: ModelPage) -> dict[str, Any]:
 
 
 def render_check(report: CheckReport) -> str:
+    metrics = report.class_metrics
+    classes = [
+        (each, row, reliability_chart(Curve(each.bins, each.cells)))
+        for each, row in report.classes_worst_first()
+    ]
     return render_file(
         "check.html",
+        classes=classes,
+        coverage=metrics and accuracy_chart(metrics.by_coverage),
         report=report,
         diagram=reliability_chart(Curve(report.bins, report.cells)),
         timeline=Timeline(report.periods, report.episodes),

@@ -1,5 +1,6 @@
 """`calibrant.calibrate`."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC
 from typing import Any, get_args
@@ -8,14 +9,17 @@ import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
-from calibrant.analysis.fit.calibration import calibrator_for
+from calibrant.analysis.fit.calibration import calibrator_for, class_calibrator_for
 from calibrant.datafiles.memory import table_of
-from calibrant.datasets.labelled import Labelled, find_classes
+from calibrant.datafiles.options import ReadOptions
+from calibrant.datasets.labelled import NO_SCORE, Labelled, find_classes, none_left
 from calibrant.domain.calibrator import Calibrator as Curve
 from calibrant.errors import InvalidInput
-from calibrant.library.audit import MOST_ROWS, Request
+from calibrant.library.audit import MOST_ROWS, Request, share_to_draw
 from calibrant.library.binned_fit import Bins, fit_to_bins, read_bins, summarise
 from calibrant.library.calibrator import Calibrator
+from calibrant.library.check import class_scores, frame_and_request, open_rows
+from calibrant.library.class_columns import ClassColumns
 from calibrant.library.frames import (
     NO_ROWS,
     FrameColumns,
@@ -25,9 +29,15 @@ from calibrant.library.frames import (
     table_of_arrays,
 )
 from calibrant.library.lazy import EngineRows
-from calibrant.library.reduction import collect, is_used
+from calibrant.library.reduction import collect, daily_sums, is_used
 from calibrant.schemas.fitting import Method
+from calibrant.stats.design import Moment
 from calibrant.values.labels import label_text
+
+_USAGE = (
+    "Give arrays, as in calibrate(scores, labels), or a frame and the names of its columns, as in "
+    'calibrate(frame, score="p", target="y").'
+)
 
 
 def calibrate(
@@ -38,6 +48,7 @@ def calibrate(
     target: object = None,
     weight: object = None,
     positive: str | float | bool | None = None,
+    classes: Iterable[object] | None = None,
     method: Method | None = None,
     true_base_rate: float | None = None,
 ) -> Calibrator:
@@ -48,12 +59,15 @@ def calibrate(
     Args:
         scores: An array, a list or a Series of probabilities or margins. Or a pandas, Polars, DuckDB,
             PySpark or PyArrow frame. Past 50,000 rows, a lazy frame is added up in fine bins by its engine.
+            For many classes, a 2-D array of probabilities or logits; a lazy frame is then sampled.
         labels: The outcomes, as booleans, numbers or words.
-        score: The name of a frame's column of scores.
+        score: The name of a frame's column of scores, or a list with one for each of many classes.
         target: The name of a frame's column of outcomes.
         weight: How many cases each row stands for: an array, or the name of a frame's column.
-        positive: The positive class, unless it is 1, true or yes.
+        positive: The positive class, unless it is 1, true or yes. Any others are negatives.
+        classes: The class of each score column, unless their names or their numbers from 0 tell.
         method: The default is beta, or sigmoid for scores that are unbounded or lower for positives.
+            For many classes it is temperature, or vector where that does better out of sample.
         true_base_rate: The share of positives among all cases, if these rows were under- or oversampled.
 
     Raises:
@@ -66,6 +80,15 @@ def calibrate(
             raise InvalidInput("`true_base_rate` is a share, such as 0.02 for 2%.", value=true_base_rate)
         if true_base_rate is not None and method == "none":
             raise InvalidInput("The method none changes no score, so it cannot use `true_base_rate`.")
+        native, given = (scores, (score, target)) if labels is None else (None, (scores, labels))
+        if classes is not None or class_scores(native, given[0], classes) is not None:
+            if true_base_rate is not None:
+                raise InvalidInput("`true_base_rate` is for two classes; give the rows weights instead.")
+            if given[1] is None:
+                raise InvalidInput(_USAGE)
+            roles = {"score": given[0], "target": given[1], "time": None, "group": "none"}
+            roles["weight"] = "none" if weight is None else weight
+            return Calibrator(_fit_classes(*frame_and_request(native, roles, positive, 1, classes), method))
         native, names = _frame_and_names(scores, labels, score, target, weight)
         wanted = None if positive is None else label_text(np.asarray(positive).item())
         request = Request(names[0], names[1], None, names[2], "none", wanted, tolerance=1)
@@ -86,10 +109,7 @@ def _frame_and_names(
     arrays = {name: values for name, values in arrays.items() if values is not None}
     names = [name for name in arrays if name != "weight"]
     if any(are_names) or names not in (["scores", "labels"], ["score", "target"]):
-        raise InvalidInput(
-            "Give arrays, as in calibrate(scores, labels), or a frame and the names of its columns, as in "
-            'calibrate(frame, score="p", target="y").'
-        )
+        raise InvalidInput(_USAGE)
     return table_of_arrays(arrays), (names[0], names[1], "none" if weight is None else "weight")
 
 
@@ -126,6 +146,29 @@ def _fit_in_engine(frame: Any, request: Request, method: Method | None, base_rat
     names = rows.columns | {"label": rows.columns["target"]}
     table = pa.table({names[role]: few[role] for role in few.column_names})
     return _fit_in_memory(nw.from_native(table), replace(request, positive=None), method, base_rate)
+
+
+def _fit_classes(native: object, request: Request, method: Method | None) -> Curve:
+    rows = open_rows(native, request, ReadOptions())
+    assert isinstance(rows.classes, ClassColumns)
+    sums = daily_sums(rows.parts(), rows.columns)
+    if not (labels := round(sums.by_class()[..., Moment.ROWS].sum())):
+        raise none_left(" or ".join(sums.skipped) or NO_SCORE)
+    if isinstance(as_frame(native), nw.DataFrame):
+        table = pa.concat_tables(collect(part.filter(is_used(part))) for part in rows.parts())
+    else:
+        # Sorted, because the folds depend on the order, and an engine's order varies.
+        table, _ = rows.sample(share_to_draw(labels))
+        table = table.sort_by([(name, "ascending") for name in (*request.class_roles, "label_class")])
+    indexes = table["label_class"].to_numpy().astype(np.int64)
+    if len(np.unique(indexes[indexes >= 0])) < 2:
+        raise InvalidInput(
+            f"Column {rows.columns['target']!r} must hold two or more of the classes among the rows that "
+            "have scores."
+        )
+    scores = np.column_stack([table[role].to_numpy() for role in request.class_roles])
+    weights = table["weight"].to_numpy() if "weight" in rows.columns else None
+    return class_calibrator_for(rows.classes.names, scores, indexes, weights, method=method)
 
 
 def _one_class(target: str) -> InvalidInput:

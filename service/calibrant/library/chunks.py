@@ -15,13 +15,15 @@ from calibrant.datafiles.labels import read_labels
 from calibrant.datafiles.spool import Spool
 from calibrant.datafiles.table import Table
 from calibrant.datasets import roles
+from calibrant.datasets.class_scores import are_logits, read_class_scores
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.library import reduction
 from calibrant.library.audit import MOST_SPELLINGS, Request, Spellings, row_hash, share_to_draw
+from calibrant.library.class_columns import ClassColumns, match_labels
 from calibrant.library.reduction import Part, as_part
+from calibrant.values.labels import Classes
 from calibrant.values.names import GAP_WORDS, Columns
 
-_PART_ROWS = 250_000  # enough to make a query's fixed cost small
 _CHUNKS_HELD = 20  # before the sample is thinned again
 _MOST_PARTITIONS = 128  # each is an open file
 
@@ -40,11 +42,12 @@ class _Store:
 @dataclass
 class _Merged:
     partitions: list[_Store]
+    part_rows: int
 
     def __iter__(self) -> Iterator[Part]:
         for partition in self.partitions:
             total = pa.table({})
-            for sums in _in_parts(partition):
+            for sums in _in_parts(partition, self.part_rows):
                 both = pa.concat_tables([total, sums], promote_options="default")
                 total = reduction.collect(reduction.add_up(as_part(both), ["group"]))
             if len(total):
@@ -72,11 +75,21 @@ class ChunkedRows:
         self._rows = self._sure = self._unsure = 0
         self._drawn: list[pa.Table] = []
         self._store = _Store(files)
-        for part in _in_parts(map(self._take, read() if first is None else first)):
+        self._score_columns = [self.columns[role] for role in request.scores]
+        self._bounded: bool | None = None  # for many classes, once a chunk has shown it
+        for part in _in_parts(map(self._take, read() if first is None else first), request.part_rows):
             self._store.add(part)
         spellings = self._spellings()
-        self.classes = spellings.classes(request.positive)
-        self._label_of_code = pa.array(read_labels(spellings, self.classes), pa.bool_()).cast(pa.int8())
+        self.classes: Classes | ClassColumns
+        if request.class_roles:
+            bounded = self._bounded is not False
+            self.classes, labels = match_labels(
+                spellings, self._score_columns, request.classes, bounded=bounded
+            )
+            self._label_of_code = pa.array(labels, pa.int32())
+        else:
+            self.classes = spellings.classes(request.positive)
+            self._label_of_code = pa.array(read_labels(spellings, self.classes), pa.bool_()).cast(pa.int8())
 
     def parts(self) -> Iterator[Part]:
         return map(self._labelled, self._store)
@@ -87,24 +100,22 @@ class ChunkedRows:
         drawn = reduction.collect(part.filter(reduction.is_used(part)))
         return drawn, {name: drawn[at] for name, at in self._aliases.items() if at in drawn.column_names}
 
-    def grouped(self, column: str) -> Iterator[Part]:
-        if column == self.columns["score"]:
+    def grouped(self, column: str | None) -> Iterator[Part]:
+        if column is None:
             return (part.with_columns(group=nw.col("score")) for part in self.parts())
-        keys = _in_parts(
-            pa.table({"group": each.column(column).without_gap_words().cells}) for each in self._read()
-        )
-        pairs = zip(self._store, keys, strict=True)
+        keys = (pa.table({"group": each.column(column).without_gap_words().cells}) for each in self._read())
+        pairs = zip(self._store, _in_parts(keys, self._request.part_rows), strict=True)
         return (self._labelled(part.append_column("group", key["group"])) for part, key in pairs)
 
     def merged(self, groups: Iterable[Part]) -> Iterable[Part]:
         """Spreads the groups over partitions by a hash, so that only one partition is held at a time."""
-        count = min(self._rows // _PART_ROWS + 1, _MOST_PARTITIONS)
+        count = min(self._rows // self._request.part_rows + 1, _MOST_PARTITIONS)
         partitions = [_Store(self._files) for _ in range(count)]
         for sums in map(reduction.collect, groups):
             place = pd.util.hash_array(sums["group"].to_numpy(), categorize=False) % np.uint64(count)
             for number, partition in enumerate(partitions):
                 partition.add(sums.filter(place == number))
-        return _Merged(partitions)
+        return _Merged(partitions, self._request.part_rows)
 
     def _take(self, table: Table) -> pa.Table:
         """Reads and checks a chunk's cells, and keeps the rows that the sample may want."""
@@ -117,14 +128,20 @@ class ChunkedRows:
                 self._first_rows.setdefault(texts[place], int(table.rows[first]))
         self._times.update(target.counts())
         if len(self._first_rows) > MOST_SPELLINGS:
-            self._spellings().classes(self._request.positive)
+            self._spellings().refuse_too_many(self._request)
         codes = pc.index_in(encoded.dictionary, pa.array([*self._first_rows], pa.string())).take(
             encoded.indices
         )
 
-        scores = _probabilities(table, self.columns["score"])
-        cells = {"score": pa.array(scores, from_pandas=True), "label": codes}
-        scored = ~np.isnan(scores)
+        scores = self._scores(table)
+        cells = {
+            role: pa.array(each, from_pandas=True)
+            for role, each in zip(self._request.scores, scores, strict=True)
+        }
+        cells["label"], scored = codes, ~np.isnan(scores[0])
+        if self._request.class_roles:
+            cells["highest"] = pa.array(scores.max(axis=0), mask=~scored)
+            cells["top_class"] = pa.array(scores.argmax(axis=0), pa.int8(), mask=~scored)
         # Only the whole target tells whether a word such as `None` is a gap or a class.
         is_word = np.array([text.lower() in GAP_WORDS for text in texts] + [False])[places]
         sure, unsure = scored & ~target.gaps & ~is_word, scored & is_word
@@ -145,6 +162,15 @@ class ChunkedRows:
         chunk = pa.table(cells)
         self._hold(table, chunk, sure, unsure)
         return chunk
+
+    def _scores(self, table: Table) -> Floats:
+        """Returns a row for each score column. The first scores tell probabilities from logits."""
+        if not self._request.class_roles:
+            return _probabilities(table, self.columns["score"])[None]
+        scores = read_class_scores(table, self._score_columns, bounded=self._bounded)
+        if self._bounded is None and (scored := ~np.isnan(scores[:, 0])).any():
+            self._bounded = not are_logits(scores[scored], self._score_columns)
+        return np.ascontiguousarray(scores.T)
 
     def _hold(self, table: Table, chunk: pa.Table, sure: Bools, unsure: Bools) -> None:
         """The share to draw only falls as rows are added, so the final sample is among the rows held."""
@@ -175,7 +201,10 @@ class ChunkedRows:
 
     def _labelled(self, part: pa.Table) -> Part:
         labels = self._label_of_code.take(part["label"])
-        return as_part(part.set_column(part.column_names.index("label"), "label", labels))
+        place = part.column_names.index("label")
+        if isinstance(self.classes, Classes):
+            return as_part(part.set_column(place, "label", labels))
+        return self.classes.with_top_stream(as_part(part.set_column(place, "label_class", labels)))
 
 
 def _probabilities(table: Table, name: str) -> Floats:
@@ -190,12 +219,12 @@ def _probabilities(table: Table, name: str) -> Floats:
     return scores
 
 
-def _in_parts(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def _in_parts(tables: Iterable[pa.Table], part_rows: int) -> Iterator[pa.Table]:
     waiting: list[pa.Table] = []
     rows = 0
     for table in tables:
         waiting.append(table)
-        if (rows := rows + len(table)) >= _PART_ROWS:
+        if (rows := rows + len(table)) >= part_rows:
             yield pa.concat_tables(waiting).combine_chunks()
             waiting, rows = [], 0
     if rows:

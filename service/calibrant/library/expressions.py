@@ -1,11 +1,14 @@
 """A calibrator's formula as an expression that a lazy engine runs itself."""
 
+import sys
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
 import narwhals as nw
 
 from calibrant.domain.calibrator import Calibrator as Curve
+from calibrant.library.class_columns import total
 from calibrant.library.reduction import Part
 
 _LARGEST_LOG_ODDS = 700.0  # e to any more would overflow
@@ -20,12 +23,37 @@ class _Piece(NamedTuple):
     rise: float
 
 
-def with_copy(rows: Part, column: str, name: str) -> Part:
-    """Adds a copy of a column. Spark would read a dot in a plain name as a field of a struct."""
-    if not rows.implementation.is_spark_like():
-        return rows.with_columns(nw.col(column).alias(name))
-    native = rows.to_native()
-    return cast(Part, nw.from_native(native.withColumn(name, native["`" + column.replace("`", "``") + "`"])))
+def with_copies(rows: Part, columns: Mapping[str, str]) -> Part:
+    """Adds each column again as floats, named by its key. Spark would read a dot as a field of a struct."""
+    if rows.implementation.is_spark_like():
+        native = rows.to_native()
+        quoted = {name: native["`" + column.replace("`", "``") + "`"] for name, column in columns.items()}
+        rows = cast(Part, nw.from_native(native.withColumns(quoted)))
+    else:
+        rows = rows.with_columns(nw.col(column).alias(name) for name, column in columns.items())
+    return rows.with_columns(nw.col(*columns).cast(nw.Float64).fill_nan(None))
+
+
+def calibrated_classes(rows: Part, columns: Sequence[str], spare: str, curve: Curve) -> Part:
+    """Follows `ClassMap.__call__`. The column `spare` ends as each row's highest probability."""
+    classes, shared = curve.classes, nw.col(spare)
+    assert classes is not None
+    scores, own = [nw.col(column) for column in columns], nw.col(*columns)
+
+    def normalised(rows: Part) -> Part:
+        return rows.with_columns(total(scores).alias(spare)).with_columns(own / shared)
+
+    def softmax(rows: Part) -> Part:
+        rows = rows.with_columns(nw.max_horizontal(*scores).alias(spare))
+        return normalised(rows.with_columns((own - shared).exp()))
+
+    rows = normalised(rows) if curve.bounded else softmax(rows)
+    scales, offsets = classes.scales or [1.0] * len(scores), classes.offsets or [0.0] * len(scores)
+    terms = (
+        (score + (classes.floor or sys.float_info.min)).log() * (scale / classes.temperature) + offset
+        for score, scale, offset in zip(scores, scales, offsets, strict=True)
+    )
+    return softmax(rows.with_columns(terms)).with_columns(nw.max_horizontal(*scores).alias(spare))
 
 
 def calibrated(rows: Part, column: str, curve: Curve) -> Part:

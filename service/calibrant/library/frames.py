@@ -10,12 +10,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from calibrant.domain.arrays import Floats
 from calibrant.errors import CalibrantError, InvalidInput, spell_fields
 from calibrant.values.names import Columns
 
 _SPELLINGS = {
     **{f"{role}_column": f"`{role}=`" for role in ("score", "time", "weight", "group")},
     **{field: f"`{field}=`" for field in ("target", "positive", "tolerance", "timezone", "true_base_rate")},
+    "score_columns": "`score=`",
+    "classes": "`classes=`",
     **dict.fromkeys(("calibration", "method"), "`method=`"),
 }
 NO_ROWS = "There are no rows."
@@ -30,6 +33,7 @@ def in_library_words() -> Iterator[None]:
     except CalibrantError as error:
         detail = re.sub(r"`(weight|group)_column` none", r'`\1="none"`', error.detail)
         detail = re.sub(r", or give `date_order`[^.(]*", "", detail)
+        detail = detail.replace("as in p_spam.", "as in p_spam, or list the columns' classes in `classes`.")
         error.detail = spell_fields(detail, _SPELLINGS)
         error.args = (error.detail if error.value is None else f"{error.detail} Found: {error.value}",)
         raise
@@ -85,9 +89,45 @@ def as_array(values: object, name: str) -> pa.Array | pa.ChunkedArray:
         )
 
 
+def as_columns(values: Any) -> dict[str, Any] | None:
+    """Returns the columns of a frame or of a 2-D array by name or by number, and None for anything else."""
+    if isinstance(frame := nw.from_native(values, pass_through=True), nw.DataFrame):
+        return {str(name): frame.get_column(name).to_native() for name in frame.columns}
+    if isinstance(values, list | tuple) and values and np.ndim(values[0]) == 1:
+        values = np.array(values, object)
+    if len(getattr(values, "shape", ())) != 2 or not hasattr(values, "__array__"):
+        return None
+    matrix = values if np.ma.isMaskedArray(values) else np.asarray(values)
+    return {str(index): column for index, column in enumerate(matrix.T)}
+
+
+def listed_names(values: object) -> tuple[str, ...] | None:
+    """Returns the names in a list of columns or of classes, and None for anything else."""
+    if isinstance(values, np.ndarray | pd.Index):
+        values = values.tolist()
+    if not isinstance(values, list | tuple | range) or not all(
+        isinstance(each, str | int | np.integer) for each in values
+    ):
+        return None
+    return tuple(map(str, values))
+
+
 def table_of_arrays(arrays: Mapping[str, object]) -> pa.Table:
     columns = {name: as_array(values, name) for name, values in arrays.items()}
     if len({len(column) for column in columns.values()}) > 1:
         lengths = ", ".join(f"`{name}=` has {len(column):,}" for name, column in columns.items())
         raise InvalidInput(f"The arrays must be equally long, but {lengths}.")
     return pa.table(columns)
+
+
+def as_floats(values: object, holder: str) -> Floats:
+    """Returns NaN for each missing value."""
+    cells = as_array(values, "scores")
+    is_number = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_null)
+    if not any(test(cells.type) for test in is_number):
+        raise not_numbers(holder, cells.type)
+    return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+
+
+def not_numbers(holder: str, kind: object) -> InvalidInput:
+    return InvalidInput(f"{holder} must hold numbers, but holds {kind}; cast it first.")

@@ -1,7 +1,7 @@
 """Rows that stay in Polars, DuckDB or Spark."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import tzinfo
 from typing import Any
 
@@ -11,16 +11,20 @@ import pyarrow as pa
 
 from calibrant.datafiles.column import as_text, trimmed
 from calibrant.datafiles.labels import read_labels
+from calibrant.datasets.class_scores import are_logits
 from calibrant.errors import InvalidInput
 from calibrant.library.audit import MOST_ROWS, MOST_SPELLINGS, Request, Spellings, row_hash
+from calibrant.library.class_columns import ClassColumns, match_labels, refuse_unsound, top_index
 from calibrant.library.engines import engine_of
 from calibrant.library.frames import NO_ROWS
 from calibrant.library.reduction import Part, as_part, collect, is_used
 from calibrant.library.times import with_utc_times
+from calibrant.values.labels import Classes
 from calibrant.values.names import GAP_WORDS, Columns
 
 _TEXT = (nw.String, nw.Categorical, nw.Enum, nw.Unknown)  # a UUID is among the last
 _UNREADABLE = (nw.List, nw.Array, nw.Struct, nw.Object)
+_ROWS_SHOWING_LOGITS = 1000
 
 
 class EngineRows:
@@ -33,11 +37,26 @@ class EngineRows:
         picked |= {alias: name for name, alias in self._aliases.items()}
         part = as_part(self._engine.pick(frame.to_native(), picked))
         self._kinds = part.collect_schema()
-        self._own = ["score", "label", *(role for role in ("time", "weight") if role in self.columns)]
         part = part.with_columns(
-            *(self._numbers(role) for role in ("score", "weight") if role in self.columns)
+            *(self._numbers(role) for role in (*request.scores, "weight") if role in self.columns)
         )
-        part = part.with_columns(label=self._find_labels(part, request.positive))
+        values, spellings = self._read_target(part, request)
+        self.classes: Classes | ClassColumns
+        if scores := {role: self.columns[role] for role in request.class_roles}:
+            bounded = _are_probabilities(part, scores)
+            self.classes, labels = match_labels(
+                spellings, [*scores.values()], request.classes, bounded=bounded
+            )
+            part = part.with_columns(
+                label_class=self._coded(values, labels), highest=nw.max_horizontal(*scores)
+            )
+            part = part.with_columns(top_class=top_index([*scores], nw.col("highest")))
+            part = self.classes.with_top_stream(part)
+        else:
+            self.classes = spellings.classes(request.positive)
+            part = part.with_columns(label=self._coded(values, read_labels(spellings, self.classes)))
+        added = (name for name in part.collect_schema() if name not in picked)
+        self._own = [*request.scores, *added, *(role for role in ("time", "weight") if role in picked)]
         self._part = with_utc_times(part, self.columns["time"], zone) if "time" in self.columns else part
 
     def parts(self) -> list[Part]:
@@ -55,8 +74,10 @@ class EngineRows:
         drawn = collect(part.head(MOST_ROWS))
         return drawn, {name: drawn[alias] for name, alias in others.items()}
 
-    def grouped(self, column: str) -> list[Part]:
-        alias = "score" if column == self.columns["score"] else self._aliases[column]
+    def grouped(self, column: str | None) -> list[Part]:
+        if column is None:
+            return [self._part.select(*self._own, group=nw.col("score"))]
+        alias = self._aliases[column]
         key = self._plain(alias)
         if self._kinds[alias] in _TEXT:
             key = key.str.strip_chars()
@@ -82,24 +103,46 @@ class EngineRows:
             column = column.cast(nw.String)
         return column.cast(nw.Float64).fill_nan(None)
 
-    def _find_labels(self, part: Part, positive: str | None) -> nw.Expr:
-        """Reads the target's distinct values, sets `classes`, and returns each row's label."""
+    def _target(self) -> nw.Expr:
+        return (
+            nw.col("target").cast(nw.Float64)
+            if self._kinds["target"] == nw.Decimal
+            else self._plain("target")
+        )
+
+    def _read_target(self, part: Part, request: Request) -> tuple[list[Any], Spellings]:
+        """Returns the target's distinct values, and their texts."""
         kind, name = self._kinds["target"], self.columns["target"]
         if kind.is_temporal() or kind in (nw.Binary, *_UNREADABLE):
             raise InvalidInput(f"Column {name!r} must hold booleans, numbers or words.", value=kind)
-        target = nw.col("target").cast(nw.Float64) if kind == nw.Decimal else self._plain("target")
-        tally = part.select(target).group_by("target").agg(rows=nw.len())
-        found = collect(tally.sort("rows", descending=True).head(MOST_SPELLINGS))
+        tally = part.select(self._target()).group_by("target").agg(rows=nw.len())
+        found = collect(tally.sort("rows", descending=True).head(MOST_SPELLINGS + 1))
         if not len(found):
             raise InvalidInput(NO_ROWS)
         texts, times = trimmed(as_text(found["target"].combine_chunks())), Counter[str]()
         for text, rows in zip(texts.to_pylist(), found["rows"].to_pylist(), strict=True):
             times[text] += rows
         spellings = Spellings(name, texts, np.zeros(len(texts), np.int64), times=times)
-        self.classes = spellings.classes(positive)
-        labels = list(zip(found["target"].to_pylist(), read_labels(spellings, self.classes), strict=True))
-        label = nw.lit(None, nw.Int8)
-        for value, meaning in labels:
-            if meaning is not None:
-                label = nw.when(target == nw.lit(value)).then(nw.lit(int(meaning), nw.Int8)).otherwise(label)
-        return label
+        if len(found) > MOST_SPELLINGS:
+            spellings.refuse_too_many(request)
+        return found["target"].to_pylist(), spellings
+
+    def _coded(self, values: Sequence[Any], labels: Sequence[int | None]) -> nw.Expr:
+        """Returns each row's label, given that of each of the target's values."""
+        meant: dict[int, list[Any]] = {}
+        for value, label in zip(values, labels, strict=True):
+            if label is not None:
+                meant.setdefault(int(label), []).append(value)
+        return nw.coalesce(
+            nw.when(self._target().is_in(each)).then(nw.lit(label, nw.Int8)) for label, each in meant.items()
+        )
+
+
+def _are_probabilities(part: Part, columns: dict[str, str]) -> bool:
+    """The first rows tell probabilities from logits, and every row must then fit."""
+    first = collect(part.select(*columns).drop_nulls().head(_ROWS_SHOWING_LOGITS))
+    bounded = not are_logits(
+        np.column_stack([each.to_numpy() for each in first.columns]), [*columns.values()]
+    )
+    refuse_unsound(part, columns, bounded=bounded)
+    return bounded

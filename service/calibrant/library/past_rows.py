@@ -12,6 +12,7 @@ from calibrant.datasets.labelled import NO_SCORE, none_left
 from calibrant.domain.arrays import Floats, Ints
 from calibrant.domain.tally import State
 from calibrant.domain.threshold import ThresholdRule
+from calibrant.errors import InvalidInput
 from calibrant.library import reduction
 from calibrant.library.audit import Rows
 from calibrant.schemas.tracking import BacktestSummary
@@ -38,6 +39,10 @@ def decisions_by(rule: ThresholdRule) -> Decisions | None:
 
 
 def backtest_rows(rows: Rows, label_delay: int, decisions: Decisions | None) -> ServedRows:
+    if "score" not in rows.columns:
+        raise InvalidInput(
+            "A backtest takes one column of scores. Give one class's, and name it with `positive`."
+        )
     reduction.daily_sums(rows.parts(), rows.columns)  # it refuses bad scores and times where the rows lie
     check_size(sum(reduction.collect(part.select(nw.len()))[0][0].as_py() for part in rows.parts()))
     table = pa.concat_tables(

@@ -2,9 +2,10 @@
 
 Rows come in *parts*: Narwhals frames with the columns `score` and `label` (1, 0 or null), and perhaps `time`
 (microseconds), `weight` and `group`. An engine's frame is one part, and a file is many.
+`class_columns` says what the parts of many classes hold besides.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from typing import Any, TypeAlias
 
@@ -27,6 +28,7 @@ from calibrant.stats.ranking import Ranking, ranking_of
 Part: TypeAlias = nw.LazyFrame[Any]
 
 SLICES = 8000  # of the score's range, for the ranks of many rows
+_SHORT_TOTAL = 50_000  # rows
 _SMALLEST = 1e-300  # keeps the logit of 0 finite
 _BELOW_ONE = 1e-17  # and that of 1
 _SCORE_REMEDY = (
@@ -36,6 +38,7 @@ _TIME_RULE = (
     "a time is required: a timestamp, a date, ISO 8601 text or a Unix time, from the year 1700 to 9000. "
     "A local time that a change of clocks skipped or repeated needs its offset"
 )
+_KEYS = ("day", "cell", "state")
 _MOMENTS = [moment.name.lower() for moment in Moment]
 # Without weights the engine is spared these sums. Only sampling weights have a use for the last.
 _UNWEIGHTED = dict.fromkeys(("weight", "squared_weight", "squared_residual"), "rows")
@@ -88,7 +91,11 @@ def has(part: Part, column: str) -> bool:
 
 def is_used(part: Part) -> nw.Expr:
     """Whether a row adds to the figures."""
-    used = ~_score.is_null() & ~_label.is_null()
+    # An engine moves a filter before the columns that it reads, and would work out the top class many times.
+    score, label = (
+        (nw.col("class_0"), nw.col("label_class")) if has(part, "label_class") else (_score, _label)
+    )
+    used = ~score.is_null() & ~label.is_null()
     return used & (_weight.fill_null(0.0) > 0) if has(part, "weight") else used
 
 
@@ -107,15 +114,18 @@ def add_up(part: Part, keys: Sequence[str]) -> Part:
 
 def _total(parts: Iterable[Part], keys: Sequence[str]) -> pa.Table:
     """Adds up all parts. The result is sorted, so that it does not depend on the engine's order."""
-    total: pa.Table | None = None
+
+    def merged(tables: list[pa.Table]) -> pa.Table:
+        whole = pa.concat_tables(tables, promote_options="permissive")
+        return collect(add_up(as_part(whole), keys)) if len(tables) > 1 else whole
+
+    held: list[pa.Table] = []
     for part in parts:
-        sums = collect(add_up(part, keys))
-        if total is not None:
-            both = pa.concat_tables([total, sums], promote_options="permissive")
-            sums = collect(add_up(as_part(both), keys))
-        total = sums
-    assert total is not None
-    return total.sort_by([(key, "ascending") for key in keys])
+        held.append(collect(add_up(part, keys)))
+        # Merging a long total with each short part would cost more than the parts do.
+        if len(held[0]) <= max(_SHORT_TOTAL, sum(map(len, held[1:]))):
+            held = [merged(held)]
+    return merged(held).sort_by([(key, "ascending") for key in keys])
 
 
 def _floats(table: pa.Table, name: str) -> Floats:
@@ -124,7 +134,17 @@ def _floats(table: pa.Table, name: str) -> Floats:
 
 def daily_sums(parts: Iterable[Part], names: dict[str, str]) -> DailySums:
     """Returns the sums by UTC day, score cell and state. Errors call each column by its entry in `names`."""
-    total = _total(map(_summands, parts), ["day", "cell", "state"])
+    return _daily(_total(map(_summands, parts), _KEYS), names)
+
+
+def daily_sums_by_stream(parts: Iterable[Part]) -> Iterator[DailySums]:
+    """Returns the sums for each value of the column `stream`, in order. The rows have been checked."""
+    total = _total(map(_summands, parts), ["stream", *_KEYS])
+    streams = total["stream"].to_numpy()
+    return (_daily(total.filter(streams == each), {}) for each in np.unique(streams))
+
+
+def _daily(total: pa.Table, names: dict[str, str]) -> DailySums:
     states, rows = total["state"].to_numpy().astype(np.int64), _floats(total, "rows")
     count = np.bincount(states, rows, max(_Unused) + 1).astype(np.int64)
     for state, column, rule in (
@@ -183,6 +203,8 @@ def _summands(part: Part) -> Part:
         if timed
         else nw.lit(0, nw.Int32)
     )
+    if has(part, "stream"):
+        sums["stream"] = nw.col("stream")
     return part.select(day=day, cell=_cell(part).cast(nw.Int8), state=state, rows=nw.lit(1, nw.Int64), **sums)
 
 
@@ -222,16 +244,24 @@ def group_sums(part: Part, moments: Floats) -> Part:
 
     The residuals are those left after recalibrating by the `moments` of all rows, as in `design_effect`.
     """
+    values = _values(part)
     part = part.filter(is_used(part)).with_columns(cell=_cell(part).cast(nw.Int32), weight=_weights(part))
     residual = _weight * _residual(moments)
-    ranges = {
-        f"{end}_{name}": nw.col(name) for name in ("score", "label", "weight") for end in ("first", "last")
-    }
+    ranges = {f"{end}_{name}": nw.col(name) for name in values for end in ("first", "last")}
     part = part.with_columns(residual=residual)
     square = nw.col("residual") * nw.col("residual")
     return add_up(
         part.select("group", "residual", square=square, rows=nw.lit(1, nw.Int64), **ranges), ["group"]
     )
+
+
+def _values(part: Part) -> list[str]:
+    """Returns the columns in which a copy equals its row."""
+    return [*(name for name in part.collect_schema() if name not in ("time", "weight", "group")), "weight"]
+
+
+def _ranged(groups: Part) -> list[str]:
+    return [name.removeprefix("first_") for name in groups.collect_schema() if name.startswith("first_")]
 
 
 def _residual(moments: Floats) -> nw.Expr:
@@ -258,28 +288,29 @@ def compare_groups(groups: Iterable[Part]) -> tuple[float, int]:
     Each group's sums must lie in one part. A row whose `group` is null is a group of its own.
     """
     alone, residual = nw.col("group").is_null(), nw.col("residual")
-    differs = nw.any_horizontal(
-        *(nw.col(f"first_{name}") != nw.col(f"last_{name}") for name in ("score", "label", "weight")),
-        ignore_nulls=True,
-    )
-    terms = {
-        "together": nw.when(alone).then(nw.col("square")).otherwise(residual * residual),
-        "apart": nw.col("square"),
-        "copies": nw.when(alone).then(0).otherwise(nw.col("rows") - 1),
-        "differing": (~alone & differs).cast(nw.Int64),
-    }
-    totals = (collect(part.select(**terms).select(nw.all().sum().cast(nw.Float64))) for part in groups)
-    table = np.array([[_floats(each, name)[0] for name in terms] for each in totals])
-    together, apart, copies, differing = table.sum(axis=0)
+
+    def totals(part: Part) -> list[float]:
+        differs = nw.any_horizontal(
+            *(nw.col(f"first_{name}") != nw.col(f"last_{name}") for name in _ranged(part)), ignore_nulls=True
+        )
+        terms = part.select(
+            together=nw.when(alone).then(nw.col("square")).otherwise(residual * residual),
+            apart=nw.col("square"),
+            copies=nw.when(alone).then(0).otherwise(nw.col("rows") - 1),
+            differing=(~alone & differs).cast(nw.Int64),
+        )
+        sums = collect(terms.select(nw.all().sum().cast(nw.Float64)))
+        return [_floats(sums, name)[0] for name in sums.column_names]
+
+    together, apart, copies, differing = np.sum([totals(part) for part in groups], axis=0)
     return max(float(together / apart), 1.0), 0 if differing else round(copies)
 
 
 def without_copies(parts: Iterable[Part], groups: Iterable[Part]) -> Iterable[Part]:
     """Returns a row for each of the `groups`, and the rows of `parts` that are in none."""
     for part in parts:
-        yield part.filter(nw.col("group").is_null() | ~is_used(part)).select(
-            "score", "label", weight=_weights(part)
-        )
+        ungrouped = part.filter(nw.col("group").is_null() | ~is_used(part))
+        yield ungrouped.with_columns(weight=_weights(part)).select(_values(part))
     for part in groups:
-        firsts = {name: nw.col(f"first_{name}") for name in ("score", "label", "weight")}
+        firsts = {name: nw.col(f"first_{name}") for name in _ranged(part)}
         yield part.filter(~nw.col("group").is_null()).select(**firsts)

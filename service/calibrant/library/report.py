@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from calibrant.dashboard import formats
 from calibrant.dashboard.charts.figure import Chart
 from calibrant.dashboard.charts.reliability import Curve, reliability_chart
+from calibrant.dashboard.charts.thresholds import accuracy_chart
 from calibrant.dashboard.charts.timeline import Timeline
 from calibrant.dashboard.pages import render_check
 from calibrant.errors import InvalidInput
@@ -17,7 +18,7 @@ from calibrant.schemas.check import CheckReport
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-ChartName = Literal["reliability", "evidence", "rates", "ece"]
+ChartName = Literal["reliability", "evidence", "rates", "ece", "coverage"]
 
 
 def html_file(path: str | PathLike[str], field: str) -> Path:
@@ -35,8 +36,16 @@ class Report(CheckReport):
     def of(cls, report: CheckReport) -> "Report":
         return cls(**dict(report))
 
-    def plot(self, chart: ChartName = "reliability") -> "Figure":
-        """Returns one of the report's charts as a Plotly figure. All but the first need times."""
+    def plot(self, chart: ChartName = "reliability", *, class_name: str | int | None = None) -> "Figure":
+        """Returns one of the report's charts as a Plotly figure. Evidence, rates and ECE need times.
+
+        Coverage is for many classes, and so is `class_name`, which picks a class's reliability diagram.
+        """
+        if class_name is not None:
+            if chart != "reliability":
+                raise InvalidInput("`class_name` goes only with the reliability chart.")
+            one = self.of_class(class_name)
+            return self.model_copy(update={"bins": one.bins, "cells": one.cells}).plot()
         timeline = Timeline(self.periods, self.episodes)
         charts = {
             "reliability": self._diagram(),
@@ -44,6 +53,8 @@ class Report(CheckReport):
             "rates": timeline.rates(),
             "ece": timeline.ece(),
         }
+        if self.class_metrics:
+            charts["coverage"] = accuracy_chart(self.class_metrics.by_coverage)
         if chart not in charts:
             raise InvalidInput(f"`chart` must be one of {', '.join(charts)}.", value=chart)
         if (drawn := charts[chart]) is None:
@@ -62,7 +73,10 @@ class Report(CheckReport):
 
     def __repr__(self) -> str:
         ece, auc = formats.number(self.metrics.ece), formats.number(self.metrics.roc_auc)
-        return f"<Report {self.status}: {self.counts.labelled:,} labelled cases, ECE {ece}, ROC AUC {auc}>"
+        figures = f"ECE {ece}, ROC AUC {auc}"
+        if self.class_metrics:
+            figures = f"top-label ECE {ece}, accuracy {formats.percent(self.class_metrics.accuracy)}"
+        return f"<Report {self.status}: {self.counts.labelled:,} labelled cases, {figures}>"
 
     def __str__(self) -> str:
         return f"{self!r}\n{self.summary}"

@@ -16,17 +16,25 @@ from calibrant.stats.drift.counts import Counts
 from calibrant.stats.drift.deviation import Deviation
 from calibrant.stats.drift.evidence import Schedule
 from calibrant.stats.drift.reference import fit_reference
+from calibrant.values.subject import Subject
 
 _MOST_STEPS = 2000  # beyond so many days with rows, neighbours share a step, which bounds memory
 _CLEAR_EFFECT = 1.5  # groups with less may not be the cases that repeat, so the test goes on looking
 
 
 def judge_sums(
-    sums: DailySums, tolerance: float, *, effect: float, counted: bool, size: int, note: str
+    sums: DailySums,
+    tolerance: float,
+    subject: Subject,
+    *,
+    effect: float,
+    counted: bool,
+    size: int,
+    sharers: int,
 ) -> tuple[Verdict, Drift]:
     """Replays the `size` labels a day a step. The steps share the 5% risk of a false alarm.
 
-    `effect` is the design effect of the rows' groups. `note` says how the rows were counted.
+    `effect` is the design effect of the rows' groups. The stream has one part in `sharers` of that risk.
     """
     timed, moments, days = sums.span is not None, sums.by_class(), np.unique(sums.days[sums.labelled])
     times = days[:: -(-len(days) // _MOST_STEPS)]
@@ -37,7 +45,7 @@ def judge_sums(
     counts = Counts.of(series, None)
     scores, labels, weights = cell_means(moments)
     reference = fit_reference(scores, labels, weights=weights)
-    schedule = Schedule(today=len(times) * DAY, period_days=len(times))
+    schedule = Schedule(today=len(times) * DAY, period_days=len(times), segments=sharers)
     test = CalibrationTest(
         schedule, replace(reference, calibrated=False), tolerance, grouped=effect > _CLEAR_EFFECT
     )
@@ -65,31 +73,34 @@ def judge_sums(
         high = shown.days[shown.daily_evidence >= shown.alarm_at][-1]
         report.evidence = float(shown.daily_evidence[shown.days == high][0])
         when = f"From {wording.date(deviation.since)} to {wording.date(real(high))}, " if timed else ""
-        verdict = verdict_from([_miscalibrated(deviation, when, drift)], report)
+        verdict = verdict_from([_miscalibrated(deviation, subject, when, drift)], report)
     elif (information := float(counts.variance.sum())) < ENOUGH_INFORMATION:
         verdict = verdict_from([Reason(code="few_labels", detail=wording.too_few(size, information))], report)
     elif deviation:
         when = f"Since {wording.date(deviation.since)}, " if timed else ""
-        detail = wording.capitalised(f"{when}{wording.describe(deviation)}. {wording.may_be_chance(drift)}")
-        reason = Reason(code="suspected", detail=detail, advice="More labels would settle it.")
+        detail = wording.capitalised(
+            f"{when}{wording.describe(deviation, subject)}. {wording.may_be_chance(drift)}"
+        )
+        reason = Reason(
+            code="suspected",
+            detail=detail,
+            advice="More labels would settle it.",
+            class_name=subject.class_name,
+        )
         verdict = verdict_from([reason], report)
     else:
         rates = (np.average(each, weights=weights) for each in (labels, scores))
         positives = wording.seen_and_expected(*(size * float(rate) for rate in rates))
-        summary = f"No evidence of miscalibration in {size:,} labels (positives: {positives})."
+        summary = f"No evidence of miscalibration in {size:,} labels ({subject.positives}: {positives})."
         verdict = Verdict(status="ok", summary=summary, reasons=[], drift=report)
-    if note and verdict.reasons:
-        verdict.reasons[0].detail += f" {note}"
-    elif note:
-        verdict.summary += f" {note}"
-    return verdict, replace(drift, episodes=tuple(episodes), days=times[drift.days // DAY])
+    whole = replace(drift, episodes=tuple(episodes), days=times[drift.days // DAY])
+    return verdict, replace(whole, state=shown.state, deviation=deviation)
 
 
-def _miscalibrated(deviation: Deviation, when: str, whole: Drift) -> Reason:
-    detail = wording.capitalised(f"{when}{wording.describe(deviation)}.")
-    detail += (
-        f" The probabilities {'are' if whole.state == 'drift' else 'were'} {wording.diagnose(deviation)}."
-    )
+def _miscalibrated(deviation: Deviation, subject: Subject, when: str, whole: Drift) -> Reason:
+    detail = wording.capitalised(f"{when}{wording.describe(deviation, subject)}.")
+    verb = "are" if whole.state == "drift" else "were"
+    detail += f" The {subject.probabilities} {verb} {wording.diagnose(deviation)}."
     if len(whole.episodes) > 1:
         detail += f" That is one of {len(whole.episodes)} such episodes."
     advice = (
@@ -99,4 +110,4 @@ def _miscalibrated(deviation: Deviation, when: str, whole: Drift) -> Reason:
     if not whole.alarmed:
         detail += " By the last day the alarm had cleared."
         advice = "Find what was different then; it may recur."
-    return Reason(code="miscalibrated", detail=detail, advice=advice)
+    return Reason(code="miscalibrated", detail=detail, advice=advice, class_name=subject.class_name)

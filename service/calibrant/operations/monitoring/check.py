@@ -17,7 +17,9 @@ from calibrant.schemas.check import CheckReport
 
 def check_file(path: Path, request: Request, reading: ReadOptions | None = None) -> CheckReport:
     """Streams the file. Its scores, labels and times wait in a temporary file between the passes."""
-    asked = [*filter(None, (request.score, request.target, request.time, request.group, request.weight))]
+    asked = [
+        *filter(None, (*request.scores.values(), request.target, request.time, request.group, request.weight))
+    ]
     tables = stream_table(path, reading, asked)
     if not len(first := next(tables)):
         raise InvalidInput(f"{path.name} has a header but no rows.")

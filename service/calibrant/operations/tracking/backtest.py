@@ -63,7 +63,7 @@ def backtest_file(
         if out.exists() and path.exists() and out.samefile(path):
             raise InvalidInput("`out` names the file that is being read; choose another name.")
     read = partial(
-        stream_table, path, reading, [*filter(None, (request.score, request.target, request.time))]
+        stream_table, path, reading, [*filter(None, (*request.scores.values(), request.target, request.time))]
     )
     if not len(first := next(read())):
         raise InvalidInput(f"{path.name} has a header but no rows.")
