@@ -30,3 +30,18 @@ def test_what_waits_is_handled_as_one_group_and_past_the_limit_is_refused():
     first, second, failed, last = asyncio.run(scenario())
     assert groups == [[0], [1, 2, 3]]
     assert (first, second, type(failed), last) == (0, 10, ValueError, 30)
+
+
+def test_a_group_waits_for_jobs_that_keep_arriving_but_not_for_ever():
+    groups = []
+
+    async def scenario():
+        queue = WriteQueue("test", lambda jobs: groups.append(jobs) or jobs, limit=100, group_size=100)
+        for job in range(40):
+            queue.submit(job)
+            await asyncio.sleep(0)
+        await queue.drain()
+
+    asyncio.run(scenario())
+    assert 10 < len(groups[0]) < 20
+    assert [job for group in groups for job in group] == list(range(40))

@@ -52,6 +52,8 @@ _IF_USED = {
     "review_threshold": pa.float64(),
 }
 
+pa.set_memory_pool(pa.system_memory_pool())  # its own allocator would hold on to 8 MB
+
 
 def read_items(body: bytes) -> Items:
     """Each column is a field of the items, and a struct stands for an object."""

@@ -3,8 +3,9 @@
 from types import NoneType
 from typing import Annotated, Any, NamedTuple
 
+import msgspec
 from pydantic import FailFast, TypeAdapter, ValidationError
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from calibrant.api.problems import parse
 from calibrant.operations.predictions.items import FIELDS, Items
@@ -24,6 +25,17 @@ def _column_type(field: str) -> TypeAdapter[list[Any]]:
 
 
 _COLUMN_TYPES = {field: _column_type(field) for field in FIELDS}
+# These check only the shape of a body. msgspec parses in little over half of pydantic's time.
+_Item: Any = msgspec.defstruct("_Item", [(name, Any, None) for name in FIELDS], forbid_unknown_fields=True)
+
+
+class _Body(msgspec.Struct, forbid_unknown_fields=True):
+    items: Annotated[list[_Item], msgspec.Meta(max_length=MAX_ITEMS)]
+    model: Any = None
+    version: Any = None
+
+
+_DECODER = msgspec.json.Decoder(_Body)
 
 
 def valid_items(count: int, given: dict[str, list[Any]]) -> Items | None:
@@ -54,16 +66,13 @@ def read_json_batch(body: bytes) -> Batch:
 
 def _by_column(body: bytes) -> Batch | None:
     try:
-        document = from_json(body)
-    except ValueError:
+        document = _DECODER.decode(body)
+    except (msgspec.DecodeError, ValueError, RecursionError):
         return None
-    rows = document.get("items") if isinstance(document, dict) else None
-    if not isinstance(rows, list) or len(rows) > MAX_ITEMS or set(map(type, rows)) != {dict}:
+    rows = document.items
+    columns = zip(FIELDS, zip(*map(msgspec.structs.astuple, rows), strict=True), strict=False)
+    given = {field: list(column) for field, column in columns if column.count(None) < len(rows)}
+    if (items := valid_items(len(rows), given)) is None:
         return None
-    fields = set[str]().union(*rows)
-    if not fields.issubset(FIELDS):
-        return None
-    items = valid_items(len(rows), {field: [row.get(field) for row in rows] for field in fields})
-    if items is None:
-        return None
-    return as_batch(parse(BatchRequest, to_json(document | {"items": []})))._replace(items=items)
+    named = parse(BatchRequest, to_json({"model": document.model, "version": document.version, "items": []}))
+    return Batch(named.model, named.version, items)

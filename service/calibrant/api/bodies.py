@@ -1,5 +1,6 @@
 """Reading a request's body, and refusing one that passes a limit before the rest of it arrives."""
 
+import asyncio
 import io
 import zlib
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
 from calibrant.api.access import Headers, operation_at
+from calibrant.domain.memory import return_freed_memory
 from calibrant.errors import InvalidInput, TooLarge, Unavailable
 from calibrant.schemas.base import ARROW_STREAM, MAX_BODY_BYTES, MAX_ITEMS, MAX_UPLOAD_BYTES
 
@@ -22,6 +24,7 @@ _STEP = np.zeros(256, np.int8)
 _STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
 # All the bodies that one worker holds at a time.
 _MAX_HELD_BYTES = 8 * MAX_BODY_BYTES
+_WORTH_RETURNING_BYTES = 400_000  # a request takes over ten times its size while it is handled
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _PACKED_PIECE_BYTES = 1024  # unpacks to a megabyte at most
 
@@ -74,7 +77,8 @@ class JsonGauge:
             raise TooLarge(f"An item may hold {MAX_ITEM_VALUES:,} JSON values; leave out the unused ones.")
 
     def _outside_strings(self, chunk: bytes) -> bytes:
-        chunk = (self._escape + chunk).replace(b"\\\\", b"").replace(b'\\"', b"")
+        if b"\\" in (chunk := self._escape + chunk):  # far quicker than the searches for pairs
+            chunk = chunk.replace(b"\\\\", b"").replace(b'\\"', b"")
         self._escape = b"\\" if chunk.endswith(b"\\") else b""
         # Most strings hold no bracket or comma, and dropping those at once saves splitting at each.
         pieces = chunk.translate(None, _NOT_STRUCTURE).replace(b'""', b"").split(b'"')
@@ -163,6 +167,8 @@ class BodyReader:
 
     def release(self, body: bytes) -> None:
         self._held -= len(body)
+        if len(body) > _WORTH_RETURNING_BYTES:
+            asyncio.get_running_loop().run_in_executor(None, return_freed_memory)
 
 
 def _gauge_for(path: str, headers: Headers) -> JsonGauge | None:

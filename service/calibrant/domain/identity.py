@@ -22,5 +22,8 @@ def digest_of(value: object) -> int:
 
 def digests_of(values: Iterable[object]) -> list[int]:
     """As `digest_of`, and twice as fast, for finite floats, text, None and lists of those."""
-    digests = [blake2b(text, digest_size=8).digest() for text in map(orjson.dumps, values)]
+    start, digests = blake2b(digest_size=8).copy, []
+    for text in map(orjson.dumps, values):
+        (state := start()).update(text)
+        digests.append(state.digest())
     return list(struct.unpack(f">{len(digests)}q", b"".join(digests)))

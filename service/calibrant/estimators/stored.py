@@ -1,17 +1,16 @@
 """Makes a scorer from what a version stores. Sound arrays are enough: no model library is then imported."""
 
-import ctypes
 import gc
 import io
 import logging
 import math
-import sys
 import zipfile
 from collections.abc import Callable
 from weakref import WeakValueDictionary
 
 from calibrant.domain.estimator import EstimatorFiles, EstimatorSpec, Scorer, Unloadable
 from calibrant.domain.features import LARGEST_NUMBER, Feature, Value
+from calibrant.domain.memory import return_freed_memory
 from calibrant.errors import InvalidInput
 from calibrant.estimators.compiled.array_file import read_members
 from calibrant.estimators.compiled.plan import NotCompilable
@@ -106,11 +105,10 @@ def _scorer_of_unopened_file(spec: EstimatorSpec, file: bytes) -> Scorer:
 
 
 def _return_memory(loaded: bytes) -> None:
-    """A compiled forest is a small part of what loading it took, and glibc would keep the rest."""
+    """A compiled forest is a small part of what loading it took."""
     if len(loaded) > _BYTES_WORTH_A_COLLECTION:
         gc.collect()
-        if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
-            libc.malloc_trim(0)
+        return_freed_memory()
 
 
 def check_upload(spec: EstimatorSpec, files: EstimatorFiles) -> tuple[EstimatorFiles, Scorer]:

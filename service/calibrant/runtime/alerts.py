@@ -8,7 +8,6 @@ from calibrant.domain import times
 from calibrant.domain.estimator import Unloadable
 from calibrant.errors import NotFound, Unavailable
 from calibrant.operations.alerts.status import record_status
-from calibrant.operations.alerts.webhooks import Receiver, deliver_next
 from calibrant.operations.tracking.steps import Tracker
 from calibrant.runtime.repeater import Repeater
 from calibrant.settings import Settings
@@ -33,8 +32,16 @@ def alert_loops(database: Database, settings: Settings) -> list[Repeater]:
     watch = Repeater("alerts", look, settings.alert_interval)
     if url is None or secret is None:
         return [watch]
+    from calibrant.operations.alerts.webhooks import Receiver, deliver_next  # it brings an HTTP client
+
     receiver = Receiver(url.get_secret_value(), secret.get_secret_value(), settings.webhook_format)
-    return [watch, Repeater("webhooks", lambda: _deliver(database, receiver), _DELIVERY_SECONDS)]
+
+    def deliver() -> None:
+        deadline = time.monotonic() + _DELIVERY_SECONDS  # a shutdown waits for the turn to end
+        while deliver_next(database, receiver) and time.monotonic() < deadline:
+            pass
+
+    return [watch, Repeater("webhooks", deliver, _DELIVERY_SECONDS)]
 
 
 def record_statuses(
@@ -75,9 +82,3 @@ def record_statuses(
             failure = failure or error
     if failure is not None:
         raise failure
-
-
-def _deliver(database: Database, receiver: Receiver) -> None:
-    deadline = time.monotonic() + _DELIVERY_SECONDS  # a shutdown waits for the turn to end
-    while deliver_next(database, receiver) and time.monotonic() < deadline:
-        pass

@@ -11,6 +11,10 @@ from calibrant.errors import Unavailable
 Job = TypeVar("Job")
 Reply = TypeVar("Reply")
 
+# A commit costs as much as a dozen requests, so a group waits while the loop is still reading more of them.
+# A request takes three turns of the loop from its socket to the queue.
+_QUIET_TURNS, _MOST_TURNS = 3, 16
+
 
 class WriteQueue(Generic[Job, Reply]):
     """`handle` gives a reply or an exception for each job. Create and use it on the event loop."""
@@ -41,14 +45,21 @@ class WriteQueue(Generic[Job, Reply]):
         self.depth += 1
         if self._idle.is_set():
             self._idle.clear()
-            # Requests that arrived in the same turn of the loop get to join this group.
-            self._loop.call_soon(self._hand_over)
+            self._loop.call_soon(self._gather)
         return future
 
     async def drain(self) -> None:
         await self._idle.wait()
         self._groups.put(None)
         self._thread.join()
+
+    def _gather(self, seen: int = 0, quiet: int = 0, turns: int = 0) -> None:
+        waiting = len(self._waiting)
+        quiet = quiet + 1 if waiting == seen else 0
+        if waiting >= self._group_size or quiet > _QUIET_TURNS or turns >= _MOST_TURNS:
+            self._hand_over()
+        else:
+            self._loop.call_soon(self._gather, waiting, quiet, turns + 1)
 
     def _hand_over(self) -> None:
         if not self._waiting:
@@ -76,4 +87,4 @@ class WriteQueue(Generic[Job, Reply]):
                 future.set_exception(reply)
             else:
                 future.set_result(reply)
-        self._hand_over()
+        self._gather()

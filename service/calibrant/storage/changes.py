@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import chain, compress
+from itertools import compress
 from operator import attrgetter
 from typing import Any
 
@@ -105,21 +105,22 @@ def _as_cases(columns: CaseColumns) -> tuple[Cases, Ints | None]:
     return Cases(predicted_at, _floats(columns, "probability"), decision, state, delay, stakes), labels
 
 
-def _rows_by(*keys: Sequence[Any]) -> dict[tuple[Any, ...], list[int]]:
+def _rows_by(*keys: Sequence[Any]) -> dict[tuple[Any, ...], Ints]:
     count = len(keys[0])
     if all(key.count(key[0]) == count for key in keys):  # as for nearly every group of new predictions
-        return {tuple(key[0] for key in keys): list(range(count))}
+        return {tuple(key[0] for key in keys): np.arange(count)}
     groups: dict[tuple[Any, ...], list[int]] = {}
     for row, key in enumerate(zip(*keys, strict=True)):
         groups.setdefault(key, []).append(row)
-    return groups
+    return {key: np.array(rows) for key, rows in groups.items()}
 
 
-def _change(rows: dict[Bucket, list[int]], slots: Ints, values: Ints) -> Change:
-    """`slots` and `values` have a row for each case, and `rows` says which of them each bucket takes."""
-    buckets = sorted(rows)
-    taken = np.fromiter(chain.from_iterable(map(rows.__getitem__, buckets)), np.int64)
-    positions = np.arange(len(buckets)).repeat([len(rows[bucket]) for bucket in buckets])
+def _change(shares: list[tuple[Bucket, Ints]], slots: Ints, values: Ints) -> Change:
+    """`slots` and `values` have a row for each case. Each share is a bucket, and some rows that it takes."""
+    buckets = sorted({bucket for bucket, _ in shares})
+    position_of = {bucket: position for position, bucket in enumerate(buckets)}
+    taken = np.concatenate([rows for _, rows in shares])
+    positions = np.array([position_of[each] for each, _ in shares]).repeat([len(rows) for _, rows in shares])
     places, added = places_of(positions[:, None], slots.take(taken, axis=0)), values.take(taken, axis=0)
     counts = added != 0  # with stakes, most are zeros
     return Change(buckets, *summed(places[counts], added[counts]))
@@ -127,29 +128,29 @@ def _change(rows: dict[Bucket, list[int]], slots: Ints, values: Ints) -> Change:
 
 def _of_main_stream(columns: CaseColumns, cases: Cases, factors: Ints) -> Change:
     hours, tagged = (cases.predicted_at // HOUR).tolist(), columns.get("segment_ids") or [None] * len(cases)
-    buckets: dict[Bucket, list[int]] = {}
+    shares = []
     for (hour, version, numbers), rows in _rows_by(hours, columns["version"], tagged).items():
-        buckets.setdefault(Bucket(ALL_TRAFFIC, HOUR, hour * HOUR, version), []).extend(rows)
+        shares.append((Bucket(ALL_TRAFFIC, HOUR, hour * HOUR, version), rows))
         for segment in (ALL_TRAFFIC, *segments.split_numbers(numbers)):
-            buckets.setdefault(Bucket(segment, DAY, hour // 24 * DAY, version), []).extend(rows)
+            shares.append((Bucket(segment, DAY, hour // 24 * DAY, version), rows))
     slots, values = cases.all_summands()
-    return _change(buckets, slots, values * factors)
+    return _change(shares, slots, values * factors)
 
 
 def _of_classes(columns: CaseColumns, cases: Cases, labels: Ints, factors: Ints) -> Iterator[Change]:
     """Starts with the last class, whose stream has the lowest number."""
-    probabilities = vectors.unpack(columns["probabilities"])
+    probabilities, count = vectors.unpack(columns["probabilities"]), len(cases)
     days = _rows_by((cases.predicted_at // DAY).tolist(), columns["version"])
-    step = max(_SUMMED_AT_ONCE // len(cases), 1)
+    step = max(_SUMMED_AT_ONCE // count, 1)
     for end in range(probabilities.shape[1], 0, -step):
-        indexes = np.arange(max(end - step, 0), end)
-        given = probabilities[:, indexes]
+        indexes = range(max(end - step, 0), end)
+        given = probabilities[:, indexes.start : end]
         absent = np.isnan(given)  # an older version may lack a class
         given[absent] = 0
-        slots, values = cases.against_the_rest(given, labels, indexes).all_summands()
-        buckets = {
-            Bucket(class_stream(index), DAY, day * DAY, version): [place * len(cases) + row for row in rows]
+        slots, values = cases.against_the_rest(given, labels, np.array(indexes)).all_summands()
+        shares = [
+            (Bucket(class_stream(index), DAY, day * DAY, version), rows + (index - indexes.start) * count)
             for (day, version), rows in days.items()
-            for place, index in compress(enumerate(indexes.tolist()), (~absent[rows[0]]).tolist())
-        }
-        yield _change(buckets, slots, values * np.tile(factors, (len(indexes), 1)))
+            for index in compress(indexes, (~absent[rows[0]]).tolist())
+        ]
+        yield _change(shares, slots, values * np.concatenate([factors] * len(indexes)))

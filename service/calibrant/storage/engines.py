@@ -97,7 +97,9 @@ def sqlite_engine(url: URL, *, writer: bool) -> Engine:
         if writer:
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA secure_delete = ON")  # an erased case leaves no bytes behind
-            connection.execute("PRAGMA cache_size = -32768")  # holds the pages of the largest request
+            # The cache keeps 4 MB between writes, and may grow to hold the pages of the largest request.
+            connection.execute("PRAGMA cache_size = -4096")
+            connection.execute("PRAGMA cache_spill = -32768")
             connection.execute("PRAGMA journal_size_limit = 67108864")
             connection.execute(f"PRAGMA busy_timeout = {_WRITER_WAIT_MS}")
 

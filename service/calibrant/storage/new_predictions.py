@@ -16,12 +16,17 @@ class IdTaken(Exception):
     """Raised to roll back a hopeful insert that met an existing row."""
 
 
-def add_fresh(connection: Connection, model_id: int, new: CaseColumns) -> None:
+def change_ahead(new: CaseColumns) -> rollups.Change | None:
+    """Sums what can be summed before the write lock is taken. Tags get their numbers only under it."""
+    return None if "segments" in new else change_in(new, [1] * len(new["id"]))
+
+
+def add_fresh(connection: Connection, model_id: int, new: CaseColumns, change: rollups.Change | None) -> None:
     """Saves the look-up when, as usual, every id is new. Raises IdTaken if one is not."""
     new = _with_segment_ids(connection, model_id, new)
     if not bulk.try_load(connection, cases, *_insertion(connection, model_id, new)):
         raise IdTaken
-    rollups.apply(connection, model_id, change_in(new, [1] * len(new["id"])))
+    rollups.apply(connection, model_id, change or change_in(new, [1] * len(new["id"])))
 
 
 def add(connection: Connection, model_id: int, new: CaseColumns, held: dict[str, Held]) -> None:

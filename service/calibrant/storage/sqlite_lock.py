@@ -18,6 +18,8 @@ from calibrant.errors import database_unavailable
 from calibrant.storage.timeouts import Contended
 
 POLL_SECONDS = 0.003
+# Another worker's group of predictions takes about a millisecond, so the first tries come sooner.
+_FIRST_PAUSE_SECONDS, _PAUSE_GROWTH = 0.0001, 1.15
 
 _IF_FREE = portalocker.LOCK_EX | portalocker.LOCK_NB
 
@@ -34,11 +36,12 @@ class WriteLock:
     def hold(self, deadline: float) -> Iterator[None]:
         """Raises Contended if another process still writes at the deadline, in `time.monotonic` seconds."""
         with self._among_threads:
-            handle = self._open()
+            handle, pause = self._open(), _FIRST_PAUSE_SECONDS
             while not _try_lock(handle):
                 if time.monotonic() > deadline:
                     raise Contended
-                time.sleep(POLL_SECONDS)
+                time.sleep(pause)
+                pause = min(pause * _PAUSE_GROWTH, POLL_SECONDS)
             try:
                 yield
             finally:

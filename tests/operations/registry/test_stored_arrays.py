@@ -9,6 +9,7 @@ from sqlalchemy import delete, event, select, update
 from calibrant.domain.estimator import Unloadable
 from calibrant.operations.maintenance.backup import back_up
 from calibrant.operations.registry.serving import load_served
+from calibrant.schemas.base import ARROW_STREAM
 from calibrant.storage import registry, tables
 from calibrant.storage.database import Database
 from tests.support.databases import on_both
@@ -52,12 +53,19 @@ with TestClient(app, base_url="http://127.0.0.1:8000", client=("127.0.0.1", 5000
     reply = api.post("/predict", json=dict(id="a", features=dict(age=30, plan="basic", visits=5)))
     assert reply.status_code == 200, reply.text
     assert api.get("/predictions/a").json()["score"] == {scores[0]!r}
+    batch = dict(items=[dict(features=dict(age=30, plan="basic", visits=5))] * 200)
+    assert api.post("/predict/batch", json=batch).is_success
     assert api.post("/outcomes", json=dict(id="a", label="churn")).is_success
     for path in ("/models/m", "/calibration/health", "/metrics"):
         assert api.get(path).is_success, path
+    import sys
+    assert "pyarrow" not in sys.modules
+    assert api.post("/predict/batch", json=batch, headers=dict(accept={ARROW_STREAM!r})).is_success
 """)
     assert "numba" in loaded
     assert not {"sklearn", "skops", "pandas", "xgboost", "lightgbm"} & set(loaded)
+    # The first stands for numba's compiler, and the last for the delivery of webhooks.
+    assert not {"numba.np.linalg", "scipy.optimize", "pyarrow.compute", "standardwebhooks"} & set(loaded)
 
 
 def test_damaged_arrays_are_rebuilt_from_the_file_and_the_version_says_so(scores, database):

@@ -11,6 +11,7 @@ import numba
 import numpy as np
 from numba import float32, types, uint64
 
+from calibrant.estimators.compiled.caching import entry_point
 from calibrant.estimators.compiled.nodes import CHILD_BITS, SLOT_BITS
 from calibrant.estimators.compiled.plan import Link, Op
 from calibrant.estimators.compiled.program import COLUMN, MEMBER, STEP
@@ -284,10 +285,8 @@ def _compiled_run() -> Callable[..., bool]:
     program = (MEMBER, COLUMN, STEP, "f8", "i8", "u1")
     buffers = ("f8", "f8", "f8", "u4", "i8")
     signature = (*(numba.from_dtype(np.dtype(each))[::1] for each in program + buffers), types.boolean)
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(_run).compile(signature)  # type: ignore[no-any-return]
-    except (RuntimeError, OSError):  # nowhere to keep a cache, as in a read-only container
-        return numba.njit(**_OPTIONS)(_run).compile(signature)  # type: ignore[no-any-return]
+    run: Callable[..., bool] = entry_point(_run, signature, **_OPTIONS)
+    return run
 
 
 run = _compiled_run()

@@ -1,5 +1,8 @@
 """Scores rows with the kernel. It needs NumPy and numba, and none of the libraries that fit models."""
 
+from functools import reduce
+from itertools import repeat
+from operator import iadd
 from typing import Literal
 
 import numpy as np
@@ -23,7 +26,7 @@ class CompiledScorer:
     arrays: bytes | None = None
 
     def __init__(self, members: list[Member], spec: EstimatorSpec) -> None:
-        from calibrant.estimators.compiled import kernel  # numba takes 100 MB that other paths do not need
+        from calibrant.estimators.compiled import kernel  # numba takes 70 MB that other paths do not need
 
         self._run, self._queues, self._block_rows = kernel.run, kernel.LANES, kernel.BLOCK_ROWS
         self._program = program = assemble(members)
@@ -42,14 +45,12 @@ class CompiledScorer:
         if not count:
             return np.zeros((0, *np.shape(self._wanted)))
         scores = np.zeros(count * outputs)
-        values: list[Value] = []
-        for row in rows:
-            coded = row.copy()
-            for position, code_of in self._codes:
-                coded[position] = code_of(coded[position], 0.0)
-            values += coded
+        values: list[Value] = reduce(iadd, rows, [])
         if len(values) != count * self._features:  # the kernel does not check bounds
             raise ValueError("The rows were bound to another schema.")
+        for position, code_of in self._codes:
+            column = slice(position, None, self._features)
+            values[column] = map(code_of, values[column], repeat(0.0))
         block = min(count, self._block_rows)
         if not self._run(
             *self._program,

@@ -3,8 +3,7 @@
 import json
 import re
 import textwrap
-
-import httpx2
+from urllib.parse import urlsplit
 
 from calibrant.settings import WebhookFormat
 
@@ -38,13 +37,8 @@ def inert(text: str) -> str:
 
 
 def format_for(url: str) -> WebhookFormat:
-    path = httpx2.URL(url).path.removesuffix("/")
+    path = urlsplit(url).path.removesuffix("/")
     return next((name for name, shape in _PATHS.items() if re.search(f"({shape})$", path)), "standard")
-
-
-def address_for(webhook_format: WebhookFormat, url: str) -> httpx2.URL:
-    # Unless it is told to wait, Discord reports success for a message that it did not save.
-    return httpx2.URL(url).copy_set_param("wait", "true") if webhook_format == "discord" else httpx2.URL(url)
 
 
 def body_for(webhook_format: WebhookFormat, payload: str) -> str:

@@ -35,12 +35,17 @@ class Failure(NamedTuple):
     gone: bool = False
 
 
+def _address_for(webhook_format: WebhookFormat, url: str) -> httpx2.URL:
+    # Unless it is told to wait, Discord reports success for a message that it did not save.
+    return httpx2.URL(url).copy_set_param("wait", "true") if webhook_format == "discord" else httpx2.URL(url)
+
+
 class Receiver:
     def __init__(self, url: str, secret: str, webhook_format: WebhookFormat | None = None) -> None:
         self.format = webhook_format or chat.format_for(url)
         self.digest = hashlib.sha256(url.encode()).hexdigest()
         self.configured_at = times.now()
-        self._url, self._signer = chat.address_for(self.format, url), Webhook(secret)
+        self._url, self._signer = _address_for(self.format, url), Webhook(secret)
 
     def send(self, event: outbox.Event) -> Failure | None:
         try:

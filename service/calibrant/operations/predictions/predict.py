@@ -6,7 +6,7 @@ from itertools import accumulate, count, pairwise
 
 from calibrant.domain.model import Model
 from calibrant.errors import CalibrantError, InvalidInput
-from calibrant.operations.predictions.answers import Answer, stored_answers
+from calibrant.operations.predictions.answers import Answer
 from calibrant.operations.predictions.items import Items
 from calibrant.operations.predictions.retries import (
     Request,
@@ -18,11 +18,7 @@ from calibrant.operations.registry.serving import Served
 from calibrant.schemas.predictions import PredictItem
 from calibrant.storage import cases, removed_ids
 from calibrant.storage.database import Connection, Database
-from calibrant.storage.new_predictions import IdTaken, add_fresh
-
-
-def answer_for(model: Model, threshold: float, case: cases.StoredCase, _: object) -> Answer:
-    return stored_answers(model, {case.version: threshold}, [case])[0]
+from calibrant.storage.new_predictions import IdTaken, add_fresh, change_ahead
 
 
 def predict(
@@ -44,17 +40,22 @@ def predict_together(database: Database, served: Served, requests: Sequence[Item
         spans = list(pairwise(accumulate([each.count for each in requests], initial=0)))
         with suppress(IdTaken):
             if scored.answers:
-                database.write(lambda connection: _store_fresh(connection, served.model, group, scored))
+                _store_fresh(database, served.model, group, scored)
             return [scored.answers[start:end] for start, end in spans]
         placed = [Request(items, range(*span)) for items, span in zip(requests, spans, strict=True)]
         return database.write(lambda connection: store_checked(connection, served, placed, scored))
     return _predict_what_is_sound(database, served, requests, refusal)
 
 
-def _store_fresh(connection: Connection, model: Model, items: Items, scored: Scored) -> None:
-    add_fresh(connection, model.id, scored.cases)
-    if removed_ids.among(connection, model, filter(None, items["id"])):
-        raise IdTaken
+def _store_fresh(database: Database, model: Model, items: Items, scored: Scored) -> None:
+    change = change_ahead(scored.cases)
+
+    def store(connection: Connection) -> None:
+        add_fresh(connection, model.id, scored.cases, change)
+        if removed_ids.among(connection, model, filter(None, items["id"])):
+            raise IdTaken
+
+    database.write(store)
 
 
 def check_items(database: Database, served: Served, items: Items) -> None:

@@ -11,7 +11,7 @@ from calibrant.domain.selection import Selection
 from calibrant.domain.times import to_datetime
 from calibrant.errors import NotFound, refusal
 from calibrant.operations.maintenance.segments import forget_unused
-from calibrant.operations.predictions.predict import answer_for
+from calibrant.operations.predictions.answers import stored_answers
 from calibrant.schemas.predictions import OutcomeReport, PredictionPage, ShadowPrediction, StoredPrediction
 from calibrant.storage import cases, registry, segments, stored_text, vectors
 from calibrant.storage.database import Connection, Database
@@ -79,7 +79,7 @@ def _describe(connection: Connection, model: Model, stored: list[cases.StoredCas
     thresholds = {each.number: each.threshold for each in registry.list_versions(connection, model.id)}
     return [
         StoredPrediction(
-            **answer_for(model, thresholds[case.version], case, []),
+            **answer,
             amount=case.amount,
             shadow=_shadow_of(model, case),
             score=case.score,
@@ -99,7 +99,7 @@ def _describe(connection: Connection, model: Model, stored: list[cases.StoredCas
                 if not report.is_repeat
             ],
         )
-        for case in stored
+        for case, answer in zip(stored, stored_answers(model, thresholds, stored), strict=True)
     ]
 
 
