@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from calibrant.cli.class_output import show_class_metrics
 from calibrant.cli.console import figure, say, show_table, table, tell
-from calibrant.dashboard.formats import between, count, evidence, percent, scope, span
+from calibrant.dashboard.formats import between, count, evidence, file_verdict, percent, remark, scope, span
 from calibrant.schemas.check import CheckReport, ClassCheck
 from calibrant.schemas.health import ClassHealth, LabelDelay, ModelHealth, Status, Verdict
 from calibrant.schemas.reliability import BaseRate, Bin, CalibrationMetrics, Metrics, Reliability
@@ -18,7 +18,6 @@ _STYLES: dict[Status, str] = {
     "insufficient_data": "bold",
     "ok": "bold green",
 }
-_FILE_VERDICTS: dict[Status, str] = {"drift": "miscalibrated", "insufficient_data": "no verdict"}
 _CROWDED = 0.8  # with this share of the rows in the first of the equal bins, they show nothing
 
 
@@ -106,7 +105,7 @@ def show_check(report: CheckReport, one: ClassCheck | None = None) -> None:
             f"ROC AUC {figure(metrics.roc_auc)}, average precision {figure(metrics.average_precision)}."
         )
     say()
-    _show_verdict(f"Verdict: {_FILE_VERDICTS.get(shown.status, shown.status)}", shown)
+    _show_verdict(f"Verdict: {file_verdict(shown.status)}", shown)
 
 
 def _class_verdicts(report: CheckReport) -> list[ClassHealth]:
@@ -143,14 +142,13 @@ def _show_bins(bins: Sequence[Bin], subject: Subject = TWO_CLASSES) -> None:
     for each in bins:
         if each.interval is not None and each.mean_probability is not None:
             low, high = each.interval
-            remark = "too low" * (each.mean_probability < low) + "too high" * (each.mean_probability > high)
             rows.add_row(
                 f"{percent(each.lower)} to {percent(each.upper)}",
                 count(each.count),
                 percent(each.mean_probability),
                 percent(each.observed_rate),
                 f"{percent(low)} to {percent(high)}",
-                remark and f"predicted {remark}",
+                remark(each),
             )
     show_table(rows)
 
