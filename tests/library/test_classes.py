@@ -48,7 +48,7 @@ def public(name):
 
 @pytest.mark.parametrize(
     ("name", "ece", "brier", "error"),
-    [("cifar10", 0.032588, 0.109952, "too extreme"), ("20news", 0.201136, 0.192912, "too")],
+    [("cifar10", 0.032588, 0.109952, "too extreme"), ("20news", 0.201136, 0.192912, "too low")],
 )
 def test_the_command_gives_the_published_figures(calibrant, name, ece, brier, error):
     rows, columns, labels = public(name)
@@ -196,6 +196,7 @@ def test_bad_arguments_are_refused_with_their_cause():
     rows = tickets(100)
     scores, labels = rows[COLUMNS].to_numpy(), rows.y.map(NAMES.index)
     for call, message in (
+        (lambda: check(score=scores, target=labels[:5]), "but `score=` has 100, `target=` has 5"),
         (lambda: check(score=scores, target=labels + 1), "Subtract 1"),
         (lambda: check(score=scores, target=rows.y), "`classes=`"),
         (lambda: check(score=scores, target=rows.y, classes=NAMES[:2]), "a different class for each column"),

@@ -115,7 +115,9 @@ def listed_names(values: object) -> tuple[str, ...] | None:
 def table_of_arrays(arrays: Mapping[str, object]) -> pa.Table:
     columns = {name: as_array(values, name) for name, values in arrays.items()}
     if len({len(column) for column in columns.values()}) > 1:
-        lengths = ", ".join(f"`{name}=` has {len(column):,}" for name, column in columns.items())
+        # The columns of a 2-D array have their argument's name before a space.
+        sizes = {name.split()[0]: len(column) for name, column in columns.items()}
+        lengths = ", ".join(f"`{name}=` has {size:,}" for name, size in sizes.items())
         raise InvalidInput(f"The arrays must be equally long, but {lengths}.")
     return pa.table(columns)
 
