@@ -96,6 +96,7 @@ def one_class_reported(snapshot: Snapshot, assessment: ModelAssessment) -> Reaso
     else:
         advice = (
             "If negatives are never sent, count silence as one, after the longest time that a positive takes."
+            " A case counts only once it is that old; if every positive is already in, give 0d."
         )
         age = maturity.age if maturity.stated and maturity.age else 30 * DAY
         options = {"label_maturity": format_duration(age), "missing_label": "negative"}

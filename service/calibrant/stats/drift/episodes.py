@@ -7,6 +7,7 @@ import numpy as np
 
 from calibrant.domain.times import DAY
 from calibrant.stats.drift.bets import GENTLEST
+from calibrant.stats.drift.deviation import Deviation
 from calibrant.stats.drift.evidence import ALARM, Replay
 
 _CALM = 1.0  # evidence below this is no gain at all
@@ -28,7 +29,7 @@ class Episode:
     since: int  # the likeliest beginning of the drift
     end: int | None  # the day that cleared it; None while it lasts
     peak: float
-    score_statistic: float = field(default=0.0, compare=False)  # as in `Deviation`
+    deviation: Deviation | None = field(default=None, compare=False)  # at its height
     class_name: str | None = None  # of many classes, the one that moved
 
 

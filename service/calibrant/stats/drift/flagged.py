@@ -52,7 +52,11 @@ def to_all_traffic(sides: Sequence[Counts], since: int | None) -> tuple[Counts, 
 
 def _worse_of(whole: Drift, flagged: Drift) -> Drift:
     """Returns one verdict for the two tests. Where they agree, that on all cases says what is wrong."""
-    worst = whole
+    episodes = (
+        replace(e, deviation=e.deviation and replace(e.deviation, flagged_only=True))
+        for e in flagged.episodes
+    )
+    worst, flagged = whole, replace(flagged, episodes=tuple(episodes))
     if WORST_FIRST.index(flagged.state) < WORST_FIRST.index(whole.state):
         assert flagged.deviation is not None
         worst = replace(flagged, deviation=replace(flagged.deviation, flagged_only=True))

@@ -27,10 +27,13 @@ def worst_first(drifts: Sequence[Drift]) -> list[int]:
     """
 
     def rank(place: int) -> tuple[int, float]:
-        drift = drifts[place]
-        return WORST_FIRST.index(drift.state), -drift.deviation.score_statistic if drift.deviation else 0.0
+        return WORST_FIRST.index(drifts[place].state), -_clearness(drifts[place])
 
     return sorted(range(len(drifts)), key=rank)
+
+
+def _clearness(found: Drift | Episode) -> float:
+    return found.deviation.score_statistic if found.deviation else 0.0
 
 
 def joined(worst: Drift, drifts: Sequence[Drift]) -> Drift:
@@ -59,6 +62,6 @@ def _merged(episodes: Iterable[Episode]) -> tuple[Episode, ...]:
             merged.append(each)
         else:
             first, end = merged[-1], None if end is None or each.end is None else max(end, each.end)
-            clearest, peak = max(first, each, key=lambda one: one.score_statistic), max(first.peak, each.peak)
+            clearest, peak = max(first, each, key=_clearness), max(first.peak, each.peak)
             merged[-1] = replace(clearest, start=first.start, since=first.since, end=end, peak=peak)
     return tuple(merged)
