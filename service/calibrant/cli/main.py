@@ -25,6 +25,7 @@ from calibrant.cli import (
     serve,
     shadow,
     undo,
+    validation,
 )
 from calibrant.cli.command import BAD_INPUT
 from calibrant.cli.console import OPTIONS, complain, console, printable, with_options
@@ -40,6 +41,7 @@ for module in (
     explain,
     backtest,
     report,
+    validation,
     files,
     registry,
     shadow,

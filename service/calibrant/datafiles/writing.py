@@ -1,5 +1,6 @@
 """Streamed CSV and Parquet files, which appear whole or not at all."""
 
+import io
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -40,8 +41,7 @@ def check_destination(path: Path) -> None:
 def write_table(path: Path, columns: Mapping[str, Kind]) -> Iterator[WriteRows]:
     """Gives a function that appends rows, with None for a gap. The format follows the name's ending."""
     check_destination(path)
-    schema = pa.schema({name: _TYPES[kind] for name, kind in columns.items()})
-    name = path.name.lower()
+    schema, name = _schema(columns), path.name.lower()
     with _replacing(path) as file:
         if name.endswith(".parquet"):
             with pq.ParquetWriter(file, schema) as writer:
@@ -52,6 +52,17 @@ def write_table(path: Path, columns: Mapping[str, Kind]) -> Iterator[WriteRows]:
                 pyarrow.csv.CSVWriter(stream, _for_csv(schema.empty_table()).schema) as writer,
             ):
                 yield lambda rows: writer.write_table(_for_csv(_table(rows, schema)))
+
+
+def csv_bytes(columns: Mapping[str, Kind], rows: Sequence[Sequence[object]]) -> bytes:
+    """Returns a small table as `write_table` would write it."""
+    file = io.BytesIO()
+    pyarrow.csv.write_csv(_for_csv(_table(rows, _schema(columns))), file)
+    return file.getvalue()
+
+
+def _schema(columns: Mapping[str, Kind]) -> pa.Schema:
+    return pa.schema({name: _TYPES[kind] for name, kind in columns.items()})
 
 
 @contextmanager

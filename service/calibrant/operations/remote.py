@@ -46,6 +46,7 @@ OPERATIONS = {
     "read_explanation": Operation("monitoring.explain", _READ),
     "read_comparison": Operation("monitoring.shadow", _READ),
     "read_model_page": Operation("monitoring.dashboard", _READ),
+    "read_validation": Operation("monitoring.validation", _READ),
     "explain_holdout": Operation("monitoring.decisions", _READ),
     "read_export_page": Operation("predictions.export", _READ),
     "read_version_thresholds": Operation("predictions.export", _READ),

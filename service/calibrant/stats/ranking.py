@@ -36,7 +36,7 @@ def ranking_of(probability: Floats, labels: Bools, weights: Floats | None = None
     uncertainty = brier(float(positives.sum() / cases.sum()))
     both_classes = positives.any() and negatives.any()
     return Ranking(
-        roc_auc=_roc_auc(positives, negatives) if both_classes else None,
+        roc_auc=roc_auc(positives, negatives) if both_classes else None,
         average_precision=_average_precision(positives, cases) if both_classes else None,
         miscalibration=max(brier(values) - recalibrated, 0.0),
         discrimination=max(uncertainty - recalibrated, 0.0),
@@ -44,7 +44,7 @@ def ranking_of(probability: Floats, labels: Bools, weights: Floats | None = None
     )
 
 
-def _roc_auc(positives: Floats, negatives: Floats) -> float:
+def roc_auc(positives: Floats, negatives: Floats) -> float:
     """The chance that a positive outranks a negative, a tie counting half (Hanley and McNeil 1982)."""
     return float(positives @ (negatives.cumsum() - negatives / 2) / (positives.sum() * negatives.sum()))
 

@@ -1,11 +1,14 @@
 """Reading a bounded number of a model's cases: an even sample, or the newest."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, select
+import numpy as np
+from sqlalchemy import ColumnElement, func, select
 
+from calibrant.domain.arrays import Floats
 from calibrant.domain.selection import Selection
-from calibrant.storage.cases import in_order, matching
+from calibrant.storage.cases import CHUNK_ROWS, as_scored, in_order, matching
 from calibrant.storage.database import Connection
 from calibrant.storage.tables import cases
 
@@ -34,6 +37,20 @@ def sample_cases(connection: Connection, selection: Selection, share: float) -> 
     if share < 1:
         query = query.where(evenly_sampled(share))
     return list(map(SampledCase._make, connection.execute(in_order(query, newest_first=False))))
+
+
+def count_cases(connection: Connection, selection: Selection) -> int:
+    return connection.execute(select(func.count()).where(*matching(selection))).scalar_one()
+
+
+def sample_probabilities(connection: Connection, selection: Selection, share: float) -> Iterator[Floats]:
+    """Yields those of an even sample, in chunks of bounded size."""
+    query = select(as_scored(selection, "probability")).where(*matching(selection))
+    if share < 1:
+        query = query.where(evenly_sampled(share))
+    with connection.execute(query.execution_options(yield_per=CHUNK_ROWS)) as result:
+        for chunk in result.scalars().partitions():
+            yield np.array(chunk, np.float64)
 
 
 def newest_cases(connection: Connection, selection: Selection, limit: int) -> list[SampledCase]:

@@ -5,6 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from calibrant.api.dependencies import Running
+from calibrant.dashboard.rendering import SERVED_POLICY
+from calibrant.dashboard.validation import render_validation
+from calibrant.errors import refusal
 from calibrant.operations.monitoring.explain import read_explanation
 from calibrant.operations.monitoring.health import read_health
 from calibrant.operations.monitoring.reports import (
@@ -13,11 +16,13 @@ from calibrant.operations.monitoring.reports import (
     read_segments,
     read_thresholds,
 )
+from calibrant.operations.monitoring.validation import read_validation
 from calibrant.schemas.explanation import Explanation
 from calibrant.schemas.health import Health, HealthQuery, Segments, is_at_least
 from calibrant.schemas.history import History, HistoryQuery
 from calibrant.schemas.reliability import Reliability, ReliabilityQuery
 from calibrant.schemas.thresholds import Thresholds, ThresholdsQuery
+from calibrant.schemas.validation import Validation, ValidationFileQuery
 from calibrant.schemas.windows import WindowQuery
 
 router = APIRouter(prefix="/calibration", tags=["Calibration"])
@@ -69,3 +74,28 @@ def segments(service: Running, query: Annotated[WindowQuery, Query()]) -> Segmen
 def thresholds(service: Running, query: Annotated[ThresholdsQuery, Query()]) -> Thresholds:
     """For each threshold: cases flagged a day, and the errors and cost, expected and realised."""
     return read_thresholds(service.database, query)
+
+
+@router.get(
+    "/validation", response_model=Validation, responses={200: {"content": {"text/html": {}, "text/csv": {}}}}
+)
+def validation(service: Running, query: Annotated[ValidationFileQuery, Query()]) -> Validation | Response:
+    """A period's validation report: approvals, ranking, tests by grade, stability, and what was not checked.
+
+    `format=html` gives it as one file, and `format=csv` gives one `table`.
+    """
+    if query.table and query.format != "csv":
+        raise refusal("table", "`table` chooses what `format=csv` gives. Add that, or leave `table` out.")
+    report = read_validation(service.database, query)
+    if query.format == "json":
+        return report
+    name = f"{report.model}-validation-{report.since:%Y-%m-%d}"
+    headers = {"Content-Security-Policy": SERVED_POLICY, "Cache-Control": "no-store"}
+    if query.format == "html":
+        headers["Content-Disposition"] = f'inline; filename="{name}.html"'
+        return Response(render_validation(report), headers=headers, media_type="text/html")
+    from calibrant.operations.monitoring.validation_tables import table_as_csv  # few workers need PyArrow
+
+    table = query.table or "grades"
+    headers["Content-Disposition"] = f'attachment; filename="{name}-{table}.csv"'
+    return Response(table_as_csv(report, table), headers=headers, media_type="text/csv")
