@@ -29,7 +29,13 @@ def visit(browser):
     """Opens a page. The test fails on a console error, a dialog, or a request for anything outside `root`."""
     faults, pages = [], []
 
-    def open_page(root, path="", **options):
+    def open_page(root, path="", statuses=(), **options):
+        """The console also reports a reply's status, which is no fault if it is among `statuses`."""
+
+        def logged(message):
+            if message.type == "error" and not any(f"status of {each}" in message.text for each in statuses):
+                faults.append(message.text)
+
         def guard(route):
             if route.request.url.startswith(root):
                 route.continue_()
@@ -41,7 +47,7 @@ def visit(browser):
         pages.append(page)
         page.set_default_timeout(120_000)
         page.route("**/*", guard)
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("console", logged)
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("dialog", lambda dialog: (faults.append(f"dialog: {dialog.message}"), dialog.dismiss()))
         page.goto(root + path)

@@ -1,10 +1,14 @@
 """Each route's example, sent to the demo as Swagger UI would send it."""
 
 import pytest
+from sqlalchemy import update
 
 from calibrant.api.app import create_api
 from calibrant.settings import Settings
+from calibrant.storage.tables import models
+from tests.support.classes import store_class_model
 from tests.support.demo import copy_database
+from tests.support.models import store_model
 from tests.support.network import eventually
 
 DOCUMENT = create_api(Settings(database_url="sqlite://")).openapi()
@@ -23,17 +27,15 @@ def database_url(demo_database_url, tmp_path):
     (tmp_path / "demo.db").unlink()
 
 
-def body_example(content):
+def body_example(document, content):
     if "example" in content:
         return content["example"]
     reference = content["schema"].get("anyOf", [content["schema"]])[0]["$ref"]
-    return DOCUMENT["components"]["schemas"][reference.rpartition("/")[2]]["examples"][0]
+    return document["components"]["schemas"][reference.rpartition("/")[2]]["examples"][0]
 
 
-@pytest.mark.parametrize(("method", "path", "media_type"), EXAMPLES)
-def test_every_route_has_an_example_that_works(api, method, path, media_type):
-    eventually(lambda: api.get("/readyz").is_success)
-    operation = DOCUMENT["paths"][path][method.lower()]
+def send_example(api, document, method, path, media_type):
+    operation = document["paths"][path][method.lower()]
     given = {"path": {}, "query": {}, "header": {}}
     for parameter in operation.get("parameters", []):
         assert "example" in parameter or not parameter["required"], f"{parameter['name']} has no example"
@@ -45,9 +47,31 @@ def test_every_route_has_an_example_that_works(api, method, path, media_type):
     body = {}
     if media_type:
         given["header"]["Content-Type"] = media_type
-        example = body_example(operation["requestBody"]["content"][media_type])
+        example = body_example(document, operation["requestBody"]["content"][media_type])
         body = {"json" if media_type == "application/json" else "content": example}
-    reply = api.request(
+    return api.request(
         method, path.format(**given["path"]), params=given["query"], headers=given["header"], **body
     )
+
+
+@pytest.mark.parametrize(("method", "path", "media_type"), EXAMPLES)
+def test_every_route_has_an_example_that_works(api, method, path, media_type):
+    eventually(lambda: api.get("/readyz").is_success)
+    reply = send_example(api, api.get("/docs/openapi.json").json(), method, path, media_type)
     assert reply.is_success, reply.text
+
+
+@pytest.mark.parametrize("name", ["flights", "returns", "tickets"])
+def test_the_examples_in_the_reference_suit_the_services_own_model(api, database, name):
+    store_class_model(database, "tickets")
+    store_model(database, "returns", classes=('sent "back", late', "kept"))
+    renaming = update(models).filter_by(name="steady").values(name="other")
+    database.write(lambda connection: connection.execute(renaming))
+    api.post(f"/models/{name}/default", json={}).raise_for_status()
+    document = api.get("/docs/openapi.json").json()
+    paths = ("/predict", "/predict/batch", "/outcomes", "/predictions/{id}", "/models/{name}")
+    for wanted in (*paths, "/models/{name}/versions"):
+        for method, path, media_type in EXAMPLES:
+            if path == wanted:
+                reply = send_example(api, document, method, path, media_type)
+                assert reply.is_success, (path, reply.text)

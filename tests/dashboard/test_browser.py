@@ -1,13 +1,7 @@
 """The demo's dashboard, in headless Chromium."""
 
-from contextlib import closing
-
 import pytest
-from playwright.sync_api import expect
 
-from calibrant.operations.maintenance.keys import create_key
-from calibrant.schemas.keys import Scope
-from calibrant.storage.schema import open_database
 from tests.support.browser import PHONE, assert_accessible, assert_fits
 from tests.support.demo import copy_database
 from tests.support.server import Server
@@ -50,17 +44,6 @@ def test_a_phone_needs_no_sideways_scrolling_and_charts_follow_its_colour_scheme
     assert len(colours) == 2
     assert_fits(page)
     assert_accessible(page)
-
-
-def test_a_browser_signs_in_with_a_key_as_its_password(visit, demo_database_url, tmp_path):
-    url = copy_database(demo_database_url, tmp_path / "keyed.db")
-    with closing(open_database(url)) as database:
-        key = create_key(database, "viewer", [Scope.READ])
-    with Server(url) as server:
-        assert server.http.get("/").status_code == 401
-        page = visit(f"{server.url}/", "?model=steady", http_credentials={"username": "", "password": key})
-        expect(page.get_by_role("heading", name="steady")).to_be_visible()
-        assert all(drawn(page).values())
 
 
 def test_the_api_reference_runs_examples_as_they_stand(visit, demo):

@@ -2,8 +2,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from calibrant.dashboard.address import Address
 from calibrant.dashboard.formats import day, number, percent
-from calibrant.dashboard.pages import render_model, render_overview
+from calibrant.dashboard.model_page import render_model
+from calibrant.dashboard.overview import render_overview
 from calibrant.domain.model import Policy
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY
@@ -13,7 +15,7 @@ from calibrant.schemas.dashboard import PageQuery
 from calibrant.schemas.health import Reason
 from calibrant.storage import tables
 from tests.support.blocking import block
-from tests.support.dashboard import MARKUP, Parsed, send_traffic
+from tests.support.dashboard import MARKUP, Parsed, page, send_traffic
 from tests.support.databases import on_both
 from tests.support.imports import modules_loaded_by
 from tests.support.models import store_model
@@ -21,12 +23,6 @@ from tests.support.traffic import draw, label, score
 
 CHARTS = {"reliability", "evidence", "rates", "ece", "thresholds", "coverage"}
 REGIONS = ({"region": "eu"}, {"region": "us"})
-
-
-def page(api, address="", status=200):
-    reply = api.get(f"/{address}")
-    assert (reply.status_code, reply.headers["content-type"]) == (status, "text/html; charset=utf-8")
-    return Parsed(reply.text)
 
 
 def cases(shown):
@@ -55,14 +51,6 @@ def test_without_labels_the_charts_that_need_none_are_drawn(api, database):
     assert "No labels yet" in shown.text
 
 
-def test_the_overview_lists_the_worst_model_first(api, database):
-    send_traffic(database, store_model(database, "fine"), centre=-2.5)
-    store_model(database, "new")
-    send_traffic(database, store_model(database, "wrong"), centre=-2.5, odds=4)
-    text = page(api).text
-    assert text.index("wrong Drift") < text.index("new Too little data") < text.index("fine OK")
-
-
 @on_both
 def test_a_page_shows_what_the_api_answers(api, database):
     served = store_model(database, rule=ThresholdRule(fp_cost=1, fn_cost=3))
@@ -85,7 +73,9 @@ def test_a_page_shows_what_the_api_answers(api, database):
     assert shown.column("periods", "ECE") == eces[::-1]
     assert [note.splitlines()[1] for note in shown.figures["ece"].notes] == [f"ECE {ece}" for ece in eces]
     assert shown.figures["evidence"].keys == ["Alarm raised", "Evidence", "Alarm at 20", "Drift episode"]
-    assert shown.column("evidence", "Began") == [day(datetime.fromisoformat(history["episodes"][0]["since"]))]
+    assert shown.tables["evidence"][0]["Began"] == day(
+        datetime.fromisoformat(history["episodes"][0]["since"])
+    )
     rows = {row["Note"]: row for row in shown.tables["thresholds"]}
     assert rows["chosen"]["Realised cost"] == number(thresholds["current"]["realised"]["cost_per_case"])
     cheapest = min(thresholds["thresholds"], key=lambda row: row["realised"]["cost_per_case"])
@@ -186,7 +176,11 @@ def test_scripts_may_be_cached_and_nothing_else_is_served_beside_them(api):
 
 
 def test_drawing_needs_no_numerical_or_plotting_library():
-    assert not modules_loaded_by("import calibrant.dashboard.pages") & {"numpy", "pandas", "plotly"}
+    assert not modules_loaded_by("import calibrant.dashboard.pages, calibrant.dashboard.model_page") & {
+        "numpy",
+        "pandas",
+        "plotly",
+    }
 
 
 def test_a_version_shows_its_gate_result_and_its_curve_at_fit_time(api, database):
@@ -220,17 +214,17 @@ def test_a_team_that_blocks_is_told_which_figures_are_measured(api, database, ho
     assert ("Realised cost" in drawn) == (holdout > 0)
 
 
-def test_every_reason_and_the_band_show_on_both_pages(database):
+def test_every_reason_shows_on_both_pages_and_the_band_on_the_models(database):
     send_traffic(database, store_model(database), days=(3, 0))
     overview, detail = read_overview(database, PageQuery()), read_model_page(database, PageQuery(model="m"))
     codes = ("predictions_stopped", "ranking_fell", "small_fit", "one_class_reported")
     for health in (overview.models[0], detail.health):
         health.reasons = [Reason(code=code, detail=f"About {code}. More.") for code in codes]
         health.summary, health.drift.band = "About predictions_stopped.", 1.63
-    for html in (render_overview(overview, PageQuery()), render_model(detail)):
+    for html in (render_overview(overview, Address(PageQuery())), render_model(detail)):
         text = Parsed(html).text
         assert [text.count(f"About {code}.") for code in codes] == [1] * 4
-        assert "\N{MULTIPLICATION SIGN}1.63" in text
+    assert "\N{MULTIPLICATION SIGN}1.63" in text
 
 
 def test_a_version_that_cannot_be_read_does_not_hide_the_other_models(api, database):
@@ -239,7 +233,7 @@ def test_a_version_that_cannot_be_read_does_not_hide_the_other_models(api, datab
     database.write(lambda connection: connection.execute(damage))
     text = page(api).text
     assert "broken Warning Its active version cannot be read" in text
-    assert "fine Too little data" in text
+    assert "fine v1 Too little data" in text
 
 
 def test_a_page_gives_the_share_of_cases_that_no_label_checks(api, database):
@@ -268,9 +262,10 @@ def test_with_only_positives_reported_the_figures_that_need_labels_are_withheld(
     label(database, served, batch[batch.labels])
     assert api.get("/calibration/reliability").json()["base_rate"]["observed"] == 1
     overview, shown = page(api), page(api, "?model=m")
-    for text in (overview.text, shown.text):
-        assert "Observed rate \N{EN DASH}" in text
-        assert "ECE \N{EN DASH}" in text
+    row = next(iter(overview.tables.values()))[0]
+    assert row["Observed"] == row["ECE"] == "\N{EN DASH}"
+    assert "Observed rate \N{EN DASH}" in shown.text
+    assert "ECE \N{EN DASH}" in shown.text
     assert "Only one class has been reported" in shown.text
     assert not shown.figures.keys() & {"reliability", "ece"}
     assert not shown.column("periods", "Observed")

@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.special import expit
 
 import calibrant as library
-from calibrant.dashboard.pages import render_model_file
+from calibrant.dashboard.model_page import render_model_file
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.operations.monitoring.dashboard import read_model_page
 from calibrant.schemas.dashboard import PageQuery

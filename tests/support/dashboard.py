@@ -1,5 +1,6 @@
 """Traffic to look at, and a way to read the figures out of a page."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from html.parser import HTMLParser
 from typing import NamedTuple
@@ -43,6 +44,12 @@ def send_traffic(
         record_outcomes(database, served.model, read_observations(served.model, outcomes))
 
 
+def page(api, address="", status=200):
+    reply = api.get(f"/{address}")
+    assert (reply.status_code, reply.headers["content-type"]) == (status, "text/html; charset=utf-8")
+    return Parsed(reply.text)
+
+
 class Drawn(NamedTuple):
     keys: list  # of the legend
     labels: list  # the text inside the chart
@@ -50,7 +57,7 @@ class Drawn(NamedTuple):
 
 
 class Parsed(HTMLParser):
-    """A page's `text` outside charts, its `tags`, its `links` by text, and more by their card's id.
+    """A page's `text` outside charts, `tags`, `commands` and `links` by text, and more by their card's id.
 
     Those are its `figures`, each a Drawn, and the last of a card's `tables`, as rows keyed by the header.
     """
@@ -61,6 +68,7 @@ class Parsed(HTMLParser):
         self._card = self._href = self._into = None
         self._in_legend = self._in_chart = False
         self.feed(html)
+        self.commands = [re.sub("<.*?>", "", each) for each in re.findall("<pre>(.*?)</pre>", html)]
         self.text = " ".join(" ".join(self._words).split())
         self.tables = {
             card: [dict(zip(header, (" ".join(cell.split()) for cell in row), strict=False)) for row in rows]

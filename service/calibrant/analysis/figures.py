@@ -75,7 +75,7 @@ def highest_evidence(courses: Iterable[tuple[Ints, Floats]], length: int) -> dic
 
 
 def describe_episode(episode: Episode, versions: Iterable[int]) -> DriftEpisode:
-    return DriftEpisode(
+    described = DriftEpisode(
         versions=list(versions),
         since=to_datetime(episode.since),
         raised_at=to_datetime(episode.start),
@@ -83,3 +83,8 @@ def describe_episode(episode: Episode, versions: Iterable[int]) -> DriftEpisode:
         peak_evidence=episode.peak,
         class_name=episode.class_name,
     )
+    if error := episode.deviation:
+        described.pattern, described.direction = error.pattern, error.direction
+        described.score_range = error.score_range
+        described.observed_rate, described.predicted_rate = error.observed_rate, error.mean_score
+    return described

@@ -6,8 +6,10 @@ import binascii
 import ipaddress
 from functools import lru_cache
 
+from starlette.concurrency import run_in_threadpool
 from starlette.types import Scope as Call
 
+from calibrant.api.browsers import FORMS, is_page, session_tokens
 from calibrant.api.peers import Peer
 from calibrant.errors import Forbidden, Unauthorized
 from calibrant.operations.remote import OPERATIONS, Operation
@@ -22,6 +24,7 @@ _READS = ("GET", "HEAD")
 WRITE_SCOPES = {"/predict": Scope.PREDICT, "/predict/batch": Scope.PREDICT, "/outcomes": Scope.OUTCOMES}
 _PROXY_HEADERS = (b"forwarded", b"via", b"x-forwarded-", b"x-real-ip")
 _LOOPBACK_CALLER = Caller("loopback", frozenset({Scope.ADMIN}))
+_VISITOR = Caller("visitor", frozenset())
 
 
 def operation_at(path: str) -> Operation | None:
@@ -38,25 +41,48 @@ def scopes_allowed(method: str, path: str) -> tuple[Scope, ...]:
 
 
 async def admit(keyring: Keyring, call: Call, headers: Headers) -> Caller:
+    if call["path"] in FORMS and keyring.required:
+        return _admit_to_form(call, headers)
     if call["method"] not in _READS and _is_cross_origin(headers):
         raise Forbidden("A page from another origin may not write here.", code="origin_refused")
     if not keyring.required and (refusal := await _not_plainly_local(call, headers)) is None:
         return _LOOPBACK_CALLER
-    secret = _secret(headers.get(b"authorization", b""))
-    caller = keyring.holder_of(secret) if secret else None
-    if secret and caller is None:
-        await asyncio.sleep(1.5 * REFRESH_SECONDS)  # it may have been created a moment ago
-        caller = keyring.holder_of(secret)
+    # The cookie comes first, since a browser goes on sending a Basic password after it has been revoked.
+    wants_page = b"cookie" in headers and call["method"] in _READS and is_page(call["path"])
+    tokens = session_tokens(call) if wants_page else None
+    if tokens and (reader := await run_in_threadpool(keyring.signed_in, tokens)):
+        call["state"]["signed_in"] = True
+        return reader._replace(scopes=frozenset({Scope.READ}))
+    caller = await holder_of(keyring, _secret(headers.get(b"authorization", b"")))
     if caller is None:
         if not keyring.required and refusal is not None:
             raise refusal
         raise Unauthorized("Send a live key as Authorization: Bearer KEY, or as the password of HTTP Basic.")
     allowed = scopes_allowed(call["method"], call["path"])
-    if caller.scopes.isdisjoint(allowed) and Scope.ADMIN not in caller.scopes:
+    if not caller.has_any(allowed):
         raise Forbidden(
             f"This route needs a key with the scope {' or '.join(allowed)}.", code="scope_missing"
         )
     return caller
+
+
+async def holder_of(keyring: Keyring, secret: bytes) -> Caller | None:
+    caller = keyring.holder_of(secret) if secret else None
+    if secret and caller is None:
+        await asyncio.sleep(1.5 * REFRESH_SECONDS)  # it may have been created a moment ago
+        caller = keyring.holder_of(secret)
+    return caller
+
+
+def _admit_to_form(call: Call, headers: Headers) -> Caller:
+    """The Origin is not compared with the Host, which many proxies rewrite.
+
+    Where a browser does not say which site asks, another site still has no key to sign in with, and gets no
+    cookie to sign out with.
+    """
+    if call["method"] not in _READS and b"sec-fetch-site" in headers and _is_cross_origin(headers):
+        raise Forbidden("Sign in and out on Calibrant's own pages.", code="origin_refused")
+    return _VISITOR
 
 
 def _secret(authorization: bytes) -> bytes:

@@ -22,6 +22,7 @@ from calibrant.api.routes import (
     predictions,
     probes,
     scoring,
+    sessions,
     shadow,
 )
 from calibrant.runtime.service import Service
@@ -59,7 +60,8 @@ def create_api(settings: Settings) -> FastAPI:
         redirect_slashes=False,  # or deleting the id "a/" would erase "a"
         generate_unique_id_function=lambda route: route.name,
     )
-    for module in (scoring, predictions, outcomes, calibration, models, shadow, commands, probes, pages):
+    modules = (scoring, predictions, outcomes, calibration, models, shadow, commands, probes, pages, sessions)
+    for module in modules:
         # The queries of calibration's routes are models, which refuse unknown fields themselves.
         strict = module in (scoring, predictions, outcomes, models)
         app.include_router(module.router, dependencies=[Depends(refuse_unknown_parameters)] * strict)

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from calibrant.api import access
 from calibrant.api.bodies import BodyReader
+from calibrant.api.browsers import FORMS, problem_page
 from calibrant.api.problems import internal_error, note_problem, problem_response
 from calibrant.api.routes.scoring import answer_one
 from calibrant.errors import CalibrantError
@@ -55,7 +56,7 @@ class Gateway:
                 error = internal_error()
             note_problem(scope, error)
             if entry["status"] == _CLIENT_LEFT:
-                await problem_response(error)(scope, receive, send_marked)
+                await (problem_page(scope, error) or problem_response(error))(scope, receive, send_marked)
         _record(service, scope, entry, time.perf_counter() - started)
 
     async def _dispatch(
@@ -68,6 +69,9 @@ class Gateway:
                 service.require_ready()
             scope["state"]["caller"] = await access.admit(service.keyring, scope, headers)
         elif scope["method"] in ("GET", "HEAD"):
+            await self._app(scope, receive, send)
+            return
+        if scope["path"] in FORMS:  # they need no key, so they read their own few bytes
             await self._app(scope, receive, send)
             return
         # Nobody may make the service hold a body without a key, not even on a probe.

@@ -9,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 
+from calibrant.api.browsers import problem_page
 from calibrant.errors import CalibrantError, FieldProblem, InvalidInput, pointer_to
 from calibrant.schemas.base import FieldError, Problem
 
@@ -92,18 +93,18 @@ def install_handlers(app: FastAPI) -> None:
         return problem_response(_invalid([{**each, "loc": each["loc"][1:]} for each in error.errors()]))
 
     @app.exception_handler(HTTPException)
-    async def refused_by_framework(_: Request, refusal: HTTPException) -> Response:
+    async def refused_by_framework(request: Request, refusal: HTTPException) -> Response:
         status = HTTPStatus(refusal.status_code)
         error = CalibrantError(f"{status.description}. /docs lists the routes.", code=status.name.lower())
         error.status = status.value
-        return problem_response(error, refusal.headers)
+        return problem_page(request.scope, error) or problem_response(error, refusal.headers)
 
     @app.exception_handler(CalibrantError)
     async def refused(request: Request, error: CalibrantError) -> Response:
         note_problem(request.scope, error)
-        return problem_response(error)
+        return problem_page(request.scope, error) or problem_response(error)
 
     @app.exception_handler(Exception)
-    async def failed(_: Request, __: Exception) -> Response:
+    async def failed(request: Request, _: Exception) -> Response:
         """Starlette raises the exception again afterwards, and the gateway logs it."""
-        return problem_response(internal_error())
+        return problem_page(request.scope, internal_error()) or problem_response(internal_error())

@@ -41,7 +41,7 @@ def report(
     # The ending also keeps a slip of the shell's completion from overwriting the data or the database.
     if out.suffix.lower() not in (".html", ".htm") or not out.parent.is_dir():
         raise InvalidInput("--out must name a .html file in a folder that exists.", value=str(out))
-    from calibrant.dashboard.pages import render_model_file
+    from calibrant.dashboard.model_page import render_model_file
     from calibrant.operations.monitoring.dashboard import read_model_page
 
     asked = {

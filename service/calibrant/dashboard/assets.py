@@ -39,6 +39,7 @@ _ASSETS = {
     for asset in (
         Asset("calibrant.dashboard", "static/dashboard.css"),
         Asset("calibrant.dashboard", "static/dashboard.js"),
+        Asset("calibrant.dashboard", "static/docs.css"),
         Asset("calibrant.dashboard", "static/docs.js"),
         Asset("fastapi_swagger", "resources/swagger-ui-bundle.js"),
         Asset("fastapi_swagger", "resources/swagger-ui.css"),

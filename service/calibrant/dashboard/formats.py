@@ -5,9 +5,30 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, time, timedelta
 
+from calibrant.schemas.history import DriftEpisode
+from calibrant.schemas.models import Action, AuditEvent
 from calibrant.schemas.reliability import BaseRate, Bin
 
 UNDEFINED = "\N{EN DASH}"
+
+_ACTION_TITLES: dict[Action, str] = {
+    "train": "Version {} trained",
+    "register": "Version {} registered",
+    "recalibrate": "Version {} made by recalibrating",
+    "threshold": "Version {} made with a new threshold",
+    "track": "Version {} made by tracking",
+    "promote": "Version {} promoted",
+    "force_promote": "Version {} promoted by force, overruling the gate",
+    "refuse_promotion": "Version {} refused",
+    "rollback": "Rolled back to version {}",
+    "policy": "Policy",
+    "make_default": "Default model",
+    "shadow": "Version {} made the shadow",
+    "end_shadow": "Shadowing by version {} ended",
+    "repair": "Repair",
+    "forget_segment": "Segment forgotten",
+    "undo": "Undo",
+}
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -98,10 +119,28 @@ def remark(each: Bin) -> str:
     return "predicted too high" if each.mean_probability > each.interval[1] else ""
 
 
+def episode_size(episode: DriftEpisode) -> str:
+    """Says which way the probabilities were wrong, where, and by how much."""
+    whose = "" if episode.class_name is None else f" for “{episode.class_name}”"
+    low, high = episode.score_range or (0, 1)
+    where = "" if (low, high) == (0, 1) else f" between {percent(low)} and {percent(high)}"
+    return (
+        f"Predicted too {'low' if episode.direction == 'higher' else 'high'}{whose}{where}: "
+        f"{percent(episode.observed_rate)} observed, {percent(episode.predicted_rate)} predicted."
+    )
+
+
+def action_title(event: AuditEvent) -> str:
+    """An event's summary leaves out its own action and version."""
+    return _ACTION_TITLES[event.action].format(event.version)
+
+
 def file_verdict(status: str) -> str:
     """Words the status of a check. A file may be wrong from its first row, which is no drift."""
     return {"drift": "miscalibrated", "insufficient_data": "no verdict"}.get(status, status)
 
 
 def first_sentence(text: str) -> str:
-    return re.split(r"(?<=\.) (?=[A-Z])", text, maxsplit=1)[0]
+    """A full stop in a quoted name, such as 'Mr. X', ends no sentence."""
+    ends = re.finditer(r"""(?<!\w)'[^']*'|"[^"]*"|(\.) (?=[A-Z])""", text)
+    return text[: next((end.end(1) for end in ends if end[1]), None)]

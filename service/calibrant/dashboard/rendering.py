@@ -8,7 +8,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from calibrant.dashboard import formats
 from calibrant.dashboard.assets import find_asset
-from calibrant.dashboard.charts.thresholds import accuracy_chart
 
 # Charts and Swagger UI have inline styles. Scripts never may.
 SERVED_POLICY = (
@@ -26,7 +25,7 @@ templates = Environment(
     lstrip_blocks=True,
 )
 templates.filters.update(inspect.getmembers(formats, inspect.isfunction))
-templates.globals.update(asset=find_asset, accuracy_chart=accuracy_chart, release=version("calibrant"))
+templates.globals.update(asset=find_asset, release=version("calibrant"))
 
 
 def render_served(template: str, **context: Any) -> str:

@@ -20,6 +20,11 @@ from calibrant.schemas.windows import WindowQuery
 DEFAULT_WINDOW = "90d"
 
 
+def default_window(model: object) -> str:
+    """The overview's is the API's, which the stored results cover."""
+    return DEFAULT_WINDOW if model else "30d"
+
+
 class PageQuery(WindowQuery):
     """As a browser's form sends it: a blank field is an absent one, and a date is its UTC midnight."""
 
@@ -28,7 +33,7 @@ class PageQuery(WindowQuery):
     def _fill_in(cls, fields: dict[str, Any]) -> dict[str, Any]:
         given = {name: value for name, value in fields.items() if value not in ("", None)}
         has_window = given.keys() & {"window", "last", "since", "until"}
-        return given if has_window else given | {"window": DEFAULT_WINDOW}
+        return given if has_window else given | {"window": default_window(given.get("model"))}
 
     @field_validator("since", "until", "as_of", mode="before")
     @classmethod
@@ -54,3 +59,4 @@ class ModelPage(Reply):
     thresholds: Thresholds
     segments: Segments
     shadow: ShadowComparison | None = None
+    moved_class: Reliability | None = None  # of the class that the verdict names

@@ -1,6 +1,7 @@
 """The query and reply of /calibration/history."""
 
 from datetime import datetime
+from typing import Literal
 
 from pydantic import Field
 
@@ -44,6 +45,13 @@ class DriftEpisode(Reply):
     ended_at: datetime | None = Field(description="When it cleared or its version left service.")
     peak_evidence: float
     class_name: ClassName = None
+    pattern: Literal["level", "slope", "local"] | None = None
+    direction: Literal["higher", "lower"] | None = Field(
+        None, description="Of the outcomes in `score_range`, against the probabilities."
+    )
+    score_range: tuple[float, float] | None = None
+    observed_rate: float | None = Field(None, description="In `score_range`, while the error was clearest.")
+    predicted_rate: float | None = None
 
 
 class StatusChange(Reply):

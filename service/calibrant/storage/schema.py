@@ -11,7 +11,7 @@ from calibrant.storage.database import Connection, Database
 from calibrant.storage.engines import parse_url
 from calibrant.storage.staged_outcomes import StagedOutcomes
 
-REVISION = "0010"
+REVISION = "0011"
 # Its own name, so that a database shared with another Alembic project works.
 VERSION_TABLE = "calibrant_revision"
 _MIGRATION_LOCK = 0x43414C4942  # any number that other users of advisory locks will not pick

@@ -266,6 +266,13 @@ api_keys = Table(
     _partial_index("live_keys_by_name", "name", unique=True, where="revoked_at IS NULL"),
 )
 
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),  # of a browser's token together with its key's digest
+    Column("expires_at", BigInteger, nullable=False),
+)
+
 status_changes = Table(
     "status_changes",
     metadata,

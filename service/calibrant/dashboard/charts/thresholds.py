@@ -48,6 +48,7 @@ class _Sweep(NamedTuple):
     costs: Sequence[_Column]  # the first one decides which threshold is the cheapest
     errors: Sequence[_Column]
     flags: Sequence[_Column]  # the last one is drawn
+    verb: str = "flags"
 
     @property
     def cheapest(self) -> int | None:
@@ -78,7 +79,9 @@ class _Sweep(NamedTuple):
         return range(min(kept), max(kept) + 1)
 
 
-def served_threshold_chart(report: Thresholds, mean_probability: float | None) -> Chart | None:
+def served_threshold_chart(
+    report: Thresholds, mean_probability: float | None, *, many_classes: bool = False
+) -> Chart | None:
     if not report.counts.predictions:
         return None
     rows = report.thresholds
@@ -94,6 +97,7 @@ def served_threshold_chart(report: Thresholds, mean_probability: float | None) -
     # One line never mixes the two kinds, so both are expected unless the labels give both.
     kind, found = ("Realised", realised) if report.reason is None else ("Expected", expected)
     flag_rates = [row.flag_rate or 0 for row in rows]
+    done, verb = ("acted on", "acts on") if many_classes else ("flagged", "flags")
     sweep = _Sweep(
         [row.threshold for row in rows],
         flag_rates,
@@ -106,9 +110,15 @@ def served_threshold_chart(report: Thresholds, mean_probability: float | None) -
             _Column(f"{kind} recall", [each.recall for each in found], percent, _RECALL),
         ],
         [
-            _Column("Share flagged", flag_rates, percent),
-            _Column("Flagged a day", [row.flagged_per_day for row in rows], number, _FLAGGED),
+            _Column(f"Share {done}", flag_rates, percent),
+            _Column(
+                f"{done.capitalize()} a day",
+                [row.flagged_per_day for row in rows],
+                number,
+                _FLAGGED._replace(label=done.capitalize()),
+            ),
         ],
+        verb,
     )
     own = report.current.realised
     if own is None or own.cost_per_case is None or report.provisional:
@@ -166,7 +176,7 @@ def _chart(
         upper = Panel(linear_axis("Cost per case", heights(lines), from_zero=False), [marker, *lines], rules)
         finding = (
             f"{basis}, the cheapest of these thresholds is {percent(thresholds[cheapest])}: it costs "
-            f"{number(least)} a case and flags {percent(sweep.flag_rates[cheapest])} of cases."
+            f"{number(least)} a case and {sweep.verb} {percent(sweep.flag_rates[cheapest])} of cases."
         )
         if sweep.is_rule and thresholds[cheapest] == sweep.chosen:
             finding += " That is the version's own."

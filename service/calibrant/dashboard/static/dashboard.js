@@ -6,3 +6,8 @@ for (const form of document.querySelectorAll("form.filters")) {
     for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
   });
 }
+
+// Going back may restore a page as it was left, with controls that were changed for the next one.
+addEventListener("pageshow", ({ persisted }) => {
+  if (persisted) for (const form of document.forms) form.reset();
+});

@@ -27,7 +27,7 @@ _MOST_POINTS = 125  # a chart on a phone has about two pixels for each
 
 def read_overview(database: Database, query: PageQuery) -> Overview:
     """Shows the stored results, unless the address asks for another window or time."""
-    if query not in (PageQuery(), PageQuery(window="30d")):
+    if query != PageQuery():
         return Overview(**dict(read_health(database, HealthQuery(**dict(query)))))
     results = read_results(database)
     judged_at = {name: times.to_datetime(each.judged_at) for name, each in results.items()}
@@ -47,6 +47,10 @@ def read_model_page(database: Database, query: PageQuery) -> ModelPage:
     reliability = read_reliability(database, ReliabilityQuery(**fields, pooled=True))
     # The page's own default reaches back before a drift, and those cases would hide its slices.
     chosen = {"window": None} if query.window == DEFAULT_WINDOW else {}
+    moved = None
+    if health.classes and health.classes[0].status in ("drift", "warning"):
+        of_class = fields | {"class_name": health.classes[0].name}
+        moved = read_reliability(database, ReliabilityQuery(**of_class, pooled=True))
     return ModelPage(
         query=query,
         model=describe_model(database, health.model),
@@ -58,6 +62,7 @@ def read_model_page(database: Database, query: PageQuery) -> ModelPage:
         thresholds=read_thresholds(database, ThresholdsQuery(**fields)),
         segments=read_segments(database, WindowQuery(**fields | {"segment": None, "class_name": None})),
         shadow=comparison_for_page(database, WindowQuery(**fields)),
+        moved_class=moved,
     )
 
 
