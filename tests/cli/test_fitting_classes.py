@@ -124,6 +124,7 @@ def test_more_than_100_classes_are_refused_with_what_to_do(fit):
     frame = pd.DataFrame(0, range(606), names).assign(label=names * 6)
     fit("register", frame, "--score-columns", ",".join(names), refusal="top class's confidence")
     fit("train", frame, refusal="top class's confidence")
+    fit("register", frame, "--score-column", "c3", "--positive", "c3", refusal="has 101 classes")
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,14 @@ import numpy as np
 
 from calibrant.datafiles.column import Column
 from calibrant.datafiles.labels import find_classes as two_classes
-from calibrant.datafiles.labels import read_class_labels
+from calibrant.datafiles.labels import many_classes, read_class_labels
 from calibrant.datafiles.table import Table
 from calibrant.datasets import roles
-from calibrant.datasets.class_scores import read_class_scores
+from calibrant.datasets.class_scores import read_class_scores, too_many_classes
 from calibrant.domain.arrays import Bools, Floats, Ints
 from calibrant.errors import InvalidInput
 from calibrant.stats.design import repeat_one_case
-from calibrant.values.labels import Classes, ClassNames
+from calibrant.values.labels import MAX_CLASSES, Classes, ClassNames
 
 NO_LABEL, NO_SCORE, NO_WEIGHT, REPEATED = (
     "with no label",
@@ -35,7 +35,10 @@ def find_classes(table: Table, target: str, positive: str | None) -> Classes:
 
 
 def classes_in(written: Column, positive: str | None) -> Classes:
-    return two_classes(without_gaps(written), positive)
+    labels = without_gaps(written)
+    if (count := len(many_classes(labels, positive))) > MAX_CLASSES:
+        raise too_many_classes(f"Column {written.name!r} has {count:,} classes")
+    return two_classes(labels, positive)
 
 
 def without_gaps(written: Column) -> Column:

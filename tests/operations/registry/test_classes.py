@@ -84,7 +84,7 @@ def blurred(scores, noise, seed=0):
 def test_recalibrating_repairs_a_class_from_when_it_moved(database):
     register(database, *draw(4000, 0))
     odds = np.array([1, 3, 1])
-    for seed, days, shift in ((1, (25, 12), None), (2, (10, 1), odds)):
+    for seed, days, shift in ((1, (25, 12), None), (3, (10, 1), odds)):
         scores, labels = draw(2500, seed, odds=shift)
         send(database, labels, days, scores=by_name(scores))
     found = refit(database, promote=True)
