@@ -7,6 +7,7 @@ A workload's servers start together. Each is then suspended except during its ow
 
 import argparse
 import math
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
@@ -81,6 +82,7 @@ class Entrant:
 
         self.resume()
         eventually(answers, seconds=60)
+        time.sleep(0.5)  # every periodic job that fell due during the suspension runs now
         yield
         self.suspend()
 

@@ -12,7 +12,7 @@ import pytest
 import typer.main
 
 from calibrant.api.app import create_api
-from calibrant.cli.main import app
+from calibrant.cli.main import app_for
 from calibrant.settings import Settings
 from tests.support.server import Server
 
@@ -30,7 +30,7 @@ def commands_under(command, name):
 
 def test_the_reference_lists_exactly_the_commands():
     documented = set(re.findall(r"`(calibrant [a-z ]+)`", REFERENCE))
-    assert documented == commands_under(typer.main.get_command(app), "calibrant")
+    assert documented == commands_under(typer.main.get_command(app_for([])), "calibrant")
 
 
 def test_the_reference_lists_exactly_the_routes():

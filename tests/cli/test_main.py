@@ -19,3 +19,9 @@ def test_a_usage_error_is_one_line(calibrant, arguments):
 def test_a_bad_setting_is_named(calibrant, monkeypatch):
     monkeypatch.setenv("CALIBRANT_QUEUE_LIMIT", "lots")
     assert "CALIBRANT_QUEUE_LIMIT" in calibrant("keys", "list").stderr
+
+
+def test_serve_loads_no_other_command():
+    loaded = modules_loaded_by("from calibrant.cli.main import run; run(['serve', '--help'])")
+    assert "calibrant.cli.serve" in loaded
+    assert not {"calibrant.cli.fitting", "calibrant.cli.registry"} & loaded

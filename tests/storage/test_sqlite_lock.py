@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from sqlalchemy import event
 
 from calibrant.errors import Unavailable
 from calibrant.storage.database import Database
@@ -40,9 +39,14 @@ def is_free(lock):
 
 
 @pytest.mark.parametrize("act", [lambda db: db.write(lambda _: None), lambda db: db.drop_old_pages()])
-def test_a_lock_outlasts_the_commit_and_its_checkpoint(writer, rival, act):
+def test_a_lock_outlasts_the_commit_and_its_checkpoint(writer, rival, act, monkeypatch):
     free_afterwards = []
-    event.listen(writer._writer, "checkin", lambda *_: free_afterwards.append(is_free(rival)))
+
+    def commit(connection):
+        connection.commit()
+        free_afterwards.append(is_free(rival))
+
+    monkeypatch.setattr(writer._writer.dialect, "do_commit", commit)
     act(writer)
     assert free_afterwards == [False]
     assert is_free(rival)

@@ -5,12 +5,14 @@ Nothing here calls `pa.array` or `pyarrow.compute`, which would load pandas or 2
 
 import math
 import struct
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pydantic import ValidationError
 from pydantic_core import to_json
 
 from calibrant.api.batches import valid_items
@@ -77,10 +79,10 @@ def read_items(body: bytes) -> Items:
         raise InvalidInput("A date or time lies outside the years 1 to 9999; check its unit.") from None
     if "segments" in given:  # a struct has every tag in every row
         given["segments"] = [_without_nulls(tags) for tags in given["segments"]]
-    if (items := valid_items(count, given)) is None:
-        rows = [dict(zip(given, row, strict=True)) for row in zip(*given.values(), strict=True)]
-        items = Items.of(parse(BatchRequest, to_json({"items": rows})).items)  # which words the refusal
-    return items
+    with suppress(ValidationError):
+        return valid_items(count, given)
+    rows = [dict(zip(given, row, strict=True)) for row in zip(*given.values(), strict=True)]
+    return Items.of(parse(BatchRequest, to_json({"items": rows})).items)  # which words the refusal
 
 
 def _without_nulls(tags: object) -> object:

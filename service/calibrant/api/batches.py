@@ -1,16 +1,17 @@
-"""Reading a JSON body of /predict/batch into columns, by the rules of `BatchRequest`."""
+"""Reading the JSON of /predict and /predict/batch into columns, by the rules of their schemas."""
 
+from contextlib import suppress
 from types import NoneType
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
-from pydantic import FailFast, TypeAdapter, ValidationError
-from pydantic_core import to_json
+from msgspec.structs import astuple
+from pydantic import FailFast, TypeAdapter
 
 from calibrant.api.problems import parse
 from calibrant.operations.predictions.items import FIELDS, Items
-from calibrant.schemas.base import MAX_ITEMS
-from calibrant.schemas.predictions import BatchRequest, PredictItem
+from calibrant.schemas.base import MAX_ITEMS, ModelName, VersionNumber
+from calibrant.schemas.predictions import BatchRequest, PredictItem, PredictRequest
 
 
 class Batch(NamedTuple):
@@ -24,32 +25,33 @@ def _column_type(field: str) -> TypeAdapter[list[Any]]:
     return TypeAdapter(Annotated[list[cell], FailFast()], config=PredictItem.model_config)
 
 
-_COLUMN_TYPES = {field: _column_type(field) for field in FIELDS}
-# These check only the shape of a body. msgspec parses in little over half of pydantic's time.
-_Item: Any = msgspec.defstruct("_Item", [(name, Any, None) for name in FIELDS], forbid_unknown_fields=True)
+_COLUMN_TYPES = {field: _column_type(field).validator for field in FIELDS}
+_OBJECTS = {dict, NoneType}
 
 
-class _Body(msgspec.Struct, forbid_unknown_fields=True):
-    items: Annotated[list[_Item], msgspec.Meta(max_length=MAX_ITEMS)]
-    model: Any = None
-    version: Any = None
+def _shape(name: str, *fields: Any) -> Any:
+    """It checks only which fields an object has. msgspec parses in little over half of pydantic's time."""
+    typed = [(field, Any, None) if isinstance(field, str) else field for field in fields]
+    return msgspec.defstruct(name, typed, forbid_unknown_fields=True)
 
 
-_DECODER = msgspec.json.Decoder(_Body)
+_Item = _shape("Item", *FIELDS)
+_ITEMS = ("items", Annotated[list[_Item], msgspec.Meta(max_length=MAX_ITEMS)])  # type: ignore[valid-type]
+_SINGLE = msgspec.json.Decoder(_shape("Single", *FIELDS, "model", "version"))
+_BATCH = msgspec.json.Decoder(_shape("Batch", _ITEMS, "model", "version"))
+_CHOICE = TypeAdapter(tuple[ModelName | None, VersionNumber | None]).validator
+_NOT_TAKEN = (msgspec.DecodeError, ValueError, RecursionError)  # pydantic's errors are ValueErrors
 
 
-def valid_items(count: int, given: dict[str, list[Any]]) -> Items | None:
-    """Takes a list of JSON's values for each field. Returns None if `PredictItem` would refuse an item."""
+def valid_items(count: int, given: dict[str, list[Any]]) -> Items:
+    """Takes a list of JSON's values for each field. Raises ValidationError where `PredictItem` would."""
     columns = {}
     for field, values in given.items():
+        if count > 1 and type(values[0]) is str and values.count(values[0]) == count:
+            values = _COLUMN_TYPES[field].validate_python(values[:1]) * count  # as with one time for all
         # Any object will do as features, and pydantic would copy each.
-        if field != "features" or not set(map(type, values)) <= {dict, NoneType}:
-            # A batch often has one time for all, and reading a time is slow.
-            alike = count if count and type(values[0]) is str and values.count(values[0]) == count else 0
-            try:
-                values = _COLUMN_TYPES[field].validate_python(values[:1] if alike else values) * (alike or 1)
-            except ValidationError:
-                return None
+        elif field != "features" or not _OBJECTS.issuperset(map(type, values)):
+            values = _COLUMN_TYPES[field].validate_python(values)
         if values.count(None) < count:
             columns[field] = values
     return Items(count, columns)
@@ -60,19 +62,24 @@ def as_batch(request: BatchRequest) -> Batch:
 
 
 def read_json_batch(body: bytes) -> Batch:
-    """Only a body at fault is read item by item, for the words of its refusal."""
-    return _by_column(body) or as_batch(parse(BatchRequest, body))
+    with suppress(*_NOT_TAKEN):
+        given = _BATCH.decode(body)
+        columns = zip(FIELDS, zip(*map(astuple, given.items), strict=True), strict=False)
+        count = len(given.items)
+        used = {field: list(column) for field, column in columns if column.count(None) < count}
+        return _batch(given, valid_items(count, used))
+    return as_batch(parse(BatchRequest, body))  # which words the refusal
 
 
-def _by_column(body: bytes) -> Batch | None:
-    try:
-        document = _DECODER.decode(body)
-    except (msgspec.DecodeError, ValueError, RecursionError):
-        return None
-    rows = document.items
-    columns = zip(FIELDS, zip(*map(msgspec.structs.astuple, rows), strict=True), strict=False)
-    given = {field: list(column) for field, column in columns if column.count(None) < len(rows)}
-    if (items := valid_items(len(rows), given)) is None:
-        return None
-    named = parse(BatchRequest, to_json({"model": document.model, "version": document.version, "items": []}))
-    return Batch(named.model, named.version, items)
+def read_json_single(body: bytes) -> Batch:
+    with suppress(*_NOT_TAKEN):
+        given = _SINGLE.decode(body)
+        values = zip(FIELDS, astuple(given), strict=False)
+        return _batch(given, valid_items(1, {field: [value] for field, value in values if value is not None}))
+    request = parse(PredictRequest, body)  # which words the refusal
+    return Batch(request.model, request.version, Items.of([request]))
+
+
+def _batch(given: Any, items: Items) -> Batch:
+    model, version = _CHOICE.validate_python((given.model, given.version))
+    return Batch(model, version, items)

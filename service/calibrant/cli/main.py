@@ -4,56 +4,38 @@ import os
 import signal
 import sys
 import warnings
+from importlib import import_module
 from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
 from pydantic import ValidationError
 
-from calibrant.cli import (
-    backtest,
-    demo,
-    explain,
-    files,
-    fitting,
-    keys,
-    maintenance,
-    monitoring,
-    registry,
-    report,
-    segments,
-    serve,
-    shadow,
-    undo,
-    validation,
-)
 from calibrant.cli.command import BAD_INPUT
 from calibrant.cli.console import OPTIONS, complain, console, printable, with_options
 from calibrant.errors import CalibrantError, InputWarning
 from calibrant.runtime.garbage import collect_garbage_rarely
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (
-    demo,
-    serve,
-    fitting,
-    monitoring,
-    explain,
-    backtest,
-    report,
-    validation,
-    files,
-    registry,
-    shadow,
-    keys,
-    segments,
-    undo,
-    maintenance,
-):
-    app.add_typer(module.commands)
+# In the order of --help.
+_COMMAND_MODULES = (
+    "demo",
+    "serve",
+    "fitting",
+    "monitoring",
+    "explain",
+    "backtest",
+    "report",
+    "validation",
+    "files",
+    "registry",
+    "shadow",
+    "keys",
+    "segments",
+    "undo",
+    "maintenance",
+)
 
 
-@app.callback(invoke_without_command=True)
 def calibrant(
     context: typer.Context,
     show_version: Annotated[bool, typer.Option("--version", help="Print the release and exit.")] = False,
@@ -68,13 +50,22 @@ def calibrant(
         raise typer.Exit
 
 
+def app_for(arguments: list[str]) -> typer.Typer:
+    """`serve` becomes a worker, which should not hold the other commands in memory."""
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(invoke_without_command=True)(calibrant)
+    for module in ("serve",) if arguments[:1] == ["serve"] else _COMMAND_MODULES:
+        app.add_typer(import_module(f"calibrant.cli.{module}").commands)
+    return app
+
+
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     """On stderr, so that it spoils no JSON, and without the line of source that Python would add."""
     console(stderr=True).print(printable(with_options(str(message))), style="yellow", soft_wrap=True)
 
 
 def run(arguments: list[str]) -> int:
-    root: Any = typer.main.get_command(app)
+    root: Any = typer.main.get_command(app_for(arguments))
     flags = (flag for each in root.commands.values() for option in each.params for flag in option.opts)
     OPTIONS.update({flag[2:].replace("-", "_"): flag for flag in flags if flag.startswith("--")})
     try:

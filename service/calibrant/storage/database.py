@@ -71,6 +71,7 @@ class Database:
         self._timeouts = timeouts
         self.breaker = CircuitBreaker(timeouts)
         self._failures: list[WriteFailure] = []  # a list, so that an unguarded view shares it
+        self._kept_writer: list[Connection] = []  # on SQLite, between writes; a view shares this too
         self.keeps_old_pages = False  # until `drop_old_pages` succeeds
         self.staged: StagedOutcomes | None = None  # on SQLite, once the schema is known to be current
 
@@ -126,11 +127,23 @@ class Database:
     def _write_sqlite(
         self, work: Callable[[Connection], T], deadline: float, staged: "StagedOutcomes | None"
     ) -> T:
-        with self._write_lock.hold(deadline), self._writer.begin() as connection:
+        with self._sqlite_writer(deadline) as connection, connection.begin():
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             if staged and staged.is_under_way(connection):
                 raise _MustWait
             return work(connection)
+
+    @contextmanager
+    def _sqlite_writer(self, deadline: float) -> Iterator[Connection]:
+        """Holds the write lock. The connection is kept, as the pool costs a tenth of a small write."""
+        with self._write_lock.hold(deadline):
+            connection = self._kept_writer.pop() if self._kept_writer else self._writer.connect()
+            try:
+                yield connection
+            except BaseException:
+                connection.close()
+                raise
+            self._kept_writer.append(connection)
 
     def _write_postgres(self, work: Callable[[Connection], T], *, alone: bool) -> T:
         with self._writer.begin() as connection:
@@ -157,8 +170,8 @@ class Database:
             self.keeps_old_pages = True
             with (
                 suppress(sql_errors.DBAPIError, Contended),
-                self._write_lock.hold(time.monotonic() + self._timeouts.answer * patient),
-                self._writer.connect() as connection,
+                self._sqlite_writer(time.monotonic() + self._timeouts.answer * patient) as connection,
+                connection.begin(),  # SQLAlchemy's own; SQLite is in no transaction
             ):
                 for _ in range(_CHECKPOINT_TRIES if patient else 1):
                     if not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
@@ -166,6 +179,8 @@ class Database:
                         return
 
     def close(self) -> None:
+        with suppress(IndexError):
+            self._kept_writer.pop().close()
         self._reader.dispose()
         self._writer.dispose()
         if self.is_sqlite:

@@ -6,12 +6,12 @@ from typing import Annotated
 import orjson
 from fastapi import APIRouter, Query, Request, Response
 
-from calibrant.api.batches import Batch, as_batch, read_json_batch
+from calibrant.api.batches import Batch, as_batch, read_json_batch, read_json_single
 from calibrant.api.bodies import media_type
 from calibrant.api.dependencies import ModelQuery, Running, one_model
 from calibrant.api.openapi import json_body
 from calibrant.api.previews import preview_of
-from calibrant.api.problems import parse, within_list
+from calibrant.api.problems import within_list
 from calibrant.errors import CalibrantError, refusal
 from calibrant.operations.predictions.answers import Answer
 from calibrant.operations.predictions.items import Items
@@ -32,10 +32,9 @@ _JSON = "application/json"
 
 async def answer_one(service: Service, body: bytes, model: str | None = None) -> bytes:
     if len(body) <= _SMALL_BODY_BYTES:
-        request = parse(PredictRequest, body)
+        batch = read_json_single(body)
     else:
-        request = await asyncio.to_thread(parse, PredictRequest, body)
-    batch = Batch(request.model, request.version, Items.of((request,)))
+        batch = await asyncio.to_thread(read_json_single, body)
     try:
         answers = await _join_group(service, batch, model)
     except CalibrantError as error:
