@@ -1,11 +1,11 @@
 """The daily summaries of each estimator's inputs."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 
 from calibrant.domain.inputs import FeatureSummary, InputDay, Sighting
 from calibrant.storage import bulk, results
@@ -54,6 +54,17 @@ def put_day(
     columns = (*Watched._fields, "day", "cases", "with_features", "sightings", "summaries")
     row = (*watched, day, found.cases, found.with_features, sightings, packed)
     bulk.insert_absent(connection, input_days, columns, [row])
+
+
+def mark_behind(connection: Connection, model_id: int, days: Collection[int]) -> None:
+    """Has these days summarised again whatever their counts, and the next ones, which build on them."""
+    columns, before = input_days.c, None
+    query = select(columns.scores_of, columns.day).filter_by(model_id=model_id)
+    for scores_of, day in connection.execute(query.order_by(columns.scores_of, columns.day)).all():
+        if day in days or before in days:
+            row = update(input_days).filter_by(model_id=model_id, scores_of=scores_of, day=day)
+            connection.execute(row.values(cases=0))
+        before = day
 
 
 def drop_days(connection: Connection, watched: Watched, days: Iterable[int]) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from sqlalchemy import select
 
 from calibrant.domain.outcome import without_received
-from calibrant.storage import removal, sweep
+from calibrant.domain.times import DAY, floor_to
+from calibrant.storage import input_days, removal, sweep
 from calibrant.storage.database import Connection
 from calibrant.storage.ledger import Ledger, history_from
 from calibrant.storage.tables import cases
@@ -50,6 +51,8 @@ def undo_predictions(
     chosen = {seq for seq, at in connection.execute(query) if at is not None and span[0] <= at < span[1]}
     erased = [case for case in held if case.seq in chosen]
     removal.erase(connection, model_id, erased)
+    # A corrected file brings as many cases as the wrong one did, so the counts would not show the change.
+    input_days.mark_behind(connection, model_id, {floor_to(case.predicted_at, DAY) for case in erased})
     waiting = {case.id: ledger.settle(history_from(case.reports)) for case in erased if case.reports}
     ledger.set_outcomes(ledger.plan_outcomes(waiting, {}))
     return [case.reports for case in erased]

@@ -10,6 +10,7 @@ from calibrant.domain import times
 from calibrant.domain.times import DAY, to_datetime
 from calibrant.operations.maintenance.check import check_database
 from calibrant.operations.maintenance.prune import prune
+from calibrant.operations.maintenance.undo import undo_some
 from calibrant.operations.monitoring.inputs import read_inputs, summarise_inputs
 from calibrant.operations.predictions.predict import predict
 from calibrant.operations.predictions.stored import erase_prediction
@@ -17,10 +18,11 @@ from calibrant.operations.registry.models import delete_model
 from calibrant.operations.registry.serving import load_served
 from calibrant.runtime.alerts import record_statuses
 from calibrant.runtime.input_keeper import InputKeeper
+from calibrant.schemas.maintenance import UndoRequest
 from calibrant.schemas.predictions import PredictItem
 from calibrant.storage import registry, sampling
 from tests.support.databases import on_both
-from tests.support.fits import register_rows, scored_rows, subscribers, train_subscribers
+from tests.support.fits import TESTER, register_rows, scored_rows, subscribers, train_subscribers
 from tests.support.traffic import START, day, health_of
 
 
@@ -74,6 +76,22 @@ def test_a_break_is_named_while_it_lasts_and_keeps_its_span(database, served):
     assert (named, broken(database)) == ([False, True, True, True, False, False], {})
     ((since, until),) = read_inputs(database, served.model, served.version).spans
     assert (since, until) == pytest.approx((START + 2.5 * DAY, START + 5.5 * DAY), abs=DAY / 250, rel=0)
+
+
+@pytest.mark.parametrize("seen_between", [False, True])
+def test_a_break_goes_with_the_import_that_is_undone_and_corrected(database, served, seen_between):
+    def spans():
+        return read_inputs(database, served.model, served.version).spans
+
+    serve(database, served, 0)
+    serve(database, served, 2)
+    request = UndoRequest(what="predictions", received_since=to_datetime(times.now()), apply=True)
+    serve(database, served, 1, age=in_months)
+    assert spans()
+    assert undo_some(database, "m", request, 0, TESTER)[0].counts.cases == 300
+    assert not (seen_between and spans())
+    serve(database, served, 1)
+    assert not spans()
 
 
 def test_the_decisions_moved_are_those_that_the_true_values_would_change(database, served):
