@@ -13,7 +13,7 @@ from sqlalchemy import delete, func, select, tuple_, update
 from calibrant.domain.selection import Selection
 from calibrant.domain.tally import ALL_SLOTS
 from calibrant.domain.times import DAY, floor_to
-from calibrant.storage import feed, recount, removed_ids, rollups, tables
+from calibrant.storage import feed, recount, removed_ids, results, rollups, tables
 from calibrant.storage.cases import Position, in_order, is_treated, matching
 from calibrant.storage.database import Connection, shard_of
 from calibrant.storage.ledger import Held, change_of, history_from
@@ -90,6 +90,7 @@ def long_pending(connection: Connection, model_id: int, before: int) -> list[str
 def drop_removed_sums(connection: Connection, model_id: int, segments: Sequence[int]) -> None:
     sums = delete(tables.rollups).filter_by(model_id=model_id, shard=REMOVED_SHARD)
     connection.execute(sums.where(tables.rollups.c.segment.in_(segments)))
+    results.note_change(connection, model_id)
 
 
 def _delete(connection: Connection, held: Sequence[Held]) -> None:
