@@ -23,7 +23,7 @@ from calibrant.runtime import case_keeper
 from calibrant.schemas.history import HistoryQuery
 from calibrant.schemas.models import PolicyChange
 from calibrant.schemas.predictions import PredictItem
-from calibrant.storage import feed, removal, tables, windows
+from calibrant.storage import feed, pruning, removal, tables, windows
 from tests.support.classes import NAMES, store_class_model
 from tests.support.databases import on_both
 from tests.support.models import store_model
@@ -213,6 +213,28 @@ def test_a_server_removes_what_was_stored_but_gives_a_back_dated_case_a_day(data
     monkeypatch.setattr(times, "now", lambda: tomorrow)
     case_keeper.CaseKeeper(database).take_turn()
     assert kept_ages(database) == [2]
+
+
+@on_both
+def test_a_server_expires_the_keys_of_requests_but_not_those_of_files(database, monkeypatch):
+    monkeypatch.setattr(case_keeper, "_NOTICE_SECONDS", 0)
+    monkeypatch.setattr(case_keeper, "_TURN_SECONDS", 60)
+    monkeypatch.setattr(pruning, "_BATCH_ROWS", 1)
+    model, now = store_model(database, policy=Policy(keep_cases=5 * DAY)).model, times.now()
+    for key, age in {"file:a": 9, "http:a": 9, "http:b": 2, "http:c": 6}.items():
+        with monkeypatch.context() as patch:
+            patch.setattr(times, "now", lambda age=age: now - age * DAY)
+            record_outcomes(database, model, [Observation(key, True)], key)
+    case_keeper.CaseKeeper(database).take_turn()
+    with database.read() as connection:
+        assert set(connection.scalars(select(tables.idempotency_keys.c.key))) == {"file:a", "http:b"}
+
+
+def test_what_needs_cases_says_that_all_were_removed(database, calibrant):
+    add_days(database, store_model(database), [8, 9])
+    keep(database, "5d")
+    prune(database, "m", None)
+    assert "no case that --keep-cases has kept" in calibrant("backtest", "--model", "m").stderr
 
 
 def test_switching_it_off_stops_a_removal_under_way(database):

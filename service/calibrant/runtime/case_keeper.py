@@ -1,4 +1,4 @@
-"""A server's background work on `keep_cases`: removing old cases a little at a time."""
+"""A server's background work on `keep_cases`: removing old cases and keys a little at a time."""
 
 import time
 from collections import deque
@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from calibrant.domain.model import Policy
 from calibrant.errors import NotFound
-from calibrant.operations.maintenance.retention import remove_old_cases
+from calibrant.operations.maintenance.retention import expire_keys, remove_old_cases
 from calibrant.storage import registry
 from calibrant.storage.database import Database
 
@@ -42,3 +42,4 @@ class CaseKeeper:
             self._due[key] = due if now < due else now + _REST_SECONDS
             if now >= due:
                 self._removals.append(remove_old_cases(self._database, model, patient=True))
+                self._removals.append(expire_keys(self._database, model, model.policy.keep_cases or 0))

@@ -1,6 +1,6 @@
 """Dropping what no statistic needs, in small steps: old features and keys, and deleted models' cases."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
 
@@ -20,15 +20,15 @@ def _in_batches(
     database: Database,
     find: Callable[[Connection, Key | None], list[Key]],
     change: Callable[[list[Key], Connection], int],
-) -> int:
+) -> Iterator[int]:
     """Each batch is found outside any write, since passing the rows that are to stay can take long."""
-    changed, after = 0, None
+    after = None
     while True:
         with database.read() as connection:
             batch = find(connection, after)
         if not batch:
-            return changed
-        changed += database.write(partial(change, batch))
+            return
+        yield database.write(partial(change, batch))
         after = batch[-1]
         database.let_others_write()
 
@@ -51,7 +51,7 @@ def drop_features(database: Database, old: Selection) -> int:
         )
         return connection.execute(chosen.values(features=None)).rowcount
 
-    return _in_batches(database, find, drop)
+    return sum(_in_batches(database, find, drop))
 
 
 def erase_orphans(database: Database) -> int:
@@ -66,7 +66,7 @@ def erase_orphans(database: Database) -> int:
         # SQLite can give a deleted case's seq to a new one, so each is checked again.
         return connection.execute(delete(cases).where(cases.c.seq.in_(seqs), is_orphan)).rowcount
 
-    erased = _in_batches(database, find, erase)
+    erased = sum(_in_batches(database, find, erase))
     _drop_orphaned_ids(database)
     return erased
 
@@ -82,22 +82,25 @@ def _drop_orphaned_ids(database: Database) -> None:
         _repeat(database, delete(removed_ids).where(owner == model_id, digest.in_(some)))
 
 
-def drop_idempotency_keys(
-    database: Database, model_id: int, prefix: str, before: int, *, since: int = 0
-) -> int:
-    keys = idempotency_keys.c
-    old = select(keys.key).where(
-        keys.model_id == model_id,
-        keys.key.startswith(prefix, autoescape=True),
-        keys.created_at.between(since, before - 1),
-    )
-    batch = delete(idempotency_keys).where(keys.model_id == model_id, keys.key.in_(old.limit(_BATCH_ROWS)))
-    return _repeat(database, batch)
-
-
-def _repeat(database: Database, batch: Delete) -> int:
-    dropped = 0
-    while more := database.write(lambda connection: connection.execute(batch).rowcount):
-        dropped += more
+def _repeat(database: Database, batch: Delete) -> None:
+    while database.write(lambda connection: connection.execute(batch).rowcount):
         database.let_others_write()
-    return dropped
+
+
+def idempotency_key_drops(
+    database: Database, model_id: int, prefix: str, before: int, *, since: int = 0
+) -> Iterator[int]:
+    """Yields how many keys each short step has dropped."""
+    keys = idempotency_keys.c
+    old = (keys.model_id == model_id, keys.created_at.between(since, before - 1))
+
+    def find(connection: Connection, after: str | None) -> list[str]:
+        query = select(keys.key).where(*old, keys.key.startswith(prefix, autoescape=True))
+        return list(
+            connection.scalars(query.where(keys.key > (after or "")).order_by(keys.key).limit(_BATCH_ROWS))
+        )
+
+    def drop(batch: list[str], connection: Connection) -> int:
+        return connection.execute(delete(idempotency_keys).where(*old, keys.key.in_(batch))).rowcount
+
+    return _in_batches(database, find, drop)

@@ -90,8 +90,8 @@ def _capped_shares(rule: ThresholdRule, traffic: Traffic | None) -> tuple[float 
             return None
         if traffic is None:
             raise Conflict(
-                f"`{option}` is measured on recent predictions, and the active version has made none. "
-                f"{meanwhile} until it has.",
+                f"`{option}` is measured on recent predictions, and the active version has made none "
+                f"that is still stored. {meanwhile} until it has.",
                 code="no_predictions",
             )
         return per_day / traffic.per_day

@@ -5,15 +5,12 @@ from collections import deque
 from calibrant.domain import times
 from calibrant.domain.selection import Selection
 from calibrant.errors import InvalidInput
-from calibrant.operations.maintenance.retention import remove_old_cases
+from calibrant.operations.maintenance.retention import expire_keys, remove_old_cases
 from calibrant.operations.monitoring.inputs import summarise_all_inputs
-from calibrant.operations.outcomes.record import REQUEST_KEY_PREFIX
 from calibrant.operations.registry.serving import load_model
 from calibrant.schemas.maintenance import Pruned
 from calibrant.storage import pruning, stored_text
 from calibrant.storage.database import Database
-
-_SHORTEST_KEY_LIFE = times.DAY  # a caller may still be retrying
 
 
 def prune(database: Database, model_name: str, older_than: int | None) -> Pruned:
@@ -30,9 +27,7 @@ def prune(database: Database, model_name: str, older_than: int | None) -> Pruned
         features = pruning.drop_features(database, Selection(model.id, until=now - older_than))
     if features:
         database.write(lambda connection: stored_text.forget_slices(connection, model.id))
-    keys = pruning.drop_idempotency_keys(
-        database, model.id, REQUEST_KEY_PREFIX, now - max(age, _SHORTEST_KEY_LIFE)
-    )
+    keys = sum(expire_keys(database, model, age))
     database.drop_old_pages()
     return Pruned(
         model=model.name,

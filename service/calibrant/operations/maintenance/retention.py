@@ -11,14 +11,22 @@ from calibrant.domain.selection import Selection
 from calibrant.domain.times import DAY, floor_to
 from calibrant.operations.monitoring.inputs import summarise_all_inputs
 from calibrant.operations.monitoring.snapshot import read_snapshot
+from calibrant.operations.outcomes.record import REQUEST_KEY_PREFIX
 from calibrant.schemas.maintenance import Removed
 from calibrant.schemas.windows import WindowQuery
 from calibrant.stats.drift.feed import last_outcome
-from calibrant.storage import registry, removal, stored_text
+from calibrant.storage import pruning, registry, removal, stored_text
 from calibrant.storage.database import Connection, Database
 from calibrant.storage.ledger import Ledger
 
 _DAYS_A_STEP = 20  # of input summaries
+_SHORTEST_KEY_LIFE = DAY  # a caller may still be retrying
+
+
+def expire_keys(database: Database, model: Model, age: int) -> Iterator[int]:
+    """Drops the `Idempotency-Key`s of that age. Yields how many went in each short step."""
+    before = times.now() - max(age, _SHORTEST_KEY_LIFE)
+    return pruning.idempotency_key_drops(database, model.id, REQUEST_KEY_PREFIX, before)
 
 
 def remove_old_cases(database: Database, model: Model, *, patient: bool) -> Iterator[Removed]:

@@ -62,7 +62,7 @@ def undo_some(
     reports = [row.reports for row in found.rows]
     if request.apply and of_outcomes and after == 0:
         # First, or a file could be taken for imported after an undo that was stopped had removed its labels.
-        pruning.drop_idempotency_keys(database, model.id, "", until, since=span[0])
+        list(pruning.idempotency_key_drops(database, model.id, "", until, since=span[0]))
     if request.apply and found.rows:
         # Alone on SQLite, where a large request is stored in steps and could otherwise be undone in part.
         reports = database.write(undo, alone=database.is_sqlite)

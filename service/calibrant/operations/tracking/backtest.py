@@ -104,8 +104,9 @@ def replay_model(
         breaks = inputs_at(connection, snapshot).breaks
         check_size(round(windows.read_tally(connection, selection).sums[..., Sum.COUNT].sum()))
     if not (stored := _read_cases(database, selection, with_ids=with_rows)):
+        cause = "has no case that `keep_cases` has kept" if model.removed_until else "has scored no case"
         raise Conflict(
-            f"The active version of {model.name} has scored no case, so there is nothing to replay.",
+            f"The active version of {model.name} {cause}, so there is nothing to replay.",
             code="no_predictions",
         )
     times, state = stored["predicted_at"], stored["state"]
