@@ -41,6 +41,7 @@ def test_the_verdict_leads_and_the_rest_follows_with_the_figures_of_the_api(api,
         f"Log loss {number(compared['log_loss']['active'])}",
         "Segments In whole days",
     ]
+    assert [each for each in shown.commands if "recalibrate" in each] == [explained["advice"]["command"]]
     rest = shown.text
     for text in in_order:
         _, found, rest = rest.partition(text)
