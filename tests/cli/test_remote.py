@@ -111,6 +111,7 @@ def test_commands_print_and_write_what_they_do_on_a_database(calibrant, remote):
         ("read", "health m --as-of 2020-02-20", None),
         ("read", "explain m --as-of 2020-02-20 --json", 0),
         ("read", "report m --as-of 2020-02-20 --out out.html", 0),
+        ("read", "validation m --since 2020-01-10 --until 2020-02-10 --grades 5%,0.3 --json", 0),
         ("read", "export m --since 2020-01-05 --out out.csv --json", 0),
         ("read", "backtest --model m --out out.csv --json", 0),
         ("admin", f"{fit} --drop age --drop plan --calibration isotonic --max-flags-per-day 9 --json", 0),

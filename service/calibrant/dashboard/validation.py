@@ -7,7 +7,6 @@ from calibrant.dashboard.charts.axes import Axis, is_lopsided, linear_axis, plai
 from calibrant.dashboard.charts.figure import Chart, Key, Panel, Point, Series
 from calibrant.dashboard.charts.timeline import Timeline
 from calibrant.dashboard.rendering import render_file
-from calibrant.schemas.history import DriftEpisode
 from calibrant.schemas.validation import SIGNIFICANCE, GradeRow, Validation
 
 _OBSERVED = Key("Observed, with its 95% interval", "observed", "point")
@@ -17,14 +16,14 @@ _MOST_TICKS = 12
 
 def render_validation(report: Validation) -> str:
     tested = [each for each in report.grades if each.labelled]
-    episodes = [DriftEpisode.model_validate(dict(each, versions=[])) for each in report.episodes]
+    history = report.history
     return render_file(
         "validation.html",
         report=report,
         grades_chart=_grades_chart(tested, report.overall.predicted_rate) if tested else None,
         tests=len(tested),
         any_by_chance=1 - (1 - SIGNIFICANCE) ** len(tested),
-        timeline=Timeline(report.periods, episodes),
+        timeline=Timeline(history.periods, history.episodes, history.version_changes),
     )
 
 
@@ -46,10 +45,10 @@ def _grades_chart(grades: Sequence[GradeRow], mean_probability: float | None) ->
         for each in grades
     ]
     heights = [point.y for point in predicted] + [each.observed_upper or 0 for each in grades]
-    y = linear_axis("", heights, plain_percent)
+    y = linear_axis("Rate", heights, plain_percent)
     if is_lopsided(mean_probability):
         inside = [each for each in (*heights, *(point.y for point in observed)) if 0 < each < 1]
-        y = probability_axis("", inside, in_log_odds=True) if inside else y
+        y = probability_axis("Rate", inside, in_log_odds=True) if inside else y
     last = grades[-1].grade
     ticks = {float(grade): str(grade) for grade in range(1, last + 1, -(-last // _MOST_TICKS))}
     series = [Series(_PREDICTED, predicted), Series(_OBSERVED, observed)]

@@ -8,7 +8,7 @@ from pydantic import Field
 from calibrant.schemas.base import Line, Reply, Time
 from calibrant.schemas.classes import ClassRow
 from calibrant.schemas.health import Status, Verdict
-from calibrant.schemas.history import Period
+from calibrant.schemas.history import History
 from calibrant.schemas.reliability import BaseRate, CalibrationMetrics
 from calibrant.schemas.windows import CaseCounts, WindowQuery, WindowReport
 
@@ -188,5 +188,5 @@ class Validation(WindowReport):
     segments: list[SegmentRow] = Field(description="Over whole days.")
     classes: list[ClassRow]
     episodes: list[EpisodeRow]
-    periods: list[Period]
+    history: History
     not_checked: list[NotChecked]

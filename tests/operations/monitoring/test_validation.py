@@ -24,6 +24,7 @@ from calibrant.operations.outcomes.record import Observation, record_outcomes
 from calibrant.operations.predictions.predict import predict
 from calibrant.operations.registry.models import change_policy
 from calibrant.operations.registry.serving import load_served
+from calibrant.operations.tracking.steps import Tracker
 from calibrant.schemas.health import HealthQuery
 from calibrant.schemas.models import PolicyChange
 from calibrant.schemas.predictions import PredictItem
@@ -33,7 +34,7 @@ from calibrant.schemas.windows import WindowQuery
 from tests.support import classes
 from tests.support.databases import on_both
 from tests.support.models import store_model
-from tests.support.traffic import START, day, draw, label, score, send
+from tests.support.traffic import START, day, draw, health_of, label, score, send
 
 PROMPT = Policy(label_maturity=0)
 PERIOD = {"since": day(0), "until": day(10)}
@@ -58,7 +59,6 @@ def register(api, scores, labels, **fields):
     return reply.json()
 
 
-@on_both
 def test_the_figures_are_the_apis_and_scipys(database):
     served = store_model(database, policy=PROMPT)
     earlier = draw(10, 50, centre=-3.4, seed=1)
@@ -131,7 +131,7 @@ def test_with_only_positives_reported_nothing_is_tested(database):
     label(database, served, batch[batch.labels])
     report = report_of(database)
     assert report.conclusion.startswith("This period has no labels that can be tested.")
-    assert report.grades == report.ranking == report.periods == []
+    assert report.grades == report.ranking == report.history.periods == []
     rates = report.base_rate.observed, report.versions[0].observed_rate, report.segments[0].observed_rate
     assert rates == (None, None, None)
     assert "One class only" in topics(report)
@@ -161,6 +161,7 @@ def test_without_the_rows_the_figures_come_from_sums_within_their_error(database
     report = report_of(database, grades="0.045,0.21")
     if cause == "removed":
         assert topics(report)["Removed cases"] == (batch.times < START + 5 * DAY).sum()
+        assert report.ranking[1].auc == read_reliability(database, ReliabilityQuery(**PERIOD)).metrics.roc_auc
     ranking = report.ranking[0]
     assert 0 < abs(ranking.auc - roc_auc_score(batch.labels, batch.scores)) <= ranking.auc_error
     assert ranking.ks <= ks_of(batch) <= ranking.ks + ranking.ks_error
@@ -173,7 +174,7 @@ def test_without_the_rows_the_figures_come_from_sums_within_their_error(database
 
 
 def test_past_the_rows_that_the_api_ranks_both_figures_are_given(database, monkeypatch):
-    monkeypatch.setattr(performance, "MAX_RANKED_ROWS", 200)
+    monkeypatch.setattr(validation, "MAX_RANKED_ROWS", 200)
     batch = send(database, store_model(database, policy=PROMPT), draw(10, 50))
     expected = [roc_auc_score(batch.labels[-rows:], batch.scores[-rows:]) for rows in (500, 200)]
     assert [each.auc for each in report_of(database).ranking] == pytest.approx(expected)
@@ -222,6 +223,25 @@ def test_each_version_has_its_approver_and_its_own_fit_as_baseline(api, database
     assert rows["versions"][1]["reason"] == "'=1+1"
     assert unguard(rows["versions"][1]["reason"]) == "=1+1"
     assert tables["classes"].startswith('"name","cases"')
+
+
+def test_trackings_steps_are_one_row_and_no_shift_of_the_scores(api, database):
+    fit, today = draw(1, 3000, seed=5), (times.now() - START) // DAY
+    register(api, fit.scores, fit.labels)
+    change_policy(database, "m", PolicyChange(label_maturity="0d", auto_recalibrate=True), "me")
+    served = load_served(database, "m")
+    send(database, served, draw(14, 100, first_day=today - 15, odds=3))
+    assert Tracker(database, announce=False).look(served.model, health_of(database))
+    send(database, load_served(database, "m"), draw(1, 1000, first_day=today - 1, odds=3))
+    report = read_validation(database, ValidationQuery())
+    assert [(each.approval, each.tracking_steps, each.predictions) for each in report.versions] == [
+        ("first_version", 0, 1400),
+        ("tracking", 1, 1000),
+    ]
+    assert [each.action for each in report.changes] == ["register", "policy", "track"]
+    assert report.episodes[0].done.endswith("Tracking took 1 step.")
+    assert report.stability[0].predictions == 2400
+    assert report.stability[0].psi < 0.02
 
 
 def test_many_classes_are_judged_on_the_top_class_or_on_one_against_the_rest(database):

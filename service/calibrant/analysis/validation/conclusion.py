@@ -14,7 +14,7 @@ _NAMES_LISTED = 8
 _AT_THE_END = {
     "drift": "The probabilities did not hold at the end of this period.",
     "stale": "The probabilities cannot be confirmed, because outcomes had stopped arriving.",
-    "warning": "Health had a warning at the end of this period, but no proof of drift.",
+    "warning": "Health had a warning at the end of this period.",
     "insufficient_data": "Health had too little data for a verdict at the end of this period.",
     "ok": "Health found no drift at the end of this period.",
 }

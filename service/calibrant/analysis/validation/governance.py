@@ -1,10 +1,11 @@
 """What the audit trail says of a period: who let each version serve, and what was done about drift."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from calibrant.analysis.health.lineage import Lineage, Versions
+from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.domain.times import to_datetime
 from calibrant.schemas.history import DriftEpisode
 from calibrant.schemas.models import AuditEvent
@@ -78,12 +79,13 @@ def changes_of(
     ]
 
 
-def episode_row(episode: DriftEpisode, trail: Sequence[AuditEvent], lineage: Lineage) -> EpisodeRow:
+def episode_row(episode: DriftEpisode, trail: Sequence[AuditEvent], snapshot: Snapshot) -> EpisodeRow:
     """Lists the changes made while it lasted, and those of the versions that began to serve meanwhile."""
-    start, end = episode.raised_at, episode.ended_at
+    start, end, lineage = episode.raised_at, episode.ended_at, snapshot.lineage
+    lag = timedelta(microseconds=snapshot.maturity.age)  # the alarm was seen to end only this much later
 
     def is_during(moment: datetime) -> bool:
-        return start <= moment and (end is None or moment <= end)
+        return start <= moment and (end is None or moment <= end + lag)
 
     successors = {
         number

@@ -13,13 +13,13 @@ from calibrant.domain.cells import INNER_EDGES
 from calibrant.domain.stakes import Stake
 from calibrant.domain.tally import Sum
 from calibrant.errors import refusal
-from calibrant.schemas.reliability import MAX_RANKED_ROWS, Bin
+from calibrant.schemas.reliability import Bin
 from calibrant.schemas.validation import MAX_GRADES, SIGNIFICANCE, GradeRow, RankingRow, Tested
 from calibrant.stats import validation
 from calibrant.stats.bins import Bins, quantile_bins
 from calibrant.stats.metrics import cell_bins
 
-Rows = tuple[Floats, Bools]  # the probabilities and labels of all the labelled cases, newest first
+Rows = tuple[Floats, Bools]  # the probabilities and labels of labelled cases, newest first
 
 DECILES = 10
 
@@ -107,12 +107,11 @@ def _tested(each: Bin) -> Tested:
     )
 
 
-def ranking_rows(sums: Sums, rows: Rows | None) -> list[RankingRow]:
-    """The first row is of all the labelled cases."""
+def ranking_rows(sums: Sums, rows: Rows | None, newest: Rows) -> list[RankingRow]:
+    """The first row is of all the labelled cases. `newest` are those that a reliability report ranks."""
     found = [rank("All labelled cases", sums, rows)]
-    if rows is not None and len(rows[0]) > MAX_RANKED_ROWS:
-        newest = rows[0][:MAX_RANKED_ROWS], rows[1][:MAX_RANKED_ROWS]
-        found.append(rank("The newest, as on the model's page", sums, newest))
+    if 0 < len(newest[0]) < found[0].labelled:
+        found.append(rank("The newest stored cases", sums, newest))
     if not sums.weights.is_fair:
         labels = sums.as_served.mature[..., Stake.COUNT].sum(axis=0)[..., LABELLED]
         negatives, positives = (labels * sums.weights.per_label[..., None]).sum(axis=1).T

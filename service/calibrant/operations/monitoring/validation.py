@@ -14,6 +14,7 @@ from calibrant.analysis.validation import governance, performance, stability
 from calibrant.analysis.validation.conclusion import Gaps, conclude, findings, not_checked
 from calibrant.analysis.windows import Sums, Window, earlier
 from calibrant.dashboard.withheld import has_one_class
+from calibrant.domain import times
 from calibrant.domain.arrays import Floats
 from calibrant.domain.estimator import Unloadable
 from calibrant.domain.times import DAY, floor_to, to_datetime, to_micros
@@ -28,7 +29,7 @@ from calibrant.operations.registry.audit import read_trail
 from calibrant.schemas.health import HealthQuery, ModelHealth, Segments, Verdict
 from calibrant.schemas.history import History, HistoryQuery
 from calibrant.schemas.models import AuditEvent
-from calibrant.schemas.reliability import BaseRate
+from calibrant.schemas.reliability import MAX_RANKED_ROWS, BaseRate
 from calibrant.schemas.validation import (
     MAX_ROWS_READ,
     RankingRow,
@@ -149,6 +150,9 @@ class _Period:
         """Holds None if some are gone, or if there are too many."""
         if self.removed or (count := self.sums.counts().labelled) > MAX_ROWS_READ:
             return None
+        return self.newest(count)
+
+    def newest(self, count: int) -> performance.Rows:
         rows = replace(labelled_in(self.window), shares=self.sums.side_weights)
         return labelled.read_newest(self.connection, rows, count)
 
@@ -192,7 +196,7 @@ def _report(
         since=since,
         until=until,
         provisional=window.provisional,
-        made_at=to_datetime(snapshot.now),
+        made_at=to_datetime(times.now()),
         positive=snapshot.subject.positives if snapshot.subject.many else f"cases of {two_classes}",
         conclusion="",
         findings=[],
@@ -211,8 +215,8 @@ def _report(
         stability_bands=[band for each in comparisons for band in each.bands()],
         segments=_segment_rows(period, segments, is_testable) if segments and counts.predictions else [],
         classes=of_classes.by_class if of_classes else [],
-        episodes=[governance.episode_row(each, trail, snapshot.lineage) for each in history.episodes],
-        periods=[] if is_withheld else history.periods,
+        episodes=[governance.episode_row(each, trail, snapshot) for each in history.episodes],
+        history=history.model_copy(update={"periods": []}) if is_withheld else history,
         not_checked=list(not_checked(window, sums, health, gaps)),
     )
 
@@ -260,7 +264,7 @@ def _served_version(
 
 
 def _rankings(period: _Period, fits: dict[int, Versions]) -> Iterator[RankingRow]:
-    yield from performance.ranking_rows(period.sums, period.rows)
+    yield from performance.ranking_rows(period.sums, period.rows, period.newest(MAX_RANKED_ROWS))
     for number, versions in fits.items():
         if len(fits) > 1:
             own = period.of(versions)
