@@ -2,6 +2,8 @@
 
 import csv
 import json
+import re
+from html import unescape
 
 import pytest
 
@@ -37,6 +39,9 @@ def test_the_command_the_route_and_the_link_give_one_report(drifted, api, tmp_pa
     assert next(csv.DictReader(table.text.splitlines()))["segment"] == f"'+shop={TAG}"
     assert api.get("/calibration/validation", params={"table": "grades"}).status_code == 422
 
+    link = re.search(r'href="([^"]*)">Open the validation', api.get("/", params=QUERY).text)[1]
+    assert served["conclusion"] in api.get(f"/{unescape(link)}").text
+
 
 def test_the_file_is_whole_without_scripts_on_a_phone_and_on_paper(drifted, visit, tmp_path):
     assert not run(["validation", "m", *DATES, "--out", str(tmp_path / "q.html")])
@@ -49,4 +54,4 @@ def test_the_file_is_whole_without_scripts_on_a_phone_and_on_paper(drifted, visi
         sheets = printed(page, paper)
         assert "The probabilities did not hold at the end of this period." in sheets[0].text
         text = " ".join(sheet.text for sheet in sheets)
-        assert all(each in text for each in ("Too low", "no change from that time", "Dependence between"))
+        assert all(each in text for each in ("Too low", "audit trail has no", "Dependence between"))

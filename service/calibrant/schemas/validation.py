@@ -156,6 +156,8 @@ class EpisodeRow(Reply):
     last_version: int
     of_class: str | None
     peak_evidence: float
+    predicted_rate: float | None = Field(description="Where and while the error was clearest.")
+    observed_rate: float | None
     done: str = Field(description="What the audit trail has from then, in words.")
 
 

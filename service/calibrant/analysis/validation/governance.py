@@ -117,5 +117,7 @@ def episode_row(episode: DriftEpisode, trail: Sequence[AuditEvent], snapshot: Sn
         last_version=max(episode.versions),
         of_class=episode.class_name,
         peak_evidence=episode.peak_evidence,
+        predicted_rate=episode.predicted_rate,
+        observed_rate=episode.observed_rate,
         done=" ".join(done) or "The audit trail has no change from that time.",
     )
