@@ -116,6 +116,14 @@ def test_under_a_holdout_a_true_model_passes_and_the_ranking_is_weighted_to_all_
     assert weighted.auc > labelled.auc
 
 
+def test_a_drift_that_health_could_not_yet_show_at_the_end_is_named(database):
+    send(database, store_model(database, policy=Policy(label_maturity=12 * DAY)), draw(14, 60, odds=4))
+    report = report_of(database, until=day(2))
+    assert report.health.status != report.health_now.status == "drift"
+    assert "1 drift episode" in report.conclusion
+    assert any(each.startswith("Later labels show a drift from 2025-01-06") for each in report.findings)
+
+
 def test_blocked_cases_are_named_as_unchecked(database):
     served = store_model(database, policy=replace(PROMPT, flagged_are_treated=True))
     batch = send(database, served, draw(10, 100))

@@ -73,11 +73,22 @@ def findings(report: Validation, tolerance: float) -> Iterator[str]:
         )
     if has_drifted and report.grades and not failed:
         yield "The tests by grade average over the whole period, which can hide a drift in a part of it."
+    for episode in report.episodes:
+        is_open = episode.ended_at is None or episode.ended_at > report.until
+        if is_open and report.health.status != "drift":
+            yield (
+                f"Later labels show a drift from {episode.since:%Y-%m-%d} that outlasted the period. Health "
+                "could not show it yet at the period's end."
+            )
+    yield from _of_stability(report)
+    yield from _of_approvals(report)
+
+
+def _of_stability(report: Validation) -> Iterator[str]:
     if report.stability:
         worst = max(report.stability, key=lambda each: each.psi)
         chance = ", and one that chance could explain" * (worst.psi <= worst.psi_by_chance)
         yield f"The highest PSI is {worst.psi:.3f}, against {worst.baseline}: a {worst.shift} shift{chance}."
-    yield from _of_approvals(report)
 
 
 def _of_approvals(report: Validation) -> Iterator[str]:
@@ -88,7 +99,7 @@ def _of_approvals(report: Validation) -> Iterator[str]:
             yield f"{each.actor} rolled back to version {each.version} on {each.at:%Y-%m-%d}."
     for version in report.versions:
         if version.approval == "not_promoted":
-            yield f"Version {version.version} was never promoted, and answered callers who asked for it."
+            yield f"Version {version.version} scored cases, by request or as the shadow, with no promotion."
     if steps := sum(each.tracking_steps for each in report.versions):
         yield f"{_count(steps, 'step')} of tracking served, with no gate and no person's approval."
 
