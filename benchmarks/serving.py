@@ -136,7 +136,7 @@ class Entrant:
 
 
 def compete(workload, plan, folder, options):
-    """Returns each server's medians, and Calibrant's memory after heavy calls."""
+    """Returns each server's medians, and Calibrant's memory after heavy calls, before the rounds and after."""
     with ExitStack() as servers:
 
         def start(title):
@@ -148,9 +148,10 @@ def compete(workload, plan, folder, options):
 
         with ThreadPoolExecutor(3) as pool:
             entrants = list(pool.map(start, plan))
+        memory = [[e, e.memory_after_heavy_calls()] for e in entrants if e.title in (SQLITE, POSTGRES)]
         for entrant in entrants * options.rounds:
             entrant.take_turn(options.seconds)
-        memory = {e.title: e.memory_after_heavy_calls() for e in entrants if e.title in (SQLITE, POSTGRES)}
+        memory = [[each.title, before, each.memory_after_heavy_calls()] for each, before in memory]
         return {each.title: each.medians() for each in entrants}, memory
 
 
@@ -191,7 +192,7 @@ def main():
         print(f"### {name}\n")
         print_table(["Server", *COLUMNS], [[title, *each.values()] for title, each in medians.items()])
         print_table(["Server", "Measure", "Against", "Ratio"], list(comparisons(medians)))
-        print_table(["Server", "MB after a batch of 10,000, its outcomes and health"], list(memory.items()))
+        print_table(["Server", "MB after heavy calls in JSON", "MB at the end, after Arrow too"], memory)
 
 
 if __name__ == "__main__":
