@@ -351,6 +351,18 @@ def test_common_slips_name_their_remedy(connect):
         connect().predict_batch([{"tenure": 3}])
 
 
+def test_classes_may_share_a_prefix_of_their_own(running):
+    database, server = running
+    names = ["Iris-setosa", "Iris-versicolor", "Iris-virginica"]
+    store_class_model(database, "iris", names)
+    frame = pd.DataFrame([[0.1, 0.7, 0.2]], columns=names)
+    with Client(server.url, model="iris") as client:
+        for each in (frame, frame.add_prefix("p_")):
+            assert client.predict_batch(each, score_columns=each.columns)[0].class_ == "Iris-versicolor"
+        with pytest.raises(InvalidInput, match="no class 'a'"):
+            client.predict_batch(frame.set_axis(["p_a", "p_b", "p_c"], axis=1), score_columns=["p_a", "p_b"])
+
+
 def test_many_classes_go_through_the_client(running):
     database, server = running
     store_class_model(database, "tickets")

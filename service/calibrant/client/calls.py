@@ -18,6 +18,7 @@ from calibrant.client.items import (
     Item,
     OutcomeColumns,
     PredictColumns,
+    class_readings,
     frame_items,
     outcome_items,
     prediction_items,
@@ -95,6 +96,24 @@ class Calls:
         self, rows: Rows, model: str | None, version: int | None, columns: PredictColumns
     ) -> Steps[list[Prediction]]:
         refuse_unknown(columns, PredictColumns)
+        if "score_columns" not in columns:
+            return (yield from self._predict_batch(rows, model, version, columns))
+        # Only the server knows whether the column `Iris-setosa` is for the class `setosa` or `Iris-setosa`.
+        refusals = []
+        for reading in class_readings(columns["score_columns"]):
+            try:
+                return (
+                    yield from self._predict_batch(rows, model, version, columns | {"score_columns": reading})
+                )
+            except InvalidInput as error:
+                if error.extra["completed"] or "has no class" not in error.detail:
+                    raise
+                refusals.append(error)
+        raise refusals[0]
+
+    def _predict_batch(
+        self, rows: Rows, model: str | None, version: int | None, columns: PredictColumns
+    ) -> Steps[list[Prediction]]:
         predictions: list[Prediction] = []
         batch = _Batch(model or self.model, plain(version))
         try:

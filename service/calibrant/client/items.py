@@ -122,15 +122,22 @@ def _named(columns: Mapping[str, object], keyword: str) -> str | None:
 def _by_class(frame: FrameReader, given: ClassColumns) -> dict[str, str]:
     if isinstance(given, Mapping):
         return {str(name): frame.header.find(str(column)) for name, column in given.items()}
+    return _by_class(frame, class_readings(given)[0])
+
+
+def class_readings(given: ClassColumns) -> list[Mapping[str, Name]]:
+    """Returns each way to take a common prefix off the columns' names, from the longest prefix to none."""
+    if isinstance(given, Mapping):
+        return [given]
     names = _names(given)
     shared = "".join(
         chars[0] for chars in takewhile(lambda chars: len(set(chars)) == 1, zip(*names, strict=False))
     )
     # A prefix ends in a separator or before a number: `bill` and `bug` have none.
-    found = re.match(r".*[_.: -]", shared)
-    is_numbered = all(name.removeprefix(shared).isdigit() for name in names)
-    prefix = shared.rstrip("0123456789") if is_numbered else found[0] if found else ""
-    return {name.removeprefix(prefix): frame.header.find(name) for name in names}
+    ends = {0, *(found.end() for found in re.finditer(r"[_.: -]", shared))}
+    if all(name.removeprefix(shared).isdigit() for name in names):
+        ends.add(len(shared.rstrip("0123456789")))
+    return [{name[end:]: name for name in names} for end in sorted(ends, reverse=True)]
 
 
 def _times(frame: FrameReader, name: str | None, options: FrameOptions) -> list[datetime | None]:
