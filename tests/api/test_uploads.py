@@ -10,6 +10,7 @@ from functools import reduce
 from importlib.metadata import version
 from operator import getitem
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -19,6 +20,7 @@ from calibrant.operations.registry.serving import load_model
 from calibrant.operations.registry.train import train
 from calibrant.operations.remote import Remote
 from calibrant.schemas.base import MAX_BODY_BYTES, MAX_UPLOAD_BYTES
+from tests.support.classes import NAMES, simulate
 from tests.support.fits import TESTER, options, register_rows, scored_rows, subscribers
 
 HEADERS = {"Calibrant-Release": version("calibrant")}
@@ -100,6 +102,25 @@ def test_a_bad_upload_gets_a_422_and_stores_nothing(api, sound):
     assert api.get("/models").json() == {"models": []}
     assert post(api, "store_upload", json.loads(sound)).status_code == 200
     assert post(api, "store_upload", changed(sound, "draft.threshold", 0.9)).status_code == 409
+
+
+def test_an_unsound_map_of_many_classes_is_refused(api):
+    bodies = []
+    scores, labels = simulate(np.random.default_rng(0), 300)
+    table = table_of(pd.DataFrame(scores, columns=NAMES).assign(y=np.array(NAMES)[labels]))
+    remote = Remote(lambda operation, body, read: bodies.append(body) or [None])
+    train(remote, table, options("y"), TESTER, "logistic")
+    for field, value in (
+        ("corrections", [{"level": 3}] * 3),
+        ("temperature", 0),
+        ("floor", -1),
+        ("scales", [1, -1, 1]),
+        ("offsets", [0, 0]),
+        ("names", ["bug", "BUG", "spam"]),
+    ):
+        reply = post(api, "store_upload", changed(bodies[-1], f"draft.calibrator.classes.{field}", value))
+        assert (reply.status_code, reply.json()["code"]) == (422, "invalid_version"), field
+    assert post(api, "store_upload", json.loads(bodies[-1])).status_code == 200
 
 
 @pytest.mark.parametrize(
