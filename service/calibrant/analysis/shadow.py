@@ -34,7 +34,11 @@ class Sample:
 def weighted_sample(rows: ShadowedRows, answered: Sums) -> Sample:
     """Takes the sums of what was answered in the rows' time, since that decides which cases get a label."""
     strata = stratum_of(rows.probabilities, rows.actions == Action.FLAG)
-    if (found := answered.weigh_rows(strata, rows.holdout_weights)) is None:
+    # There are no sums of a class that only the shadow has.
+    if (
+        not answered.mature_cases.any()
+        or (found := answered.weigh_rows(strata, rows.holdout_weights)) is None
+    ):
         return Sample(rows, np.ones(len(rows)))
     (per_row, weights), cases = found, answered.mature_cases
     return Sample(rows.take(per_row > 0), per_row[per_row > 0], cases[weights.unchecked].sum() / cases.sum())
@@ -140,18 +144,23 @@ def _by_labels(sample: Sample, rules: list[ThresholdRule]) -> dict[str, Paired]:
     if not sample.unchecked:
         found["ece"] = of_both(lambda p, y: ece_of(p, y, weights))
         if rules:
-            active = _costs(rows.amounts, rows.actions, labels, rules)
-            shadow = _costs(rows.amounts, rows.shadow_actions, rows.shadow_labels, rules)
+            active = _costs(rows, rows.actions, labels, rules)
+            shadow = _costs(rows, rows.shadow_actions, rows.shadow_labels, rules)
             found["cost_per_case"] = _paired(mean_of(active, weights), mean_of(shadow, weights))
     return found
 
 
-def _costs(amounts: Floats, actions: Ints, labels: Bools, rules: list[ThresholdRule]) -> Floats:
-    """Prices errors by the first rule, and a review by the first that has any."""
-    false_positive, false_negative = rules[0].costs_of(amounts)
+def _costs(rows: ShadowedRows, actions: Ints, labels: Bools, rules: list[ThresholdRule]) -> Floats:
+    """Prices errors by the first rule, and a review by the first that has any.
+
+    As in the gate, a case that only the other version's top class gets right is a miss too.
+    """
+    false_positive, false_negative = rules[0].costs_of(rows.amounts)
+    missed = false_negative * ((rows.labels | rows.shadow_labels) & ~labels)
     review = next((rule.review_cost for rule in rules if rule.review_cost is not None), 0.0)
     if_passed, if_flagged = false_negative * labels, false_positive * ~labels
-    return np.select([actions == Action.PASS, actions == Action.FLAG], [if_passed, if_flagged], review)
+    own = np.select([actions == Action.PASS, actions == Action.FLAG], [if_passed, if_flagged], review)
+    return np.asarray(own + missed)
 
 
 def _conclusion(report: ShadowComparison) -> tuple[ShadowVerdict, str]:
@@ -201,6 +210,7 @@ def _notes(report: ShadowComparison, *, has_costs: bool) -> list[str]:
         "for.": report.weighted and not report.unchecked,
         "No label is mature yet, and early ones may favour one class.": report.provisional
         and report.labelled,
+        "The flags are those of all classes, since a decision is about the top class.": report.class_name,
         "Neither version states what errors cost, so no cost is compared.": not has_costs,
     }
     return [note for note, holds in notes.items() if holds]

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from calibrant.cli.console import figure, printable, show_table, table, tell
 from calibrant.dashboard.formats import count, percent
 from calibrant.schemas.classes import ClassMetrics, CoveragePoint
-from calibrant.schemas.health import ClassHealth
 
 _MOST_CLASSES = 20
 _COVERAGES = (1.0, 0.9, 0.75, 0.5, 0.25)
 
 
-def show_class_metrics(metrics: ClassMetrics, verdicts: Sequence[ClassHealth] = ()) -> None:
-    """With `verdicts`, the classes are in their order. Otherwise the highest ECE comes first."""
+def show_class_metrics(metrics: ClassMetrics, verdicts: Sequence[tuple[str, str]] = ()) -> None:
+    """`verdicts` has each class and its status, in order. Without it, the highest ECE comes first."""
     if not metrics.labelled:
         return
     unknown = f" Labels of an unknown class: {count(metrics.unknown)}." if metrics.unknown else ""
@@ -23,7 +22,7 @@ def show_class_metrics(metrics: ClassMetrics, verdicts: Sequence[ClassHealth] = 
         f"{figure(metrics.brier)}. Classwise ECE {figure(metrics.classwise_ece)}; a perfect model would show "
         f"about {figure(metrics.classwise_ece_noise_floor)}.{unknown}"
     )
-    statuses = {each.name: each.status for each in verdicts}
+    statuses = dict(verdicts)
     places = {name: place for place, name in enumerate(statuses)}
     classes = sorted(metrics.by_class, key=lambda row: places.get(row.name, -(row.ece or 0)))
     rows = table("Class", ">Cases", ">Predicted", ">Observed", ">ECE", *["Status"] * bool(verdicts))

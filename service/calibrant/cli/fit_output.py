@@ -52,11 +52,7 @@ def show_evaluation(report: RunMetrics, title: str, estimator: str | None, featu
     if note := data.in_words(data.rows):
         tell(note)
     if data.left_out:
-        tell(
-            "Left out: "
-            + "; ".join(f"{name!r} {with_options(why)}" for name, why in data.left_out.items())
-            + "."
-        )
+        tell(f"Left out: {_left_out(data.left_out)}.")
     if estimator is not None:
         tell(f"Scoring path: {report.scoring.path}. {report.scoring.reason}")
     _show_quality(report)
@@ -172,3 +168,14 @@ def _show_comparison(report: RunMetrics) -> None:
             each.method, f"{each.log_loss:.5f}", f"{each.brier:.5f}", "used" * used, style="bold" * used
         )
     show_table(rows)
+
+
+def _left_out(reasons: dict[str, str]) -> str:
+    """Gives each reason once, since an export of many classes has hundreds of columns with the same."""
+    columns: dict[str, list[str]] = {}
+    for name, why in reasons.items():
+        columns.setdefault(why, []).append(repr(name))
+    return "; ".join(
+        f"{'each of ' * (len(names) > 1)}{', '.join(names)} {with_options(why)}"
+        for why, names in columns.items()
+    )

@@ -6,7 +6,7 @@ from calibrant.cli.class_output import show_class_metrics
 from calibrant.cli.console import figure, say, show_table, table, tell
 from calibrant.dashboard.formats import between, count, evidence, file_verdict, percent, remark, scope, span
 from calibrant.schemas.check import CheckReport, ClassCheck
-from calibrant.schemas.health import ClassHealth, LabelDelay, ModelHealth, Status, Verdict
+from calibrant.schemas.health import LabelDelay, ModelHealth, Status, Verdict
 from calibrant.schemas.reliability import BaseRate, Bin, CalibrationMetrics, Metrics, Reliability
 from calibrant.schemas.windows import CaseCounts
 from calibrant.values.subject import TOP_CLASS_SUBJECT, TWO_CLASSES, Subject
@@ -48,7 +48,9 @@ def show_health(health: ModelHealth, reliability: Reliability) -> None:
         _show_figures(health, subject)
         if reliability.class_metrics:
             say()
-            show_class_metrics(reliability.class_metrics, health.classes)
+            show_class_metrics(
+                reliability.class_metrics, [(each.name, each.status) for each in health.classes]
+            )
 
 
 def _show_figures(health: ModelHealth, subject: Subject) -> None:
@@ -96,7 +98,7 @@ def show_check(report: CheckReport, one: ClassCheck | None = None) -> None:
     tell("Top-label " * (subject == TOP_CLASS_SUBJECT) + _ece(metrics))
     if many and not one:
         say()
-        show_class_metrics(many, _class_verdicts(report))
+        show_class_metrics(many, [(c.name, file_verdict(c.status)) for c, _ in report.classes_worst_first()])
     else:
         tell(f"Base rate: {percent(rates.predicted)} predicted, {percent(rates.observed)} observed.")
     if not many:
@@ -106,15 +108,6 @@ def show_check(report: CheckReport, one: ClassCheck | None = None) -> None:
         )
     say()
     _show_verdict(f"Verdict: {file_verdict(shown.status)}", shown)
-
-
-def _class_verdicts(report: CheckReport) -> list[ClassHealth]:
-    return [
-        ClassHealth(
-            name=each.name, status=each.status, evidence=each.drift.evidence, alarm_at=each.drift.alarm_at
-        )
-        for each, _ in report.classes_worst_first()
-    ]
 
 
 def _up_to(cells: Sequence[Bin], edge: float) -> list[Bin]:

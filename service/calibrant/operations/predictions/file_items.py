@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +27,7 @@ from calibrant.operations.remote import Store, call
 from calibrant.schemas.base import CaseId
 from calibrant.schemas.predictions import MAX_SEGMENT_TAGS, TagKey, TagValue
 from calibrant.storage.database import Database
-from calibrant.values.names import name_key
+from calibrant.values.names import folded, name_key
 
 _SHADOW_PREFIX = "shadow_score_"
 _TAG_KEYS = TypeAdapter(list[TagKey])
@@ -163,13 +164,28 @@ def _class_columns(
     """
     if given:
         return columns_in_order(given, names)
-    ending = name_key(names[0])
-    others = (name_key(each).removesuffix(ending) for each in table.header.names if any_prefix)
-    for prefixes in ([prefix], set(others) - {name_key(_SHADOW_PREFIX)}):
-        sets = ([table.find_optional(f"{each}{name}") or "" for name in names] for each in prefixes)
-        if len(complete := {tuple(columns) for columns in sets if all(columns)}) == 1:
-            return list(complete.pop())
-    return []
+    if all(columns := [table.find_optional(prefix + name) or "" for name in names]):
+        return columns
+    complete = set()
+    for each in _prefixes_of(names[0], table) if any_prefix else ():
+        with suppress(InvalidInput):  # a wrong guess can make one name fit several columns
+            complete.add(tuple(table.header.find(each + name) for name in names))
+    return list(complete.pop()) if len(complete) == 1 else []
+
+
+def _prefixes_of(name: str, table: Table) -> set[str]:
+    """Returns what comes before a class's name in the columns that may hold its score."""
+    columns = table.header.names
+    # The exact spelling counts too, since `name_key` cannot tell the class -1 from 1.
+    found = {
+        key(each).removesuffix(key(name))
+        for key in (folded, name_key)
+        for each in columns
+        if key(each).endswith(key(name))
+    }
+    is_answer = {"class", "probability"} <= set(columns)  # whose probabilities are calibrated already
+    taken = {name_key(_SHADOW_PREFIX), *["probability"] * is_answer}
+    return {each for each in found if name_key(each) not in taken}
 
 
 def find_predicted(database: Database, name: str, ids: list[CaseId]) -> set[str]:
