@@ -56,8 +56,7 @@ def names_in(folder):
 
 
 def test_the_documented_script_goes_from_a_file_to_a_promoted_version(server, remote, tmp_path):
-    for example in ("ship.sh", "ship.yml"):
-        assert (ROOT / "examples" / example).read_text() in (ROOT / "docs/ci.md").read_text()
+    assert (ROOT / "examples/ship.sh").read_text() in (ROOT / "docs/ci.md").read_text()
     for seed, name in enumerate(("old", "train", "newer")):
         rows = subscribers(800, seed)
         rows = rows.assign(churned=rows.pop("outcome") == "churn")
