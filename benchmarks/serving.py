@@ -136,7 +136,7 @@ class Entrant:
 
 
 def compete(workload, plan, folder, options):
-    """Returns each server's medians, and Calibrant's memory after heavy calls, before the rounds and after."""
+    """Returns each server's medians, and Calibrant's memory before the rounds and after them."""
     with ExitStack() as servers:
 
         def start(title):

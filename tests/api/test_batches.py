@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 from calibrant.schemas.base import ARROW_STREAM
+from tests.support.classes import store_class_model
 from tests.support.models import store_model
 
 NOON = datetime(2026, 3, 2, 12, 0, 0, 250_000, tzinfo=UTC)
@@ -132,3 +133,15 @@ def test_the_query_may_name_the_version(api, database):
     assert post(api, body, version=2).json()["code"] == "id_conflict"
     twice = api.post("/predict/batch?version=1", json={"version": 2, "items": []})
     assert twice.json()["errors"][0]["pointer"] == "/version"
+
+
+def test_many_classes_go_in_and_come_out_as_structs(api, database):
+    store_class_model(database)
+    frame = pl.DataFrame({"id": ["a"], "spam": [0.5], "bug": [0.25], "billing": [0.25]})
+    body = frame.select("id", scores=pl.struct(pl.exclude("id"))).write_ipc_stream(None).getvalue()
+    headers = {"Content-Type": ARROW_STREAM, "Accept": ARROW_STREAM}
+    (answer,) = pl.read_ipc_stream(
+        api.post("/predict/batch", content=body, headers=headers).content
+    ).to_dicts()
+    assert answer["class"] == "spam"
+    assert answer["probabilities"] == pytest.approx({"billing": 0.25, "bug": 0.25, "spam": 0.5})
