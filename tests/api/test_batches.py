@@ -104,6 +104,8 @@ REPEATED = pa.DictionaryArray.from_arrays([0] * 100, ["x" * 1_000_000])
 REFUSED = {
     "whole Arrow IPC stream": stream_of(SCORES)[:-100],
     "not as a file": pl.from_arrow(SCORES).write_ipc(None).getvalue(),
+    "one stream": stream_of(SCORES) * 2,
+    "too large a scale": stream_of(features(x=pa.nulls(1, pa.decimal128(5, -100_000)))),
     "own compression": stream_of(SCORES, compression="zstd"),
     "gzip the whole body": stream_of(features(x=REPEATED), compression="lz4"),
     "Put the features in one column": stream_of(pa.table({"tenure": [1]})),

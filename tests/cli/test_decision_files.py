@@ -3,7 +3,8 @@
 import pandas as pd
 import pytest
 
-from calibrant.client.items import prediction_items
+from calibrant.client.frames import FrameReader
+from calibrant.client.items import frame_items
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.operations.predictions.export import own_columns
 from calibrant.operations.predictions.predict import predict
@@ -75,5 +76,5 @@ def test_a_holdout_is_a_share(database, calibrant, share):
 
 def test_the_client_sends_a_frames_amount_as_a_feature_too():
     frame = pd.DataFrame({"id": ["a"], "eur": [9.5], "new": [0.2]})
-    (item,) = prediction_items(frame, {"amount_column": "EUR", "shadow_score_column": "new"})
+    (item,) = frame_items(FrameReader(frame), {"amount_column": "EUR", "shadow_score_column": "new"}).each()
     assert (item["amount"], item["shadow_score"], item["features"]) == (9.5, 0.2, {"eur": 9.5})

@@ -32,6 +32,7 @@ _AS_THEY_ARE = (
 )
 _CONVERTED = (pa.types.is_floating, pa.types.is_decimal, pa.types.is_timestamp, pa.types.is_date)
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_MOST_DECIMAL_DIGITS = 76  # in Arrow's widest type
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Places of fields in Arrow's Message.fbs.
 _HEADER_OF_MESSAGE, _DATA_OF_DICTIONARY, _COMPRESSION_OF_BATCH = 2, 1, 3
@@ -59,10 +60,14 @@ pa.set_memory_pool(pa.system_memory_pool())  # its own allocator would hold on t
 
 def read_items(body: bytes) -> Items:
     """Each column is a field of the items, and a struct stands for an object."""
-    count, budget = 0, _Budget()
+    count, budget, source = 0, _Budget(), pa.BufferReader(body)
     try:
-        if any(map(_is_compressed, pa.ipc.MessageReader.open_stream(body))):
+        if any(map(_is_compressed, pa.ipc.MessageReader.open_stream(source))):
             raise InvalidInput("Arrow's own compression is not read; send none, or gzip the whole body.")
+        if source.tell() < len(body):
+            raise InvalidInput(
+                "The body goes on after its stream ends; send one stream.", code="invalid_arrow"
+            )
         stream = pa.ipc.open_stream(body, options=pa.ipc.IpcReadOptions(use_threads=False))
         _check_schema(stream.schema)
         given: dict[str, list[Any]] = {name: [] for name in stream.schema.names}
@@ -124,6 +129,10 @@ def _check_schema(schema: pa.Schema) -> None:
             if not any(test(kind) for test in _AS_THEY_ARE + _CONVERTED):
                 raise InvalidInput(
                     f"The column {member.name[:64]!r} must hold numbers, text, booleans, dates or times."
+                )
+            if pa.types.is_decimal(kind) and abs(kind.scale) > _MOST_DECIMAL_DIGITS:
+                raise InvalidInput(
+                    f"The column {member.name[:64]!r} has too large a scale; cast it to float."
                 )
             if field.name == "id" and kind in (pa.float16(), pa.float32()):
                 raise InvalidInput(f"The id {LOST_DIGITS}.")
