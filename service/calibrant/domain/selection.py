@@ -3,15 +3,20 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+from calibrant.values.labels import MAX_CLASSES
+
 ALL_TRAFFIC = 0
 
 Spans = tuple[tuple[int, int], ...]  # of prediction time, half-open, oldest first; they may overlap
 Sides = tuple[bool, bool]  # of the threshold, indexed by the decision: unflagged cases, then flagged ones
 
 
-def class_stream(index: int) -> int:
-    """Returns the number under which a class against the rest is kept, beside the segments."""
-    return -1 - index
+def class_stream(index: int, within: int = ALL_TRAFFIC) -> int:
+    """Returns the number of a class against the rest, beside the segments' numbers.
+
+    Only that of all traffic has rollups. A class `within` a segment is added up from the cases.
+    """
+    return -1 - index - within * MAX_CLASSES
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,16 @@ class Selection:
 
     @property
     def class_index(self) -> int | None:
-        return -1 - self.segment if self.segment < 0 else None
+        return (-1 - self.segment) % MAX_CLASSES if self.segment < 0 else None
+
+    @property
+    def tagged(self) -> int:
+        """The segment whose cases are selected, whichever stream of them is read."""
+        return (-1 - self.segment) // MAX_CLASSES if self.segment < 0 else self.segment
+
+    @property
+    def has_rollups(self) -> bool:
+        return self.class_index is None or self.tagged == ALL_TRAFFIC
 
     def overlaps(self, since: int, until: int) -> bool:
         return (self.until is None or since < self.until) and (self.since is None or until > self.since)

@@ -207,8 +207,11 @@ class SegmentHealth(Verdict):
 
 
 class Segments(Reply):
+    model_config = BY_ALIAS
+
     model: str
     version: int
+    class_name: ClassName = None
     judged_versions: list[int]
     as_of: datetime
     since: datetime | None = Field(description="The window of the counts and metrics, widened to whole days.")

@@ -75,8 +75,8 @@ def matching(selection: Selection, labelled: bool | None = None) -> list[ColumnE
         conditions.append(answered if (shadowed := _shadowed(selection)) is None else answered | shadowed)
     if selection.class_index is not None:
         conditions.append(vectors.has_element(_own(selection, "probabilities"), selection.class_index))
-    elif selection.segment != ALL_TRAFFIC:
-        conditions.append(cases.c.segment_ids.like(f"%,{selection.segment},%"))
+    if selection.tagged != ALL_TRAFFIC:
+        conditions.append(cases.c.segment_ids.like(f"%,{selection.tagged},%"))
     if selection.since is not None:
         conditions.append(cases.c.predicted_at >= selection.since)
     if selection.until is not None:

@@ -1,6 +1,6 @@
 """Which versions served when, with their sums and their fits."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -18,6 +18,7 @@ from calibrant.domain.times import DAY
 from calibrant.storage.database import Connection
 from calibrant.storage.rollups import PAIR, matching, read_pairs
 from calibrant.storage.tables import rollups, versions
+from calibrant.storage.windows import counted_days
 
 
 class _Document(BaseModel):
@@ -62,7 +63,12 @@ def versions_by_bucket(connection: Connection, selection: Selection, span: int) 
 def read_rollups(connection: Connection, selection: Selection, span: int) -> Rollups:
     """Reads the hours or days that start within the selection. Segments have days only."""
     query = select(rollups.c.version, rollups.c.start, rollups.c.slots).where(*matching(selection, span))
-    rows = connection.execute(query).all()
+    rows: list[Sequence[Any]] = list(connection.execute(query))
+    if not selection.has_rollups:
+        for number in days_served(connection, replace(selection, segment=selection.tagged)):
+            rows += [
+                (number, *day) for day in counted_days(connection, replace(selection, versions=(number,)))
+            ]
     keys = np.array([(version, start, len(packed) // PAIR.itemsize) for version, start, packed in rows], int)
     numbers, starts, sizes = keys.reshape(-1, 3).T
     return Rollups(numbers, starts, sizes, *read_pairs([row[2] for row in rows], selection))

@@ -1,9 +1,11 @@
 """Exact sums over any window: whole days and hours from rollups, and raw rows for the ragged edges."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from sqlalchemy import Row, func, select
+from sqlalchemy import func, select
 
 from calibrant.domain.arrays import Floats
 from calibrant.domain.selection import ALL_TRAFFIC, Selection
@@ -23,7 +25,7 @@ def read_tally(connection: Connection, selection: Selection, first: cases.Positi
         instant = selection.during(first[0], first[0] + 1)
         total = sum(_from_rows(connection, instant, first), start=total)
         selection = selection.during(first[0] + 1, selection.until)
-    return sum(_pieces(connection, selection, spans), start=total)
+    return sum(_pieces(connection, selection, spans if selection.has_rollups else ()), start=total)
 
 
 def read_periods(connection: Connection, selection: Selection, length: int) -> dict[int, Floats]:
@@ -48,7 +50,22 @@ def read_periods(connection: Connection, selection: Selection, length: int) -> d
     return periods
 
 
-def _rollups(connection: Connection, selection: Selection, span: int) -> Iterator[Sequence[Row[int, bytes]]]:
+def counted_days(connection: Connection, selection: Selection) -> list[tuple[int, bytes]]:
+    """Returns each day's start and the rollup that it would have, for a stream that has none."""
+    days: dict[int, bytes] = {}
+    for chunk in cases.scan_cases(connection, selection):
+        (slots, values), starts = chunk.all_summands(), chunk.predicted_at // DAY * DAY
+        for start in np.unique(starts).tolist():
+            sums = rollups.unpack(days.get(start, b""))
+            np.add.at(sums, slots[starts == start], values[starts == start])
+            days[start] = rollups.pack(sums)
+    return list(days.items())
+
+
+def _rollups(connection: Connection, selection: Selection, span: int) -> Iterator[Sequence[Sequence[Any]]]:
+    if not selection.has_rollups:
+        yield from filter(None, [counted_days(connection, selection)])
+        return
     query = select(tables.rollups.c.start, tables.rollups.c.slots).where(*rollups.matching(selection, span))
     yield from connection.execute(query).partitions(_ROLLUPS_AT_ONCE)
 
@@ -94,6 +111,8 @@ def _outermost_prediction(connection: Connection, selection: Selection, *, newes
     span = HOUR if selection.segment == ALL_TRAFFIC else DAY
     since, until = selection.since, selection.until
     buckets = selection.during(None if since is None else floor_to(since, span), until)
+    if not selection.has_rollups:
+        buckets = replace(buckets, segment=selection.tagged)
     outermost = (func.max if newest else func.min)(tables.rollups.c.start)
     while (start := connection.scalar(select(outermost).where(*rollups.matching(buckets, span)))) is not None:
         inside = selection.during(

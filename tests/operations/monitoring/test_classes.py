@@ -13,9 +13,15 @@ from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 from calibrant.domain.model import Policy
 from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY, HOUR, to_datetime
+from calibrant.errors import InvalidInput
 from calibrant.operations.alerts.status import record_status
 from calibrant.operations.monitoring.explain import read_explanation
-from calibrant.operations.monitoring.reports import read_history, read_reliability, read_thresholds
+from calibrant.operations.monitoring.reports import (
+    read_history,
+    read_reliability,
+    read_segments,
+    read_thresholds,
+)
 from calibrant.operations.monitoring.shadow import read_comparison
 from calibrant.operations.monitoring.snapshot import read_usable_labels
 from calibrant.operations.outcomes.record import Observation, record_outcomes
@@ -37,6 +43,7 @@ from tests.support.scraping import scrape
 from tests.support.traffic import START, codes, day, health_of
 
 AWKWARD = 'Mr. "Spam"'
+ROUTES = ("reliability", "history", "thresholds", "explain")
 NAMES = ("billing", "bug", AWKWARD)
 
 
@@ -120,17 +127,37 @@ class TestADriftOfOneClass:
             assert f"miscalibrated:{AWKWARD}" in status_changes.latest_change(connection, model.id).reasons
 
     def test_class_narrows_the_routes(self, api):
-        for route in ("reliability", "history", "thresholds", "explain"):
+        for route in ROUTES:
             assert api.get(f"/calibration/{route}", params={"class": "BUG"}).json()["class"] == "bug"
         (health,) = api.get("/calibration/health", params={"class": AWKWARD}).json()["models"]
         assert (health["class"], health["reasons"][0]["class"], health["classes"]) == (AWKWARD, AWKWARD, [])
+
+    def test_a_class_within_each_segment_adds_up_to_the_class(self, api):
+        asked = {"class": AWKWARD, "window": "365d"}
+        whole = api.get("/calibration/reliability", params=asked).json()
+        listed = api.get("/calibration/segments", params=asked).json()
+        assert (listed["class"], [each["status"] for each in listed["segments"]]) == (AWKWARD, ["drift"] * 2)
+        assert sum(each["counts"]["positives"] for each in listed["segments"]) == whole["counts"]["positives"]
+        for each in listed["segments"]:
+            narrowed = asked | {"segment": each["segment"]}
+            replies = [api.get(f"/calibration/{route}", params=narrowed).json() for route in ROUTES]
+            assert {(reply["class"], reply["segment"]) for reply in replies} == {(AWKWARD, each["segment"])}
+            assert replies[0]["counts"] == each["counts"]
+            assert (
+                sum(day["counts"]["positives"] for day in replies[1]["periods"])
+                == each["counts"]["positives"]
+            )
+
+    def test_a_class_within_segments_is_refused_beyond_a_limit(self, database, monkeypatch):
+        monkeypatch.setattr("calibrant.operations.monitoring.classes._MOST_SCANNED", 3000)
+        assert read_segments(database, WindowQuery(class_name="bug", segment="team=a")).segments
+        with pytest.raises(InvalidInput, match="would read 4,800"):
+            read_segments(database, WindowQuery(class_name="bug"))
 
     @pytest.mark.parametrize(
         ("address", "status", "words"),
         [
             ("reliability?class=refund", 404, "It has 'billing', 'bug'"),
-            ("health?class=bug&segment=team=a", 422, "top class only"),
-            ("segments?class=bug", 422, "top class only"),
             ("history?class=bug&interval=6h", 422, "whole days"),
         ],
     )

@@ -60,7 +60,7 @@ def report_segment(
     snapshot: Snapshot, versions: Versions, segment: Segment, sums: Sums, stale: Reason | None
 ) -> SegmentHealth:
     return SegmentHealth(
-        segment=segment.tag,
+        segment=segment.case_tag,
         **dict(verdict_of(snapshot, assess_segment(snapshot, versions, segment), [stale])),
         counts=sums.counts(),
         metrics=figures.calibration_metrics(sums.quality),

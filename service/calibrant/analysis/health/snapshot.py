@@ -53,6 +53,11 @@ class Segment(NamedTuple):
     tag: str  # or the class's name
     number: int
     days: Rollups
+    within: str | None = None  # the tag of the cases to which a class is narrowed
+
+    @property
+    def case_tag(self) -> str | None:
+        return self.tag if self.class_index is None else self.within
 
     @property
     def class_index(self) -> int | None:
@@ -96,7 +101,7 @@ class Snapshot:
 
     @property
     def tag(self) -> str | None:
-        return self.segment.tag if self.segment and self.class_name is None else None
+        return self.segment.case_tag if self.segment else None
 
     @property
     def class_name(self) -> str | None:

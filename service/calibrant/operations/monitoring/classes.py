@@ -9,7 +9,8 @@ from calibrant.analysis.health.classes import with_class_verdicts
 from calibrant.analysis.health.snapshot import Segment, Snapshot
 from calibrant.analysis.health.wording import listed
 from calibrant.analysis.windows import DEFAULT_WINDOW, Part, Sums, Window
-from calibrant.domain.selection import Selection, class_stream
+from calibrant.domain.selection import ALL_TRAFFIC, Selection, class_stream
+from calibrant.domain.tally import Sum
 from calibrant.domain.times import DAY
 from calibrant.errors import NotFound, refusal
 from calibrant.operations.monitoring.windows import read_sums
@@ -21,6 +22,7 @@ from calibrant.values.labels import ClassNames
 from calibrant.values.subject import quoted
 
 _CLASSES_LISTED = 12
+_MOST_SCANNED = 1_000_000
 
 
 def read_stream(connection: Connection, snapshot: Snapshot, name: str, number: int) -> Segment:
@@ -37,7 +39,8 @@ def read_stream(connection: Connection, snapshot: Snapshot, name: str, number: i
     return Segment(name, number, version_history.read_rollups(connection, days, DAY))
 
 
-def read_class(connection: Connection, snapshot: Snapshot, name: str) -> Segment:
+def read_class(connection: Connection, snapshot: Snapshot, name: str, tag: str | None = None) -> Segment:
+    """`tag` narrows the class to a monitored segment."""
     if not (names := snapshot.version.class_names):
         detail = f"`class` is for a model of more than two classes, and {snapshot.model.name} has two."
         raise refusal("class", f"{detail} Leave it out.", value=name)
@@ -48,7 +51,19 @@ def read_class(connection: Connection, snapshot: Snapshot, name: str) -> Segment
             code="class_not_found",
             value=name,
         )
-    return read_stream(connection, snapshot, names[index], class_stream(index))
+    number = class_stream(index, ALL_TRAFFIC if tag is None else snapshot.segments[tag])
+    return read_stream(connection, snapshot, names[index], number)._replace(within=tag)
+
+
+def refuse_long_scan(snapshot: Snapshot, segments: int) -> None:
+    """A class within a segment has no rollups, so each segment takes a pass over the cases."""
+    cases = round(snapshot.record(tuple(snapshot.lineage.served)).totals[..., Sum.COUNT].sum())
+    if cases * segments > _MOST_SCANNED:
+        raise refusal(
+            "class",
+            f"A class within a segment is added up from at most {_MOST_SCANNED:,} cases, and this would "
+            f"read {cases * segments:,}. Ask for one segment or for the class alone, or use an export.",
+        )
 
 
 def judge_classes(

@@ -20,10 +20,10 @@ from calibrant.domain.threshold import ThresholdRule
 from calibrant.domain.times import DAY, HOUR, floor_to, period_of, to_datetime, to_micros
 from calibrant.errors import refusal
 from calibrant.operations.monitoring.capacity import days_covered
-from calibrant.operations.monitoring.classes import judge_classes, read_class_metrics
+from calibrant.operations.monitoring.classes import judge_classes, read_class_metrics, refuse_long_scan
 from calibrant.operations.monitoring.commands import with_commands
 from calibrant.operations.monitoring.decisions import read_cut, read_decided, read_stakes, window_to_decide
-from calibrant.operations.monitoring.snapshot import no_class_in_segments, open_snapshot, read_segment
+from calibrant.operations.monitoring.snapshot import open_snapshot, read_segment
 from calibrant.operations.monitoring.windows import find_window, labelled_in, read_sums
 from calibrant.schemas.health import STATUSES, Segments
 from calibrant.schemas.history import MAX_PERIODS, History, HistoryQuery, Period, StatusChange
@@ -202,13 +202,14 @@ def _extent(connection: Connection, window: Window, length: int, *, whole_period
 
 def read_segments(database: Database, query: WindowQuery) -> Segments:
     with open_snapshot(database, query) as (connection, snapshot):
-        if snapshot.class_name is not None:
-            raise no_class_in_segments()
+        if snapshot.class_name is not None and snapshot.tag is None:
+            refuse_long_scan(snapshot, len(snapshot.segments))
         versions, stale, reports = assess_model(snapshot).versions, outcomes_stopped(snapshot), []
         # Segments have daily rollups only, and a ragged edge would be read again for each of them.
         window = find_window(connection, snapshot, versions, query).in_whole_days()
         for tag in snapshot.segments if snapshot.tag is None else [snapshot.tag]:
-            segment = snapshot.segment or read_segment(connection, snapshot, tag)
+            asked = snapshot.segment if snapshot.tag else None
+            segment = asked or read_segment(connection, snapshot, tag, snapshot.class_name)
             selection = replace(window.selection, segment=segment.number)
             sums = read_sums(connection, replace(window, selection=selection))
             report = report_segment(snapshot, versions, segment, sums, stale)
@@ -216,6 +217,7 @@ def read_segments(database: Database, query: WindowQuery) -> Segments:
     return Segments(
         model=snapshot.model.name,
         version=snapshot.version.number,
+        class_name=snapshot.class_name,
         judged_versions=list(versions),
         as_of=to_datetime(snapshot.now),
         **window.bounds(),

@@ -11,8 +11,8 @@ from calibrant.domain import times
 from calibrant.domain.model import Model
 from calibrant.domain.selection import Selection
 from calibrant.domain.times import DAY, HOUR, floor_to, to_micros
-from calibrant.errors import InvalidInput, NotFound, refusal
-from calibrant.operations.monitoring.classes import read_class, read_stream, with_classes
+from calibrant.errors import NotFound, refusal
+from calibrant.operations.monitoring.classes import read_class, read_stream, refuse_long_scan, with_classes
 from calibrant.schemas.base import MAX_MONITORED_SEGMENTS
 from calibrant.schemas.windows import WindowQuery
 from calibrant.storage import registry, segments, version_history
@@ -71,23 +71,19 @@ def read_snapshot(
         feed=read_feed(connection, model.id),
         segments=segments.monitored(connection, model.id),
     )
-    if query.class_name is not None:
-        stream = read_class(connection, snapshot, query.class_name)
-        if query.segment is not None:
-            raise no_class_in_segments()
-        return replace(snapshot, segment=stream)
+    name = query.class_name
     if query.segment is None:
-        return snapshot
-    return replace(snapshot, segment=read_segment(connection, snapshot, query.segment))
+        return (
+            replace(snapshot, segment=read_class(connection, snapshot, name))
+            if name is not None
+            else snapshot
+        )
+    return replace(snapshot, segment=read_segment(connection, snapshot, query.segment, name))
 
 
-def no_class_in_segments() -> InvalidInput:
-    return refusal(
-        "class", "A segment is monitored on its top class only. Leave out `class`, or the segment."
-    )
-
-
-def read_segment(connection: Connection, snapshot: Snapshot, tag: str) -> Segment:
+def read_segment(
+    connection: Connection, snapshot: Snapshot, tag: str, class_name: str | None = None
+) -> Segment:
     if "=" not in tag:
         raise refusal("segment", "segment must be key=value, such as region=eu.", value=tag)
     if (number := snapshot.segments.get(tag)) is None:
@@ -97,7 +93,10 @@ def read_segment(connection: Connection, snapshot: Snapshot, tag: str) -> Segmen
             code="segment_not_found",
             value=tag,
         )
-    return read_stream(connection, snapshot, tag, number)
+    if class_name is None:
+        return read_stream(connection, snapshot, tag, number)
+    refuse_long_scan(snapshot, 1)
+    return read_class(connection, snapshot, class_name, tag)
 
 
 def read_usable_labels(database: Database, model_name: str | None) -> UsableLabels:
