@@ -109,6 +109,15 @@ def test_an_episode_has_a_direction_and_a_size(api, database):
     assert f"Predicted too high: {observed} observed, {predicted} predicted." in page(api, "?model=m").text
 
 
+def test_an_episode_whose_error_changed_gives_the_verdicts_date_too(api, database):
+    served = store_model(database)
+    send_traffic(database, served, days=(20, 10), odds=0.2)
+    send_traffic(database, served, days=(10, 0), odds=5)
+    (episode,), drift = report(api, "history")["episodes"], report(api, "health")["models"][0]["drift"]
+    assert episode["since"] <= episode["raised_at"] < episode["changed_at"] == drift["since"]
+    assert "The error changed on" in page(api, "?model=m").text
+
+
 def test_the_audit_trail_says_which_version_took_over_and_keeps_every_gate(api, database, calibrant):
     started = datetime.now(UTC) - timedelta(minutes=1)
     send_traffic(database, store_model(database), daily=200)

@@ -87,4 +87,5 @@ def describe_episode(episode: Episode, versions: Iterable[int]) -> DriftEpisode:
         described.pattern, described.direction = error.pattern, error.direction
         described.score_range = error.score_range
         described.observed_rate, described.predicted_rate = error.observed_rate, error.mean_score
+        described.changed_at = to_datetime(error.since) if error.since != episode.since else None
     return described

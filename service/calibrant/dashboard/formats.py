@@ -124,8 +124,9 @@ def episode_size(episode: DriftEpisode) -> str:
     whose = "" if episode.class_name is None else f" for “{episode.class_name}”"
     low, high = episode.score_range or (0, 1)
     where = "" if (low, high) == (0, 1) else f" between {percent(low)} and {percent(high)}"
+    lead = f"The error changed on {day(episode.changed_at)}. " if episode.changed_at else ""
     return (
-        f"Predicted too {'low' if episode.direction == 'higher' else 'high'}{whose}{where}: "
+        f"{lead}Predicted too {'low' if episode.direction == 'higher' else 'high'}{whose}{where}: "
         f"{percent(episode.observed_rate)} observed, {percent(episode.predicted_rate)} predicted."
     )
 

@@ -52,6 +52,9 @@ class DriftEpisode(Reply):
     score_range: tuple[float, float] | None = None
     observed_rate: float | None = Field(None, description="In `score_range`, while the error was clearest.")
     predicted_rate: float | None = None
+    changed_at: datetime | None = Field(
+        None, description="When the error described here took over, if another one raised the alarm."
+    )
 
 
 class StatusChange(Reply):

@@ -110,6 +110,20 @@ def test_an_episode_recovers_and_then_ends():
     assert episode.peak == pytest.approx(1000)
 
 
+def test_an_episode_starts_when_the_verdict_says():
+    rising = (
+        (PERFECT, 20),
+        (Scenario("", odds_times(1.3)), 30),
+        (DOUBLED, 8),
+        (Scenario("", odds_times(1.5)), 60),
+    )
+    days = stretches(0.1, *rising).series()
+    drifts = [assess(days, None, reference_at(0.1), Policy(), day(n)).drift for n in range(58, 118, 10)]
+    starts = [(each.episodes[-1].since, each.deviation.since) for each in drifts if each.alarmed]
+    assert starts
+    assert all(shaded == said for shaded, said in starts)
+
+
 def test_a_second_episode_is_dated_after_the_first():
     tripled = Scenario("", odds_times(3))
     drift = assess_draw(stretches(0.1, (tripled, 60), (PERFECT, 30), (tripled, 10)), 0.1).drift

@@ -205,7 +205,7 @@ class _Labels:
 
     def _episode(self, replay: Replay, span: EpisodeSpan) -> Episode:
         at_its_height = self._of_episode(replay, replace(span, recovering=span.cleared is not None))
-        return replace(span.episode(replay), deviation=at_its_height)
+        return span.episode(replay).showing(at_its_height)
 
     def _of_episode(self, replay: Replay, span: EpisodeSpan) -> Deviation:
         last = span.last_high if span.recovering else len(self.counts) - 1
@@ -235,7 +235,7 @@ class _Labels:
         first, last = int(high[0]), int(high[-1])
         deviation = self._deviation(early.leader(last), since.start + early.onset(last), since.start + last)
         span = EpisodeSpan(0, early.onset(first), first, last, None)
-        episode = replace(span.episode(early), deviation=deviation)
+        episode = span.episode(early).showing(deviation)
         return replace(
             drift,
             state="drift",

@@ -1,7 +1,7 @@
 """When an alarm starts and when it ends."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -31,6 +31,14 @@ class Episode:
     peak: float
     deviation: Deviation | None = field(default=None, compare=False)  # at its height
     class_name: str | None = None  # of many classes, the one that moved
+
+    def showing(self, deviation: Deviation) -> "Episode":
+        """Takes the deviation's start, which the verdict quotes and which rests on more labels.
+
+        A start after the alarm is that of a later error, which took over from the one that raised it.
+        """
+        since = deviation.since if deviation.since <= self.start else self.since
+        return replace(self, since=since, deviation=deviation)
 
 
 @dataclass(frozen=True)
