@@ -3,29 +3,19 @@
 With only the positives, they would show a broken model, and flagging every case would seem free.
 """
 
-from collections.abc import Sequence
 from typing import TypeVar
 
 from calibrant.schemas.base import Reply
 from calibrant.schemas.classes import ClassMetrics
 from calibrant.schemas.dashboard import ModelPage
-from calibrant.schemas.health import ModelHealth, Reason
+from calibrant.schemas.health import ModelHealth
 from calibrant.schemas.history import Period
 from calibrant.schemas.reliability import AmongFlagged, BaseRate, Decomposition, Metrics
-from calibrant.schemas.windows import CaseCounts
+from calibrant.schemas.withheld import has_one_class
 
 WHY = "Only one class has been reported so far, so the figures that need labels are withheld."
 
 Figures = TypeVar("Figures", bound=Reply)
-
-
-def has_one_class(counts: CaseCounts, provisional: bool, reasons: Sequence[Reason]) -> bool:
-    """Mature labels that merely happen to be alike, as in a short window, are a fair sample and are shown."""
-    if not counts.labelled:
-        return False
-    if any(reason.code == "one_class_reported" for reason in reasons):
-        return provisional or counts.positives in (0, counts.labelled)
-    return provisional and counts.positives == counts.labelled
 
 
 def withhold_health(health: ModelHealth) -> ModelHealth:

@@ -171,8 +171,9 @@ def test_without_the_rows_the_figures_come_from_sums_within_their_error(database
         assert topics(report)["Removed cases"] == (batch.times < START + 5 * DAY).sum()
         assert report.ranking[1].auc == read_reliability(database, ReliabilityQuery(**PERIOD)).metrics.roc_auc
     ranking = report.ranking[0]
-    assert 0 < abs(ranking.auc - roc_auc_score(batch.labels, batch.scores)) <= ranking.auc_error
-    assert ranking.ks <= ks_of(batch) <= ranking.ks + ranking.ks_error
+    assert abs(ranking.auc - roc_auc_score(batch.labels, batch.scores)) <= ranking.auc_error + 1e-12
+    assert (ranking.auc_error < 1e-4, ranking.labelled) == (cause == "many", 1000)
+    assert ranking.ks - 1e-12 <= ks_of(batch) <= ranking.ks + ranking.ks_error + 1e-12
     assert [each.upper for each in report.grades] == pytest.approx([0.0474, 0.2, 1], abs=1e-4)
     for grade in report.grades:
         own = batch[(grade.lower < batch.scores) & (batch.scores <= grade.upper)]

@@ -187,8 +187,8 @@ def _of_method(window: Window, sums: Sums, health: ModelHealth, gaps: Gaps) -> l
         (
             "Many cases",
             labelled > MAX_ROWS_READ,
-            f"Above {MAX_ROWS_READ:,} labelled cases, the grades' edges and the ranking come from stored "
-            "sums. A shorter period gives exact ones.",
+            f"Above {MAX_ROWS_READ:,} labelled cases, the grades' edges come from stored sums, and "
+            "nearly equal probabilities rank as ties. A shorter period gives exact figures.",
         ),
         (
             "Overlap with the fit",

@@ -1,10 +1,11 @@
 """A period's ranking, and the tests of its calibration."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal, DecimalException
 from itertools import pairwise
 
 import numpy as np
+from scipy.special import logit
 
 from calibrant.analysis.figures import LABELLED, listed_bins
 from calibrant.analysis.windows import Sums
@@ -22,6 +23,7 @@ from calibrant.stats.metrics import cell_bins
 Rows = tuple[Floats, Bools]  # the probabilities and labels of labelled cases, newest first
 
 DECILES = 10
+_MOST_LOGIT, _SLICES_PER_LOGIT = 20, 5000
 
 
 def read_edges(text: str | None) -> Floats | None:
@@ -107,11 +109,11 @@ def _tested(each: Bin) -> Tested:
     )
 
 
-def ranking_rows(sums: Sums, rows: Rows | None, newest: Rows) -> list[RankingRow]:
-    """The first row is of all the labelled cases. `newest` are those that a reliability report ranks."""
-    found = [rank("All labelled cases", sums, rows)]
-    if 0 < len(newest[0]) < found[0].labelled:
-        found.append(rank("The newest stored cases", sums, newest))
+def ranking_rows(of_all: RankingRow, sums: Sums, newest: Rows) -> list[RankingRow]:
+    """`newest` are the cases that a reliability report ranks."""
+    found = [of_all]
+    if 0 < len(newest[0]) < of_all.labelled:
+        found.append(rank("The newest stored cases", newest))
     if not sums.weights.is_fair:
         labels = sums.as_served.mature[..., Stake.COUNT].sum(axis=0)[..., LABELLED]
         negatives, positives = (labels * sums.weights.per_label[..., None]).sum(axis=1).T
@@ -122,13 +124,24 @@ def ranking_rows(sums: Sums, rows: Rows | None, newest: Rows) -> list[RankingRow
     return found
 
 
-def rank(name: str, sums: Sums, rows: Rows | None) -> RankingRow:
-    if rows is None:
-        negatives, positives = sums.judged[:, :, LABELLED, Sum.COUNT].sum(axis=1).T
-    else:
-        tie = np.unique(rows[0], return_inverse=True)[1]
-        negatives, positives = (np.bincount(tie, side).astype(np.float64) for side in (~rows[1], rows[1]))
-    return _ranked(name, positives, negatives, is_exact=rows is not None)
+def rank(name: str, rows: Rows) -> RankingRow:
+    tie = np.unique(rows[0], return_inverse=True)[1]
+    negatives, positives = (np.bincount(tie, side).astype(np.float64) for side in (~rows[1], rows[1]))
+    return _ranked(name, positives, negatives, is_exact=True)
+
+
+def rank_in_slices(name: str, chunks: Iterable[Rows]) -> RankingRow:
+    """Counts the cases in narrow slices of the log-odds, so that any number of them fit in memory."""
+    counts = np.zeros((2, 2 * _MOST_LOGIT * _SLICES_PER_LOGIT + 1))
+    for probability, labels in chunks:
+        slices = (logit(probability).clip(-_MOST_LOGIT, _MOST_LOGIT) + _MOST_LOGIT) * _SLICES_PER_LOGIT
+        np.add.at(counts, (labels.astype(np.int64), slices.astype(np.int64)), 1)
+    return _ranked(name, counts[1], counts[0], is_exact=False)
+
+
+def rank_by_cell(name: str, sums: Sums) -> RankingRow:
+    negatives, positives = sums.judged[:, :, LABELLED, Sum.COUNT].sum(axis=1).T
+    return _ranked(name, positives, negatives, is_exact=False)
 
 
 def _ranked(name: str, positives: Floats, negatives: Floats, *, is_exact: bool) -> RankingRow:

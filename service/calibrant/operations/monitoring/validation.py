@@ -13,7 +13,6 @@ from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.analysis.validation import governance, performance, stability
 from calibrant.analysis.validation.conclusion import Gaps, conclude, findings, not_checked
 from calibrant.analysis.windows import Sums, Window, earlier
-from calibrant.dashboard.withheld import has_one_class
 from calibrant.domain import times
 from calibrant.domain.arrays import Floats
 from calibrant.domain.estimator import Unloadable
@@ -40,6 +39,7 @@ from calibrant.schemas.validation import (
     ValidationQuery,
 )
 from calibrant.schemas.windows import WindowQuery
+from calibrant.schemas.withheld import has_one_class
 from calibrant.stats.metrics import cell_bins
 from calibrant.storage import labelled, registry, sampling, tagged_cases, version_history, windows
 from calibrant.storage.database import Connection, Database
@@ -153,8 +153,18 @@ class _Period:
         return self.newest(count)
 
     def newest(self, count: int) -> performance.Rows:
-        rows = replace(labelled_in(self.window), shares=self.sums.side_weights)
-        return labelled.read_newest(self.connection, rows, count)
+        return labelled.read_newest(self.connection, self._labelled, count)
+
+    def rank(self, name: str, *, has_room: bool = True) -> RankingRow:
+        if self.removed:
+            return performance.rank_by_cell(name, self.sums)
+        if has_room and self.rows is not None:
+            return performance.rank(name, self.rows)
+        return performance.rank_in_slices(name, labelled.scan(self.connection, self._labelled))
+
+    @property
+    def _labelled(self) -> labelled.Labelled:
+        return replace(labelled_in(self.window), shares=self.sums.side_weights)
 
 
 def _report(
@@ -264,12 +274,13 @@ def _served_version(
 
 
 def _rankings(period: _Period, fits: dict[int, Versions]) -> Iterator[RankingRow]:
-    yield from performance.ranking_rows(period.sums, period.rows, period.newest(MAX_RANKED_ROWS))
+    yield from performance.ranking_rows(
+        period.rank("All labelled cases"), period.sums, period.newest(MAX_RANKED_ROWS)
+    )
     for number, versions in fits.items():
         if len(fits) > 1:
-            own = period.of(versions)
             has_room = period.sums.counts().labelled <= MAX_ROWS_READ
-            yield performance.rank(_name(number, versions), own.sums, own.rows if has_room else None)
+            yield period.of(versions).rank(_name(number, versions), has_room=has_room)
         fit = period.snapshot.fits.get(number)
         if fit and fit.ranking and period.snapshot.segment is None:
             name, auc = f"Version {number}, held out from its fit", fit.ranking.auc
