@@ -3,8 +3,10 @@
 from datetime import UTC, datetime, timedelta
 
 from calibrant.dashboard.formats import count, day, minute, number, percent
+from calibrant.operations.monitoring import results
 from tests.support.dashboard import MARKUP, Parsed, page, send_traffic
 from tests.support.models import store_model
+from tests.support.scraping import scrape
 
 
 def names(shown):
@@ -46,6 +48,29 @@ def test_each_row_is_dated_and_has_the_figures_of_the_api(api, database):
             day(datetime.fromisoformat(health["since"])),
         ]
         assert f"The figures cover {label}" in shown.text
+
+
+def test_one_request_judges_only_so_many_models_and_says_which_it_left(api, database, monkeypatch):
+    monkeypatch.setattr(results, "_WORK_OF_A_READ", 1)
+    store_model(database, "new")
+    send_traffic(database, store_model(database, "fine"), centre=-2.5)
+    send_traffic(database, store_model(database, "wrong"), centre=-2.5, odds=4)
+    shown = page(api)
+    assert (names(shown), shown.links["wrong"]) == (["new"], "?model=wrong")
+    assert "2 not yet judged. None of 1 judged needs attention" in shown.text
+    found = scrape(api)
+    assert found["calibrant_unjudged_models",] == 1
+    assert ("calibrant_verdict_failed", "wrong") not in found
+    assert "yet judged" not in page(api).text
+
+    week = page(api, "?window=7d")
+    assert names(week) == ["wrong", "new", "fine"]
+    assert week.column("attention", "Labelled")[0].startswith("70")
+    assert week.column("others", "Observed") == ["Not computed for this window"] * 2
+    for narrowed in ("q=fine", "status=ok"):
+        assert page(api, f"?window=7d&{narrowed}").column("others", "Labelled")[0].startswith("70")
+    past = page(api, f"?as_of={datetime.now(UTC).date() - timedelta(days=2)}")
+    assert (names(past), "2 not yet judged" in past.text) == (["wrong"], True)
 
 
 def test_an_address_is_read_as_it_was_meant(api, database):

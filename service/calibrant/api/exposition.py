@@ -128,15 +128,17 @@ def render(meters: Meters, readings: Readings | None, refused: Collection[str], 
     """No readings means that the database is away."""
     families = _of_database(up=readings is not None, writable=writable)
     if readings is not None:
-        results = readings.results
+        results = {name: each for name, each in readings.results.items() if each}
         families += _of_models({name: each.health for name, each in results.items()}, refused)
         families += _of_shadows({name: each.shadow for name, each in results.items() if each.shadow})
         ages = {(name,): _age(times.to_datetime(each.judged_at)) for name, each in results.items()}
         families.append(
             _gauge("result_age_seconds", "How old the model's figures are.", ("model",), dict(ages.items()))
         )
+        unjudged = len(readings.results) - len(results)
+        families.append(_gauge("unjudged_models", "Models that have no figures yet.", (), {(): unjudged}))
         families += _of_webhooks(*readings.webhooks)
-        for model in results:  # rate() misses the first rise of a counter that was absent
+        for model in readings.results:  # rate() misses the first rise of a counter that was absent
             meters.count_predictions(model, [])
             meters.count_outcomes(model, OutcomeCounts())
     return generate_latest(_Families([*families, *_of_workers(meters)]))

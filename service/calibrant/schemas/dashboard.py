@@ -45,7 +45,9 @@ class PageQuery(WindowQuery):
 class Overview(Health):
     """Its `as_of` is that of the oldest result."""
 
-    judged_at: dict[str, datetime] | None = None  # by model, if these are stored results, which cover 30 days
+    judged_at: dict[str, datetime]  # by model
+    unjudged: list[str]  # the models that have no verdict yet
+    without_figures: list[str] = []  # those whose verdict holds, but whose figures are of another window
 
 
 class ModelPage(Reply):

@@ -1,5 +1,7 @@
 """What browsers load: the dashboard, the API reference, and their scripts."""
 
+from functools import partial
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse, JSONResponse, RedirectResponse
 from pydantic_core import to_json
@@ -11,7 +13,7 @@ from calibrant.api.problems import note_problem, parse
 from calibrant.dashboard.address import OF_ONE_MODEL, Address, read_parameters
 from calibrant.dashboard.assets import find_asset
 from calibrant.dashboard.model_page import render_model
-from calibrant.dashboard.overview import render_overview
+from calibrant.dashboard.overview import first_to_last, render_overview
 from calibrant.dashboard.site import render_api_reference, render_problem
 from calibrant.domain import times
 from calibrant.errors import CalibrantError
@@ -32,7 +34,8 @@ def dashboard(request: Request, service: Running) -> Response:
     try:
         address = _read_address(request, database)
         if address.query.model is None:
-            overview, port = read_overview(database, address.query), request.scope["server"][1]
+            overview = read_overview(database, address.query, partial(first_to_last, address=address))
+            port = request.scope["server"][1]
             return page_response(render_overview(overview, address, port=port, signed_in=signed_in))
         page = read_model_page(database, address.query)
         return page_response(render_model(page, address.notes, signed_in=signed_in))

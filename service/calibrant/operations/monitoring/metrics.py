@@ -9,7 +9,7 @@ from calibrant.storage.database import Database
 
 
 class Readings(NamedTuple):
-    results: dict[str, Result]  # by model
+    results: dict[str, Result | None]  # by model; None until it is first judged
     webhooks: outbox.Backlog
 
 

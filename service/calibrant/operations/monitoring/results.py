@@ -4,6 +4,7 @@ import logging
 import time
 from contextlib import suppress
 
+from calibrant.analysis.health.snapshot import Snapshot
 from calibrant.domain import times
 from calibrant.domain.estimator import Unloadable
 from calibrant.domain.model import Model
@@ -26,22 +27,36 @@ _WORK_TO_SHOW_A_MODEL, _WORK_TO_START_A_STREAM = 20, 100
 _SECONDS_AFTER_A_FAILED_WRITE = 10  # a reader does not wait for a locked database again and again
 
 
-def read_results(database: Database) -> dict[str, Result]:
-    """Returns each model's result by its name, in order of creation.
+def read_results(database: Database, *, refresh: bool = True) -> dict[str, Result | None]:
+    """Returns each model's result by its name, in order of creation, or None if it has none yet.
 
-    It first judges the models that have no result. Then, as far as a fixed budget goes, it judges those that
-    have changed, oldest result first. The rest are left to the alert loop.
+    As far as a fixed budget goes, it judges the models that have no result, and then those that have changed,
+    oldest result first. The rest are left to the alert loop.
     """
     with database.unguarded().read() as connection:  # no result is of a request stored in part
         models, stored, now = registry.list_models(connection), read_stored(connection), times.now()
     found = {key: each.current(now) or each.result for key, each in stored.items()}
-    budget = _WORK_OF_A_READ - _WORK_TO_SHOW_A_MODEL * len(models)
-    for model in sorted(models, key=lambda model: getattr(found[model.id], "judged_at", 0)):
+    budget = budget_after_showing(sum(each is not None for each in found.values()))
+    oldest_first = sorted(models, key=lambda model: getattr(found[model.id], "judged_at", 0))
+    for model in oldest_first if refresh else ():
         result = found[model.id]
-        if result is stored[model.id].result and (result is None or result.work <= max(budget, 0)):
-            budget -= result.work if result else 0
-            found[model.id] = _refreshed_or_failed(database, model, stored[model.id])
-    return {model.name: result for model in models if (result := found[model.id])}
+        # What a model costs is known only once it has been judged.
+        if result is stored[model.id].result and (result.work if result else 1) <= budget:
+            found[model.id] = result = _refreshed_or_failed(database, model, stored[model.id])
+            if result is None:
+                del found[model.id]
+            budget = max(budget - (result.work if result else 0), 0)
+    return {model.name: found[model.id] for model in models if model.id in found}
+
+
+def budget_after_showing(models: int) -> int:
+    """Returns the work that is left for judging. It is never 0, so that every read makes some headway."""
+    return max(_WORK_OF_A_READ - _WORK_TO_SHOW_A_MODEL * models, 1)
+
+
+def work_of(snapshot: Snapshot) -> int:
+    streams = 2 + len(snapshot.segments) + len(snapshot.model.class_names)  # all traffic takes twice the work
+    return streams * (_WORK_TO_START_A_STREAM + len(set(snapshot.days.starts.tolist())))
 
 
 def refresh_result(database: Database, model: Model, max_age: int = 0) -> Result:
@@ -63,9 +78,7 @@ def refresh_result(database: Database, model: Model, max_age: int = 0) -> Result
         if stored and (isinstance(error, Unloadable) or not isinstance(error, Unavailable)):
             _store(database, model, Result(stored.state, now, now))  # or scrapes would show the last verdict
         raise
-    streams = 2 + len(snapshot.segments) + len(model.class_names)  # all traffic takes twice the work
-    work = streams * (_WORK_TO_START_A_STREAM + len(set(snapshot.days.starts.tolist())))
-    result = Result(stored.state, now, expiry(snapshot, health), work, health, shadow, alarms)
+    result = Result(stored.state, now, expiry(snapshot, health), work_of(snapshot), health, shadow, alarms)
     backlog.store(database)
     _store(database, model, result)
     return result
