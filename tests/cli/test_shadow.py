@@ -79,3 +79,14 @@ def test_a_rollback_ends_the_shadowing_only_if_it_restores_the_shadow(api, datab
         shadows.append(api.get("/models/m").json()["shadow_version"])
     assert shadows == [1, None]
     assert "no longer the shadow" in api.get("/models/m").json()["audit_trail"][-1]["summary"]
+
+
+def test_a_threshold_is_priced_on_shadowed_cases_until_the_version_has_answered(calibrant, database):
+    store_model(database)
+    served = store_shadow(database, rule=ThresholdRule(fp_cost=1, fn_cost=3))
+    send_shadowed(database, served, draw_shadowed(2, 500, strength=2))
+    assert calibrant("promote", "m", 2, "--force", "--reason", "A test").returncode == 0
+    worse = calibrant("threshold", "m", "--fp-cost", 1, "--fn-cost", 20, "--threshold", 0.9, "--promote")
+    assert (worse.returncode, load_served(database, "m").version.number) == (1, 2), (
+        worse.stdout + worse.stderr
+    )

@@ -66,7 +66,10 @@ def validation(
         print_json(report)
         return
     tell(report.conclusion, style="bold")
-    for sentence in (report.health.summary, *report.findings):
+    for sentence in (
+        f"Health of the version that was active at the end: {report.health.summary}",
+        *report.findings,
+    ):
         tell(sentence)
     written = " and ".join(str(path) for path in (out, tables) if path)
     say(f"Wrote {written}." if written else "For the whole report, add --out FILE.html.")

@@ -53,6 +53,8 @@ def days_served(connection: Connection, selection: Selection) -> dict[int, tuple
 
 def versions_by_bucket(connection: Connection, selection: Selection, span: int) -> dict[int, set[int]]:
     """Returns the versions that served, by the start of each hour or day with predictions, oldest first."""
+    if not selection.has_rollups:
+        selection = replace(selection, segment=selection.tagged)
     query = select(rollups.c.start, rollups.c.version).where(*matching(selection, span))
     buckets: dict[int, set[int]] = {}
     for start, version in connection.execute(query.order_by(rollups.c.start)):

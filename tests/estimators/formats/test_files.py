@@ -145,7 +145,7 @@ def test_a_child_process_loads_the_file_first(database, saved, refuses):
 def test_a_missing_extra_is_named(tmp_path, monkeypatch, refuses, content, module, extra):
     (tmp_path / "model").write_bytes(content)
     monkeypatch.setitem(sys.modules, module, None)
-    refuses(tmp_path / "model", rf"pip install 'calibrant\[{extra}\]'")
+    refuses(tmp_path / "model", rf"calibrant\[{extra}\]")
 
 
 def test_a_library_that_fails_to_import_is_not_taken_for_a_damaged_file(tmp_path, monkeypatch, refuses):

@@ -68,7 +68,7 @@ class NativeModel(ABC):
             cause = " ".join(str(error).split())[:300]
             raise InvalidInput(
                 f"The estimator needs {cls.title}, which cannot be imported here ({cause}). Install what it "
-                f"lacks, or install it again: pip install 'calibrant[{cls.format}]'.",
+                f"lacks, or install the extra calibrant[{cls.format}] again.",
                 code="missing_extra",
             ) from None
 
@@ -90,5 +90,6 @@ class NativeModel(ABC):
 
 def missing_extra(extra: str) -> InvalidInput:
     return InvalidInput(
-        f"The estimator needs {extra}: pip install 'calibrant[{extra}]'.", code="missing_extra"
+        f"The estimator needs the extra calibrant[{extra}]. In Calibrant's clone: pip install '.[{extra}]'.",
+        code="missing_extra",
     )

@@ -1,6 +1,7 @@
 """Stored predictions as arrays, read in short transactions and in bounded memory."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from calibrant.analysis.health.assessment import UsableLabels
 from calibrant.analysis.traffic import Traffic, WeightedRows, strata_of
@@ -87,10 +88,17 @@ def has_callers(database: Database, model: Model) -> bool:
 def recent_traffic(
     database: Database, model: Model, version: Version, skipping: Spans = ()
 ) -> Traffic | None:
-    """`skipping` leaves out the predictions of some times, such as those of a broken input."""
-    everything = Selection(model.id, sharing_scores(database, model, version))
+    """`skipping` leaves out the predictions of some times, such as those of a broken input.
+
+    Until the estimator has answered a case, those that it scored as the shadow stand in.
+    """
+    numbers = sharing_scores(database, model, version)
+    everything = Selection(model.id, numbers)
     with database.read() as connection:
         newest = windows.newest_prediction(connection, everything)
+        if as_shadow := newest is None:
+            everything = Selection(model.id, tuple(-number for number in numbers))
+            newest = windows.newest_prediction(connection, everything)
         for since, until in reversed(skipping):
             if newest is not None and since <= newest < until:
                 newest = windows.newest_prediction(connection, everything.during(None, since))
@@ -102,7 +110,12 @@ def recent_traffic(
             if predictions >= _ENOUGH_PREDICTIONS:
                 break
         days = days_covered(connection, recent) or 1.0
-    rows = ScoredRows.join(page.take(outside(page.times, skipping)) for page in pages(database, recent))
+    found = (page.take(outside(page.times, skipping)) for page in pages(database, recent, features=as_shadow))
+    if as_shadow:
+        found = (
+            replace(page, scores=page.shadow_scores, candidate_scores=page.shadow_scores) for page in found
+        )
+    rows = ScoredRows.join(found)
     return Traffic(rows, predictions / days) if len(rows) else None
 
 
