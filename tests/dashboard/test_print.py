@@ -91,3 +91,4 @@ def test_a_check_is_worded_as_in_the_terminal(reports):
     text = Parsed((reports / "check.html").read_text(encoding="utf-8")).text
     assert "p against y Miscalibrated" in text
     assert "predicted too low" in text
+    assert "Not yet 1,000 Predicted too low" in text

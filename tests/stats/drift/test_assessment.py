@@ -11,6 +11,7 @@ from calibrant.domain.times import DAY, HOUR
 from calibrant.stats.drift.assessment import assess
 from calibrant.stats.drift.counts import apply_policy
 from calibrant.stats.drift.reference import ServingPeriod, fit_reference
+from calibrant.stats.drift.streams import joined
 from tests.support.scenarios import (
     DOUBLED,
     PERFECT,
@@ -122,6 +123,15 @@ def test_an_episode_starts_when_the_verdict_says():
     starts = [(each.episodes[-1].since, each.deviation.since) for each in drifts if each.alarmed]
     assert starts
     assert all(shaded == said for shaded, said in starts)
+
+
+def test_the_joined_episode_of_two_streams_starts_when_the_verdict_says():
+    sharp = assess_draw(stretches(0.1, (PERFECT, 30), (Scenario("", odds_times(3)), 30)), 0.1).drift
+    slow = assess_draw(stretches(0.1, (PERFECT, 22), (DOUBLED, 38)), 0.1).drift
+    slow = replace(slow, episodes=(replace(slow.episodes[0], start=day(40)),))
+    assert slow.deviation.since < sharp.deviation.since <= sharp.episodes[0].start < slow.episodes[0].start
+    for worst in (sharp, slow):
+        assert [each.since for each in joined(worst, [sharp, slow]).episodes] == [worst.deviation.since]
 
 
 def test_a_second_episode_is_dated_after_the_first():

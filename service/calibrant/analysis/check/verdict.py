@@ -56,13 +56,22 @@ def judge_sums(
     def real(step: int) -> int:
         return int(times[step // DAY])
 
+    def dated(found: Deviation | None) -> Deviation | None:
+        return found and replace(found, since=real(found.since))
+
     drift = shown = replay(None)
     if drift.episodes and not drift.alarmed:
         # A past episode is still in the rows: describe the strongest, as it stood before it cleared.
         shown = replace(replay(max(drift.episodes, key=lambda episode: episode.peak).end), state="drift")
-    deviation = shown.deviation and replace(shown.deviation, since=real(shown.deviation.since))
+    deviation = dated(shown.deviation)
     episodes = [
-        replace(each, start=real(each.start), since=real(each.since), end=each.end and real(each.end))
+        replace(
+            each,
+            start=real(each.start),
+            since=real(each.since),
+            end=each.end and real(each.end),
+            deviation=dated(each.deviation),
+        )
         for each in drift.episodes
     ]
     report = drift_report(replace(shown, deviation=deviation))

@@ -32,12 +32,12 @@ class Episode:
     deviation: Deviation | None = field(default=None, compare=False)  # at its height
     class_name: str | None = None  # of many classes, the one that moved
 
-    def showing(self, deviation: Deviation) -> "Episode":
+    def showing(self, deviation: Deviation | None) -> "Episode":
         """Takes the deviation's start, which the verdict quotes and which rests on more labels.
 
         A start after the alarm is that of a later error, which took over from the one that raised it.
         """
-        since = deviation.since if deviation.since <= self.start else self.since
+        since = deviation.since if deviation and deviation.since <= self.start else self.since
         return replace(self, since=since, deviation=deviation)
 
 

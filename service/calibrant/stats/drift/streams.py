@@ -43,11 +43,15 @@ def joined(worst: Drift, drifts: Sequence[Drift]) -> Drift:
     daily = np.zeros(len(days))
     for each, scale in scaled:
         np.maximum.at(daily, days.searchsorted(each.days), scale * each.daily_evidence)
+    episodes = _merged(replace(e, peak=scale * e.peak) for each, scale in scaled for e in each.episodes)
+    if worst.alarmed:  # the episode that lasts is the one that the verdict describes
+        said = worst.episodes[-1]
+        episodes = (*episodes[:-1], replace(episodes[-1], class_name=said.class_name).showing(said.deviation))
     return replace(
         worst,
         evidence=max(scale * each.evidence for each, scale in scaled),
         alarm_at=whole.alarm_at,
-        episodes=_merged(replace(e, peak=scale * e.peak) for each, scale in scaled for e in each.episodes),
+        episodes=episodes,
         days=days,
         daily_evidence=daily,
         overlap=whole.overlap,
@@ -63,5 +67,6 @@ def _merged(episodes: Iterable[Episode]) -> tuple[Episode, ...]:
         else:
             first, end = merged[-1], None if end is None or each.end is None else max(end, each.end)
             clearest, peak = max(first, each, key=_clearness), max(first.peak, each.peak)
-            merged[-1] = replace(clearest, start=first.start, since=first.since, end=end, peak=peak)
+            both = replace(clearest, start=first.start, since=first.since, end=end, peak=peak)
+            merged[-1] = both.showing(clearest.deviation)
     return tuple(merged)
