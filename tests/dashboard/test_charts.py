@@ -129,6 +129,7 @@ def test_an_episode_is_shaded_from_its_beginning_and_its_alarm_is_marked():
         (formats.percent, 0.99996, "99.996%"),
         (formats.percent, 1, "100%"),
         (formats.percent, 0, "0%"),
+        (formats.percent, 1e-20, "<0.0000001%"),
         (formats.percent, None, formats.UNDEFINED),
         (formats.number, 12345.6, "12,346"),
         (formats.number, -0.012345, "-0.0123"),

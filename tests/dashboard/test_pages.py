@@ -256,6 +256,13 @@ def test_at_a_low_base_rate_the_threshold_view_shows_the_dip_and_names_the_cheap
     assert {letter for text in numbers for letter in text} <= set("0123456789.,%")
 
 
+def test_a_threshold_that_lies_on_the_grid_is_listed_once(api, database):
+    rows = [{"score": index % 10 / 10, "label": int(index % 7 < index % 10)} for index in range(200)]
+    api.post("/models/m/versions", json={"rows": rows, "fp_cost": 1, "fn_cost": 4}).raise_for_status()
+    send_traffic(database, load_served(database, "m"), days=(2, 0))
+    assert page(api, "?model=m").column("thresholds", "Threshold").count("20.0%") == 1
+
+
 def test_with_only_positives_reported_the_figures_that_need_labels_are_withheld(api, database):
     served, batch = store_model(database, rule=ThresholdRule(1, 3)), draw(10, 300, centre=-1.5)
     score(database, served, batch)

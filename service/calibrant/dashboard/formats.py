@@ -58,6 +58,8 @@ def percent(share: float | None) -> str:
     """Writes a share as a percentage. Only exactly 1 is shown as 100%."""
     if share is None or not math.isfinite(share):
         return UNDEFINED
+    if 0 < share < 1e-9:
+        return "<0.0000001%"
     if 0.999 < share < 1:
         return f"{math.floor(share * 1e5) / 1e3:g}%"
     return f"{number(100 * share, 2 if share < 0.001 else 3)}%"

@@ -14,6 +14,7 @@ _CASES = Key("Cases", "bar", "bar")
 THRESHOLD = Key("Threshold", "ink", "dash")
 
 _SLIVER = 0.02  # under 1/43, so the fullest of the score cells is always drawn
+_FEW = 10
 
 
 class Curve(NamedTuple):
@@ -53,7 +54,10 @@ def reliability_chart(
         return None
     name, other_curve = other or ("", Curve([], []))
     compared = _rates(other_curve.cells if in_log_odds else other_curve.bins)
-    drawn = [each for each in compared if not in_log_odds or 0 < each.observed < 1]
+    # This line has no intervals, so a bin of a few cases, all of one class, would pass for a large error.
+    drawn = [
+        each for each in compared if 0 < each.observed < 1 or (not in_log_odds and each.bin.count >= _FEW)
+    ]
     scores = [edge for each in own for edge in (each.bin.lower, each.bin.upper)]
     scores += [each.predicted for each in drawn]
     observed = [each.observed for each in own + drawn if 0 < each.observed < 1]

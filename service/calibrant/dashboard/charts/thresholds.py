@@ -1,5 +1,6 @@
 """What each threshold would cost, catch and flag, and how accuracy falls as more cases are flagged."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -84,7 +85,11 @@ def served_threshold_chart(
 ) -> Chart | None:
     if not report.counts.predictions:
         return None
-    rows = report.thresholds
+    # The version's own threshold may be one of the grid's, but for rounding.
+    chosen = report.current.threshold
+    twins = [row for row in report.thresholds if math.isclose(row.threshold, chosen)]
+    twins.sort(key=lambda row: row.threshold != chosen)
+    rows = [row for row in report.thresholds if row not in twins[1:]]
     realised, expected = [row.realised or Errors() for row in rows], [row.expected for row in rows]
     costs = [
         _Column(key.label, [each.cost_per_case for each in errors], number, key)
@@ -101,7 +106,7 @@ def served_threshold_chart(
     sweep = _Sweep(
         [row.threshold for row in rows],
         flag_rates,
-        report.current.threshold,
+        chosen,
         report.single_threshold,
         mean_probability,
         costs,
@@ -186,7 +191,7 @@ def _chart(
             is_noise = interval is not None and interval[0] <= least <= interval[1]
             finding += ", and the gap is within that figure's 95% interval." if is_noise else "."
 
-    columns = [*sweep.flags, *sweep.errors, *sweep.costs]
+    columns = [*sweep.costs, *sweep.flags, *sweep.errors]
     marks = {"chosen": sweep.chosen, "cheapest": None if cheapest is None else thresholds[cheapest]}
     rows = [
         [
