@@ -156,6 +156,8 @@ def measure_models(database, options):
     database.write(lambda connection: connection.execute(delete(tables.results)))
     with Server(options.url) as server:
         print(f"The first scrape, with no stored result, took {ms(server, '/metrics'):,.0f} ms.")
+        while "calibrant_unjudged_models 0.0" not in server.http.get("/metrics").raise_for_status().text:
+            pass  # each scrape judges a few more, and the rest of the table is of all the models
         paths = {path: [statistics.median(ms(server, path) for _ in range(3))] for path in ("/metrics", "/")}
         for path, row in paths.items():
             row.append(statistics.median(after_traffic(server, path) for _ in range(3)))
