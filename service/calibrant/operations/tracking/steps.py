@@ -93,7 +93,8 @@ class Tracker:
         move = Move.of(draft, [step.scale for step in steps])
         summary = f"Gives {move} that version {active.probabilities_of} gives."
         if any(step.is_limited for step in steps):
-            summary += " The labels ask for more, but a step is at most twice the odds."
+            limit = "gives one class against another" if active.class_names else "is"
+            summary += f" The labels ask for more, but a step {limit} at most twice the odds."
         if draft.threshold != active.threshold:
             summary += f" The threshold moves from {active.threshold:.4g} to {draft.threshold:.4g}."
 
