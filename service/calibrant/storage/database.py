@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 _PAUSE_SECONDS = 3 * POLL_SECONDS
 _CHECKPOINT_TRIES = 20
+_SECONDS_IF_FREE = 0.2
 _RETRIED_STATES = ("40001", "40P01")  # serialization failure, deadlock
 _FOREIGN_KEY_STATE = "23503"
 _LOCK_TIMEOUT_STATE = "55P03"
@@ -123,6 +124,22 @@ class Database:
                 again = _lost_a_race(error) or (alone and _state(error) == _LOCK_TIMEOUT_STATE)
                 if not again or time.monotonic() > deadline:
                     raise self._failure(error, started, writing=True) from None
+
+    def write_if_free(self, work: Callable[[Connection], object]) -> bool:
+        """For what only saves later work. Returns False where `write` would wait for a locked SQLite."""
+        if not self.is_sqlite:
+            self.write(work)
+            return True
+        deadline = time.monotonic() + _SECONDS_IF_FREE
+        while time.monotonic() < deadline:
+            try:
+                self._write_sqlite(work, deadline, None)
+            except (Contended, sql_errors.DBAPIError) as error:
+                if not _lost_a_race(error):
+                    break
+            else:
+                return True
+        return False
 
     def _write_sqlite(
         self, work: Callable[[Connection], T], deadline: float, staged: "StagedOutcomes | None"

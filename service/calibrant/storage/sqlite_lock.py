@@ -34,8 +34,10 @@ class WriteLock:
 
     @contextmanager
     def hold(self, deadline: float) -> Iterator[None]:
-        """Raises Contended if another process still writes at the deadline, in `time.monotonic` seconds."""
-        with self._among_threads:
+        """Raises Contended if another writer still has it at the deadline, in `time.monotonic` seconds."""
+        if not self._among_threads.acquire(timeout=max(deadline - time.monotonic(), 0)):
+            raise Contended
+        try:
             handle, pause = self._open(), _FIRST_PAUSE_SECONDS
             while not _try_lock(handle):
                 if time.monotonic() > deadline:
@@ -46,6 +48,8 @@ class WriteLock:
                 yield
             finally:
                 portalocker.unlock(handle)
+        finally:
+            self._among_threads.release()
 
     def close(self) -> None:
         with self._among_threads:

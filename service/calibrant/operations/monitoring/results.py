@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from calibrant.analysis.health.snapshot import Snapshot
@@ -16,9 +17,11 @@ from calibrant.operations.monitoring.snapshot import read_snapshot
 from calibrant.operations.monitoring.stored_result import RESULT, Result, Stored, expiry, read_stored
 from calibrant.schemas.health import HealthQuery
 from calibrant.storage import registry, results
-from calibrant.storage.database import Database
+from calibrant.storage.database import Connection, Database
 
 _log = logging.getLogger(__name__)
+
+Write = Callable[[Callable[[Connection], None]], object]
 
 # Work is counted in days of one stream, about 0.06 ms each. A count, unlike a clock, is the same on a busy
 # machine, so whether a scrape is fresh does not depend on luck.
@@ -38,15 +41,27 @@ def read_results(database: Database, *, refresh: bool = True) -> dict[str, Resul
     found = {key: each.current(now) or each.result for key, each in stored.items()}
     budget = budget_after_showing(sum(each is not None for each in found.values()))
     oldest_first = sorted(models, key=lambda model: getattr(found[model.id], "judged_at", 0))
+    write = _until_locked(database)
     for model in oldest_first if refresh else ():
         result = found[model.id]
         # What a model costs is known only once it has been judged.
         if result is stored[model.id].result and (result.work if result else 1) <= budget:
-            found[model.id] = result = _refreshed_or_failed(database, model, stored[model.id])
+            found[model.id] = result = _refreshed_or_failed(database, model, stored[model.id], write)
             if result is None:
                 del found[model.id]
             budget = max(budget - (result.work if result else 0), 0)
     return {model.name: found[model.id] for model in models if model.id in found}
+
+
+def _until_locked(database: Database) -> Write:
+    """A scrape matters most while writers are stuck, so it goes on without storing its results."""
+    is_free = True
+
+    def write(work: Callable[[Connection], None]) -> None:
+        nonlocal is_free
+        is_free = is_free and database.write_if_free(work)
+
+    return write
 
 
 def budget_after_showing(models: int) -> int:
@@ -59,7 +74,7 @@ def work_of(snapshot: Snapshot) -> int:
     return streams * (_WORK_TO_START_A_STREAM + len(set(snapshot.days.starts.tolist())))
 
 
-def refresh_result(database: Database, model: Model, max_age: int = 0) -> Result:
+def refresh_result(database: Database, model: Model, max_age: int = 0, write: Write | None = None) -> Result:
     """Returns the model's current result, or the stored one if that is younger than `max_age`."""
     backlog, stored, now = Backlog(), None, times.now()
     try:
@@ -76,18 +91,19 @@ def refresh_result(database: Database, model: Model, max_age: int = 0) -> Result
             shadow = read_shadow_readings(connection, model)
     except Exception as error:
         if stored and (isinstance(error, Unloadable) or not isinstance(error, Unavailable)):
-            _store(database, model, Result(stored.state, now, now))  # or scrapes would show the last verdict
+            # Otherwise scrapes would show the last verdict.
+            _store(database, model, Result(stored.state, now, now), write)
         raise
     result = Result(stored.state, now, expiry(snapshot, health), work_of(snapshot), health, shadow, alarms)
     backlog.store(database)
-    _store(database, model, result)
+    _store(database, model, result, write)
     return result
 
 
-def _refreshed_or_failed(database: Database, model: Model, stored: Stored) -> Result | None:
+def _refreshed_or_failed(database: Database, model: Model, stored: Stored, write: Write) -> Result | None:
     """One model's failure must not silence the alerts of the rest."""
     try:
-        return refresh_result(database, model)
+        return refresh_result(database, model, write=write)
     except Unloadable:
         pass  # the log has said why, when the version was refused
     except Unavailable:
@@ -99,9 +115,9 @@ def _refreshed_or_failed(database: Database, model: Model, stored: Stored) -> Re
     return Result(stored.state, times.now(), times.now())
 
 
-def _store(database: Database, model: Model, result: Result) -> None:
+def _store(database: Database, model: Model, result: Result, write: Write | None) -> None:
     failure = database.write_failure
     if failure is None or time.monotonic() - failure.at > _SECONDS_AFTER_A_FAILED_WRITE:
         row = (model.id, result.state, result.judged_at, RESULT.dump_json(result).decode())
         with suppress(Unavailable, NotFound):  # the caller has its answer, whether or not this works
-            database.write(lambda connection: results.put(connection, *row))
+            (write or database.write)(lambda connection: results.put(connection, *row))
