@@ -55,11 +55,11 @@ def stored(database):
 def interrupt_second_call(monkeypatch, module, name):
     real, calls = getattr(module, name), []
 
-    def interrupted(*arguments):
+    def interrupted(*arguments, **options):
         calls.append(None)
         if len(calls) == 2:
             raise OSError("interrupted")
-        return real(*arguments)
+        return real(*arguments, **options)
 
     monkeypatch.setattr(module, name, interrupted)
 

@@ -50,7 +50,7 @@ def test_every_setting_of_the_policy_can_be_turned_on_and_off(calibrant):
         "--tolerance 1.5 --label-maturity 2w --missing-label negative --flagged-are-treated "
         "--stale-after 36h --no-store-features --auto-recalibrate"
     )
-    assert list(changed.values()) == [1.5, "14d", "negative", True, "36h", False, True, 0.0]
+    assert list(changed.values()) == [1.5, "14d", "negative", True, "36h", False, True, 0.0, "forever"]
     for options in ("--label-maturity auto", "--tolerance 0.2", "--tolerance nan", "--stale-after 0d"):
         assert calibrant("policy", "m", *options.split()).returncode == 2
     assert policy() == changed

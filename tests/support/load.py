@@ -141,7 +141,9 @@ class Load:
         with database.read() as connection:
             model = registry.get_model(connection, None)
             stored = cases.page_cases(connection, Selection(model.id), limit=10**9)
-            waiting = connection.scalars(select(tables.cases.c.id).filter_by(version=None)).all()
+            waiting = connection.scalars(
+                select(tables.cases.c.id).filter_by(model_id=model.id, version=None)
+            ).all()
         stored = [case for case in stored if not case.id.startswith(besides)]
         pending = {each for each in waiting if not each.startswith(besides)}
         assert sorted(case.id for case in stored) == sorted(self.answers)

@@ -94,8 +94,12 @@ class Ways:
         assert reply.status_code == 200, reply.text
 
     def _forward(self, request):
-        reply = self.api.post(request.url.path, content=request.content)
-        return httpx2.Response(reply.status_code, content=reply.content)
+        reply = self.api.post(
+            request.url.raw_path.decode(),
+            content=request.content,
+            headers={name: request.headers[name] for name in ("Content-Type", "Accept")},
+        )
+        return httpx2.Response(reply.status_code, content=reply.content, headers=reply.headers)
 
 
 TYPED = ["csv", "parquet", "pandas", "arrow", "csv_body"]

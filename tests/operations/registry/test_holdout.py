@@ -17,7 +17,7 @@ from tests.support.models import store_model
 
 def test_a_change_of_the_share_biases_neither_the_gate_nor_a_recalibration(database, monkeypatch):
     monkeypatch.setattr(
-        "calibrant.operations.predictions.predict.is_held_out",
+        "calibrant.operations.predictions.scoring.is_held_out",
         lambda _key, _id, share, random=np.random.default_rng(0): random.random() < share,  # noqa: B008
     )
     store_model(database, threshold=0.2, rule=ThresholdRule(1, 4))
