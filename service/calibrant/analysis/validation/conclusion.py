@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from calibrant.analysis.health.wording import listed
+from calibrant.analysis.health.wording import counted, listed
 from calibrant.analysis.windows import Sums, Window
 from calibrant.domain.times import to_datetime
 from calibrant.schemas.health import ModelHealth
@@ -39,13 +39,13 @@ def conclude(report: Validation) -> str:
         return f"This period has no labels that can be tested. {verdict}"
     against = []
     if report.episodes:
-        against.append(_count(len(report.episodes), "drift episode"))
+        against.append(counted(len(report.episodes), "drift episode"))
     if failed := sum(bool(each.finding) for each in report.grades):
-        against.append(_count(failed, "miscalibrated grade"))
+        against.append(counted(failed, "miscalibrated grade"))
     elif report.overall.finding:
         against.append("a miscalibrated overall rate")
     if failed := sum(bool(each.finding) for each in report.segments):
-        against.append(_count(failed, "miscalibrated segment"))
+        against.append(counted(failed, "miscalibrated segment"))
     if any(each.shift == "large" and each.psi > each.psi_by_chance for each in report.stability):
         against.append("a large shift in the scores")
     early = " No label is mature yet, so the tests are provisional." * report.provisional
@@ -101,7 +101,7 @@ def _of_approvals(report: Validation) -> Iterator[str]:
         if version.approval == "not_promoted":
             yield f"Version {version.version} scored cases, by request or as the shadow, with no promotion."
     if steps := sum(each.tracking_steps for each in report.versions):
-        yield f"{_count(steps, 'step')} of tracking served, with no gate and no person's approval."
+        yield f"{counted(steps, 'step')} of tracking served, with no gate and no person's approval."
 
 
 def not_checked(window: Window, sums: Sums, health: ModelHealth, gaps: Gaps) -> Iterator[NotChecked]:
@@ -230,7 +230,3 @@ def _of_method(window: Window, sums: Sums, health: ModelHealth, gaps: Gaps) -> l
 
 def _joined(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

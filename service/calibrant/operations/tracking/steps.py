@@ -3,7 +3,7 @@
 import logging
 import uuid
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
 from calibrant.analysis.health.snapshot import Snapshot
@@ -12,10 +12,10 @@ from calibrant.analysis.tracking.step import Step, may_step, next_class_steps, n
 from calibrant.analysis.tracking.versions import with_class_corrections, with_correction
 from calibrant.domain import times
 from calibrant.domain.model import Model
-from calibrant.domain.monitoring import Rollups
-from calibrant.domain.selection import Selection, Spans, class_stream
+from calibrant.domain.selection import Spans
 from calibrant.domain.times import DAY, to_datetime, to_micros
 from calibrant.domain.version import Version
+from calibrant.operations.monitoring.classes import read_class
 from calibrant.operations.monitoring.inputs import inputs_at
 from calibrant.operations.monitoring.snapshot import open_snapshot
 from calibrant.operations.registry import audit
@@ -26,7 +26,7 @@ from calibrant.schemas.alerts import Recalibrated, RecalibratedEvent
 from calibrant.schemas.health import ModelHealth
 from calibrant.schemas.windows import WindowQuery
 from calibrant.stats.tracking import Filters
-from calibrant.storage import outbox, registry, version_history
+from calibrant.storage import outbox, registry
 from calibrant.storage.database import Connection, Database
 
 _log = logging.getLogger(__name__)
@@ -64,7 +64,9 @@ class Tracker:
             if snapshot.model != model or not may_step(last_step_at(snapshot), snapshot.as_of):
                 return None
             inputs = inputs_at(connection, snapshot)
-            class_days = list(_class_days(connection, snapshot))
+            class_days = [
+                read_class(connection, snapshot, name).days for name in snapshot.version.class_names
+            ]
         active, review, as_of = snapshot.version, review_snapshot(snapshot, inputs), snapshot.as_of
         if class_days and not review.pause:
             classes = review_classes(snapshot, inputs, class_days)
@@ -114,15 +116,6 @@ class Tracker:
         if version := self._database.write(store):
             _log.info("Tracking made version %d of %s. %s", version.number, model.name, summary)
         return version
-
-
-def _class_days(connection: Connection, snapshot: Snapshot) -> Iterator[Rollups]:
-    treated = snapshot.policy.flagged_are_treated
-    for index in range(len(snapshot.version.class_names)):
-        days = Selection(
-            snapshot.model.id, None, class_stream(index), snapshot.since, snapshot.today, treated
-        )
-        yield version_history.read_rollups(connection, days, DAY)
 
 
 def _event(model: Model, previous: Version, version: Version, move: Move, summary: str) -> outbox.Event:
